@@ -1,0 +1,1 @@
+"""Delivery of webhooks from the outbox."""

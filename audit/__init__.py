@@ -1,0 +1,1 @@
+"""From exchanges to threads and findings."""

@@ -1,0 +1,1 @@
+"""Records, settings and decoding. Imports no other folder."""

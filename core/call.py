@@ -1,0 +1,90 @@
+"""A decoded request and reply, the same for every API format."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from msgspec import Struct
+
+PRIVILEGED = frozenset({"system", "developer"})
+
+
+class Block(Struct, frozen=True, omit_defaults=True):
+    kind: Literal["text", "thinking", "tool_call", "tool_result", "other"]
+    text: str = ""
+    """The words, a tool call's arguments as canonical JSON, or a tool's result."""
+    name: str = ""
+    """The tool's name; for `other`, the format's own name for the block."""
+
+
+@dataclass(slots=True)
+class Message:
+    role: str
+    """system, developer, user or assistant. Tool results are blocks of a user message."""
+    blocks: tuple[Block, ...]
+    name: str = ""
+    memo: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """What readers have worked out. A message is decoded once and shared by every request that repeats it."""
+
+    @property
+    def texts(self) -> list[str]:
+        return [block.text for block in self.blocks if block.kind == "text"]
+
+
+@dataclass(slots=True, kw_only=True)
+class Call:
+    api: str
+    model: str = ""
+    system: list[str] = field(default_factory=list)
+    """Instructions sent apart from the history, a string per block."""
+    messages: list[Message] = field(default_factory=list)
+    tools: tuple[str, ...] = ()
+    headers: dict[str, str] = field(default_factory=dict)
+    """With lower-case names."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """The body's other top-level fields."""
+    previous_id: str | None = None
+    """The reply that this call continues, when the server keeps the history."""
+    purpose: str | None = None
+    """Set when the API itself marks a side call, such as a token count."""
+    prompt_unknown: bool = False
+    """The server holds instructions that never crossed the wire here."""
+
+    def privileged(self) -> list[tuple[str, str]]:
+        """The role and text of all system and developer text, inside the history too."""
+        inside = [(m.role, text) for m in self.messages if m.role in PRIVILEGED for text in m.texts]
+        return [("system", text) for text in self.system] + inside
+
+    def leading(self) -> list[str]:
+        """The privileged text that stands before the conversation."""
+        texts = list(self.system)
+        for message in self.messages:
+            if message.role not in PRIVILEGED:
+                break
+            texts += message.texts
+        return texts
+
+
+class Usage(Struct, frozen=True, kw_only=True):
+    input: int | None = None
+    """Cached tokens included. None when the reply does not say."""
+    output: int | None = None
+    cached: int | None = None
+
+
+class Reply(Struct, kw_only=True):
+    id: str = ""
+    blocks: list[Block] = []
+    usage: Usage = Usage()
+    complete: bool = False
+    error: str | None = None
+
+    @property
+    def text(self) -> str:
+        return "\n".join(block.text for block in self.blocks if block.kind == "text" and block.text)
+
+    @property
+    def tool_calls(self) -> list[Block]:
+        return [block for block in self.blocks if block.kind == "tool_call"]
+
+    def as_message(self) -> Message:
+        return Message("assistant", tuple(self.blocks))

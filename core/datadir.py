@@ -1,0 +1,51 @@
+"""The data folder, which is private to the user."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from .errors import UserError
+
+
+@dataclass(frozen=True)
+class DataDir:
+    root: Path
+
+    @property
+    def database(self) -> Path:
+        return self.root / "anchorwatch.db"
+
+    @property
+    def spool(self) -> Path:
+        return self.root / "spool"
+
+    @property
+    def ca_certificate(self) -> Path:
+        return self.root / "ca.pem"
+
+    def create(self) -> "DataDir":
+        try:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if self.root.stat().st_mode & 0o077:
+                self.root.chmod(0o700)
+            self.spool.mkdir(mode=0o700, exist_ok=True)
+            if not os.access(self.root, os.W_OK):
+                raise PermissionError(13, "Permission denied")
+        except OSError as error:
+            reason = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+            raise UserError(
+                f"cannot write to the data folder {self.root}: {reason}. Choose another with --data-dir."
+            ) from None
+        return self
+
+
+def write_private(path: Path, *chunks: bytes) -> None:
+    """Write a file that only the user can read, and that readers see whole or not at all."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.writelines(chunks)
+        partial.replace(path)
+    except OSError:
+        partial.unlink(missing_ok=True)
+        raise

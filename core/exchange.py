@@ -1,0 +1,39 @@
+"""An exchange as bytes: the events that pass from a source (the proxy, a capture file) to the auditor."""
+
+from msgspec import Struct
+
+type Headers = list[tuple[str, str]]
+
+
+class Request(Struct, tag=True, kw_only=True):
+    id: str
+    time: float
+    method: str = "POST"
+    url: str = ""
+    headers: Headers = []
+    body: bytes = b""
+    size: int = 0
+    inference: bool = True
+    """False for other calls to a model host (logins, metrics), whose headers and bodies are not kept."""
+    problem: str | None = None
+    """Why the body could not be copied whole."""
+    source: str | None = None
+    entry: int | None = None
+
+
+class Response(Struct, tag=True, kw_only=True):
+    id: str
+    time: float
+    status: int | None = None
+    headers: Headers = []
+    body: bytes = b""
+    size: int = 0
+    problem: str | None = None
+    """Why the reply is partial or absent."""
+
+
+type Event = Request | Response
+
+
+def header(headers: Headers, name: str) -> str:
+    return next((value for key, value in headers if key.lower() == name), "")

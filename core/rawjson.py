@@ -1,0 +1,79 @@
+"""JSON read without copying or re-serialising, so that bodies stay evidence."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from . import limits
+from .errors import DecodeError
+
+type Fields = dict[str, Raw]
+
+_FIELDS = msgspec.json.Decoder(dict[str, Raw])
+_ITEMS = msgspec.json.Decoder(list[Raw])
+_ESCAPE = re.compile(rb"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u[dD][89a-fA-F]\w\w)")
+
+
+def mended(data: bytes) -> bytes:
+    """A copy of the same length that a strict parser accepts.
+
+    JavaScript clients send half a surrogate pair when they cut a string, and some clients send a byte-order mark.
+    """
+    if data.startswith(b"\xef\xbb\xbf"):
+        data = b"   " + data[3:]
+    data = data.decode(errors="surrogateescape").encode(errors="replace")
+    return _ESCAPE.sub(lambda match: rb"\ufffd" if match[1] else match[0], data)
+
+
+def _decode(decode: Any, data: bytes | Raw) -> Any:
+    try:
+        try:
+            return decode(data)
+        except msgspec.ValidationError:
+            raise
+        except ValueError:
+            return decode(mended(bytes(data)))
+    except RecursionError:
+        raise DecodeError(f"JSON nested deeper than the limit of {limits.JSON_DEPTH}") from None
+    except ValueError as error:
+        raise DecodeError(f"not the JSON expected: {error}") from None
+
+
+def loads(data: bytes | Raw) -> Any:
+    return _decode(msgspec.json.decode, data)
+
+
+def fields(body: bytes) -> Fields:
+    """The top-level fields of an object, each still unparsed."""
+    found: Fields = _decode(_FIELDS.decode, body)
+    return found
+
+
+def items(array: Raw) -> list[Raw]:
+    found: list[Raw] = _decode(_ITEMS.decode, array)
+    return found
+
+
+def is_array(value: Raw) -> bool:
+    return memoryview(value)[:1] == b"["
+
+
+def canonical(value: Any) -> str:
+    """One spelling for equal values."""
+    return msgspec.json.encode(value, order="sorted").decode()
+
+
+def check_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(limits.JSON_DEPTH + 1):
+        level = [
+            child
+            for parent in level
+            if isinstance(parent, dict | list)
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+        ]
+        if not level:
+            return
+    raise DecodeError(f"JSON nested deeper than the limit of {limits.JSON_DEPTH}")

@@ -1,0 +1,170 @@
+"""Settings: a flag, then ANCHORWATCH_*, then the TOML file, then the default."""
+
+import base64
+import binascii
+import difflib
+import json
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+import platformdirs
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from .errors import UserError
+from .text import decode_file
+
+
+def _as_list(value: Any) -> Any:
+    """An environment variable gives a list as JSON or with commas."""
+    if not isinstance(value, str):
+        return [value] if isinstance(value, dict) else value
+    if value.lstrip().startswith(("[{", '["', "[]")):
+        return json.loads(value)
+    return [item.strip() for item in value.split(",") if item.strip()]
+
+
+def _http_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("must be a URL that starts with http:// or https://")
+    return url
+
+
+def _signing_secret(secret: str) -> str:
+    try:
+        key = base64.b64decode(secret.removeprefix("whsec_") + "==")
+    except binascii.Error:
+        key = b""
+    if not key:
+        raise ValueError("must be whsec_ followed by base64, such as the output of 'openssl rand -base64 32'")
+    return secret
+
+
+def _host(host: str) -> str:
+    name = urlsplit(host if "//" in host else f"//[{host}]" if host.count(":") > 1 and "[" not in host else f"//{host}")
+    if not name.hostname or " " in host:
+        raise ValueError("must be a host name such as api.example.org or *.example.org")
+    return name.hostname
+
+
+LISTED = BeforeValidator(_as_list)
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+Port = Annotated[int, Field(ge=0, le=65535)]
+FilePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Webhook(Table):
+    url: HttpUrl = Field(repr=False)
+    format: Literal["json"] = "json"
+    secret: Annotated[str, AfterValidator(_signing_secret)] | None = Field(None, repr=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_url(cls, value: Any) -> Any:
+        return {"url": value} if isinstance(value, str) else value
+
+
+class Anchor(Table):
+    """Text that the operator says must be in the prompt."""
+
+    name: str
+    file: FilePath | None = None
+    text: str | None = None
+    pattern: str | None = None
+    harness: str | None = None
+    agent: str | None = None
+    model: str | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(bool(source and str(source).strip()) for source in (self.file, self.text, self.pattern)) != 1:
+            raise ValueError("needs exactly one of file, text and pattern")
+        if self.pattern:
+            import regex
+
+            try:
+                regex.compile(self.pattern)
+            except regex.error as error:
+                raise ValueError(f"has a pattern that is not a regular expression ({error})") from None
+        return self
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="ANCHORWATCH_", env_ignore_empty=True, extra="forbid")
+
+    data_dir: FilePath = Field(default_factory=lambda: platformdirs.user_data_path("anchorwatch"))
+    database: str | None = Field(None, repr=False)
+    listen: str = "127.0.0.1"
+    port: Port = 8788
+    dashboard_port: Port = 8789
+    dashboard_token: str | None = Field(None, repr=False)
+    proxy_password: str | None = Field(None, repr=False)
+    audit_host: Annotated[list[Annotated[str, AfterValidator(_host)]], NoDecode, LISTED] = []
+    upstream_ca: FilePath | None = None
+    spool_limit_mb: float = Field(1024, gt=0)
+    offline: bool = False
+    control_tokens: Annotated[list[Annotated[str, Field(min_length=2)]], NoDecode, LISTED] = []
+    webhook: Annotated[list[Webhook], NoDecode, LISTED] = []
+    anchor: Annotated[list[Anchor], NoDecode, LISTED] = []
+
+
+def default_config() -> Path:
+    return platformdirs.user_config_path("anchorwatch") / "config.toml"
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """Flags that are None or empty were not given."""
+    path = config or (Path(named) if (named := os.environ.get("ANCHORWATCH_CONFIG")) else None)
+    if path is None and default_config().is_file():
+        path = default_config()
+    file = _read_file(path.expanduser()) if path else {}
+    weakest = {name: value for name, value in file.items() if not os.environ.get(f"ANCHORWATCH_{name.upper()}")}
+    given = {name: value for name, value in flags.items() if value not in (None, [])}
+    try:
+        return Settings(**weakest | given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        origin = "on the command line" if name in given else f"in {path}" if name in weakest else None
+        raise UserError(_explain(problem, origin or f"in ANCHORWATCH_{name.upper()}")) from None
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(decode_file(path.read_bytes()))
+    except OSError as error:
+        raise UserError(f"cannot read the settings file {path}: {error.strerror}. Check --config.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(
+            f"{path} is not valid TOML: {error}. Text needs straight quotes, and a Windows path needs 'single' ones."
+        ) from None
+    values = {name.replace("-", "_"): value for name, value in values.items()}
+    # A relative path in the file means the same whatever the working directory is.
+    anchors = values.get("anchor")
+    tables = [values, *(anchors if isinstance(anchors, list) else [anchors])]
+    for table in (table for table in tables if isinstance(table, dict)):
+        for name in ("data_dir", "upstream_ca", "file"):
+            if isinstance(table.get(name), str):
+                table[name] = path.parent / Path(table[name]).expanduser()
+    return values
+
+
+def _explain(problem: ErrorDetails, origin: str) -> str:
+    where = "".join(f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in problem["loc"])[1:]
+    if problem["type"] == "extra_forbidden":
+        known = [name for model in (Settings, *Table.__subclasses__()) for name in model.model_fields]
+        close = difflib.get_close_matches(str(problem["loc"][-1]), known, n=1)
+        mend = f"Did you mean {close[0]}?" if close and close[0] != problem["loc"][-1] else "Remove or move it."
+        return f"unknown setting {where} {origin}. {mend}"
+    secret = any(word in where for word in ("webhook", "token", "password", "database", "key", "proxy"))
+    value = "" if secret or isinstance(problem["input"], dict) else f" = {problem['input']!r}"
+    return f"setting {where}{value} {origin}: {problem['msg'].removeprefix('Value error, ')}."

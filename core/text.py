@@ -1,0 +1,65 @@
+"""Small operations on captured text, in any script."""
+
+import re
+
+_UNIT_END = re.compile(r"\n|(?<=[.!?])[ \t]+|(?<=[。！？])")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def squeeze(text: str) -> str:
+    return " ".join(text.split())
+
+
+def sentences(text: str) -> list[str]:
+    """The lines and sentences of a text, white space folded."""
+    return [unit for unit in map(squeeze, _UNIT_END.split(text)) if unit]
+
+
+def clip(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def printable(text: str) -> str:
+    """Captured text with nothing left that a terminal would obey or that reorders what surrounds it."""
+    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def listed(names: list[str], most: int = 4) -> str:
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def between(text: str, opener: str, closer: str) -> list[str]:
+    """What stands between each opener and the closer after it. Unlike a lazy pattern, this takes linear time."""
+    return [head for head, closed, _ in (piece.partition(closer) for piece in text.split(opener)[1:]) if closed]
+
+
+def without(text: str, opener: str, closer: str) -> str:
+    """The text less every span from an opener to its closer."""
+    first, *rest = text.split(opener)
+    pieces = (piece.partition(closer) for piece in rest)
+    return first + "".join(tail if closed else opener + head for head, closed, tail in pieces)
+
+
+def decode_file(data: bytes) -> str:
+    """A text file as editors save it: UTF-8 or UTF-16, with or without a byte-order mark, any line ending."""
+    try:
+        text = data.decode(encoding_of(data))
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def encoding_of(start: bytes) -> str:
+    if start.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
+        return "utf-32"
+    if start.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return "utf-16"
+    if b"\0" in start[:2]:
+        return "utf-16-be" if start[0] == 0 else "utf-16-le"
+    return "utf-8-sig"

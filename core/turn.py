@@ -1,0 +1,138 @@
+"""A turn: a call as a harness profile reads it, and what is remembered of it afterwards."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from msgspec import Struct
+
+from .call import Call, Reply
+
+type Role = Literal["main", "subagent", "side"]
+type Kind = Literal["human", "heartbeat", "scheduled", "tool_result", "agent"]
+type State = Literal["anchored", "degraded", "lost", "guarded", "plain"]
+type Owner = Literal["operator", "harness", "agent"]
+
+
+class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A stretch of the prompt in effect. The operator's parts are the anchors."""
+
+    name: str
+    text: str
+    owner: Owner = "harness"
+    role: str = "system"
+    slot: str = ""
+    """Names the anchor's place, the same on every turn."""
+    mend: str = ""
+    """What to do when this anchor goes."""
+    cut: bool = False
+    """The harness says, or its limit shows, that it sent only some of the text."""
+    mutable: bool = False
+    """A template or notes that the agent is meant to rewrite, so new text here is an edit."""
+    doubt: int = 0
+    """How many leading characters may be the harness's own."""
+    general: bool = False
+    """Counted as the operator's only because no profile knows better."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Reading:
+    """What a profile makes of a call."""
+
+    harness: str
+    version: str = ""
+    inside: str = ""
+    """The harness whose requests carry this one's, when harnesses nest."""
+    role: Role = "main"
+    purpose: str = ""
+    """What a side call is for."""
+    session_key: str = ""
+    """The harness's own id for the conversation."""
+    agent: str = ""
+    """Parts threads that look alike: the agent's name, or a subagent's id."""
+    parts: list[Part] = field(default_factory=list)
+    omitted: frozenset[str] = frozenset()
+    """Slots that this turn leaves out by design."""
+    emptied: dict[str, str] = field(default_factory=dict)
+    """Slots that the traffic shows to hold none of the operator's text, each with the reason, if it gives one."""
+    expected: Part | None = None
+    """An anchor that the traffic shows should be here and is not."""
+    summary: str = ""
+    """The summary that stands in for compacted history."""
+    reset: bool = False
+    """The person asked for a new conversation."""
+    kind: Kind = "human"
+    trigger: Kind = "human"
+    """What started the run; differs from `kind` on the turns that return tool results."""
+    said: str = ""
+    """The message that started the run, without the harness's framing."""
+    unaddressed: bool = False
+    """That message was written to a group, not to the agent."""
+
+    @property
+    def anchors(self) -> list[Part]:
+        return [part for part in self.parts if part.owner == "operator"]
+
+
+class TurnRecord(Struct, kw_only=True):
+    """A row of the `turns` table."""
+
+    id: str
+    time: float
+    session: str | None = None
+    thread: str | None = None
+    number: int = 0
+    """The position among the session's main turns. Other turns take the number of the main turn before them."""
+    role: Role = "main"
+    purpose: str = ""
+    parent: str | None = None
+    link: str = ""
+    """The evidence that put the turn in its thread."""
+    kind: Kind = "human"
+    harness: str = ""
+    version: str = ""
+    model: str = ""
+    session_key: str = ""
+    agent: str = ""
+    persona: str | None = None
+    state: State = "plain"
+    lanes: dict[str, str] = {}
+    """Each anchor's name and its condition on this turn."""
+    marks: list[str] = []
+    """What changed since the turn before: compaction, fork, upgrade, model."""
+    notable: bool = False
+    """A timeline may not fold this turn away."""
+    chars: int = 0
+    tokens: int = 0
+    estimated: bool = True
+    messages: int = 0
+    tools: int = 0
+    prompt: str = ""
+    """The address of the list of parts."""
+    memory: str = ""
+    """The address of the detectors' state after this turn."""
+    opening: str = ""
+    """A fingerprint of how the prompt starts."""
+    summary: str = ""
+    """A fingerprint of the compaction summary."""
+    sketch: bytes = b""
+    """Fingerprints of the last messages."""
+    said: str = ""
+    reply: str | None = None
+    calls: list[str] = []
+    """The tools that the reply called."""
+    error: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+
+
+@dataclass(slots=True)
+class Turn:
+    """What a detector is shown."""
+
+    call: Call
+    reading: Reading
+    record: TurnRecord
+    reply: Reply | None = None
+    live: bool = False
+    """Seen by the proxy, not read from a file."""

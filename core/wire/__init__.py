@@ -1,0 +1,54 @@
+"""Model APIs, a file each."""
+
+from urllib.parse import urlsplit
+
+from .. import rawjson
+from ..call import Call, Reply
+from ..errors import DecodeError
+from ..exchange import Request, Response
+from .anthropic import AnthropicMessages
+from .base import WireFormat
+from .streams import events
+
+FORMATS: list[WireFormat] = [AnthropicMessages()]
+
+# Bodies are whatever a client sent, so a value of the wrong type is bad input, not a bug.
+_WRONG_SHAPE = (AttributeError, KeyError, IndexError, TypeError, RecursionError)
+
+
+def _for_path(path: str) -> WireFormat | None:
+    return next((wire for wire in FORMATS if wire.paths.search(path)), None)
+
+
+def is_inference(method: str, path: str) -> bool:
+    return method.upper() == "POST" and _for_path(path.partition("?")[0]) is not None
+
+
+def decode_call(request: Request) -> Call:
+    fields = rawjson.fields(request.body)
+    path = urlsplit(request.url).path
+    wire = _for_path(path) or next((wire for wire in FORMATS if wire.fits(fields)), None)
+    if wire is None:
+        raise DecodeError("the body is in no known API format")
+    try:
+        call = wire.call(path, fields)
+    except _WRONG_SHAPE as error:
+        raise DecodeError(f"the body is not a well-formed {wire.name} request") from error
+    call.headers = {name.lower(): value for name, value in request.headers}
+    return call
+
+
+def decode_reply(api: str, response: Response) -> Reply:
+    """Never raises: a reply that cannot be read says so in `error`."""
+    wire = next(wire for wire in FORMATS if wire.name == api)
+    try:
+        reply = wire.reply(events(response.body))
+    except DecodeError as error:
+        reply = Reply(error=str(error))
+    except _WRONG_SHAPE:
+        reply = Reply(error=f"the reply is not well-formed {api}")
+    if response.status and response.status >= 400:
+        reply.error = ": ".join(filter(None, [f"HTTP {response.status}", reply.error]))
+    elif not reply.complete and not reply.error:
+        reply.error = response.problem or "the reply ended early"
+    return reply

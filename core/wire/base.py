@@ -1,0 +1,109 @@
+"""What the wire formats share."""
+
+import re
+from abc import ABC, abstractmethod
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from msgspec import Raw
+
+from .. import limits, rawjson
+from ..call import Block, Call, Message, Reply
+from ..digest import digest
+from ..errors import DecodeError
+from ..rawjson import Fields
+
+type Json = dict[str, Any]
+
+
+class WireFormat(ABC):
+    """One model API."""
+
+    name: str
+    paths: re.Pattern[str]
+    """Searched in the URL's path. Only calls on these paths have their bodies kept."""
+
+    @abstractmethod
+    def fits(self, fields: Fields) -> bool:
+        """Whether a body that was captured with no URL is in this format."""
+
+    @abstractmethod
+    def call(self, path: str, fields: Fields) -> Call: ...
+
+    @abstractmethod
+    def reply(self, events: Iterable[Json]) -> Reply:
+        """Fold a stream's events. A reply that was not streamed is one event."""
+
+
+class _Decoded:
+    """Agents re-send their history on every call, so each distinct piece is decoded once."""
+
+    BUDGET = 24 * limits.MB
+    OVERHEAD = 1000
+
+    def __init__(self) -> None:
+        self._entries: OrderedDict[tuple[object, bytes], tuple[Any, int]] = OrderedDict()
+        self._size = 0
+
+    def get[T](self, raw: Raw, decode: Callable[[Any], T]) -> T:
+        key = decode, digest(raw)
+        # Taking the entry out and putting it back marks it as recent, and is safe between threads.
+        entry = self._entries.pop(key, None)
+        if entry is None:
+            value = rawjson.loads(raw)
+            rawjson.check_depth(value)
+            entry = decode(value), len(raw) + self.OVERHEAD
+            self._size += entry[1]
+            while self._size > self.BUDGET and self._entries:
+                self._size -= self._entries.popitem(last=False)[1][1]
+        self._entries[key] = entry
+        result: T = entry[0]
+        return result
+
+
+decoded = _Decoded().get
+
+
+def field[T](fields: Fields, name: str, decode: Callable[[Any], T]) -> T:
+    return decoded(fields[name], decode) if name in fields else decode(None)
+
+
+def history(fields: Fields, name: str, decode: Callable[[Any], Message]) -> list[Message]:
+    if name not in fields or not rawjson.is_array(fields[name]):
+        raise DecodeError(f"the body has no list of {name}")
+    return [decoded(item, decode) for item in rawjson.items(fields[name])]
+
+
+def options(fields: Fields, *read_elsewhere: str) -> Json:
+    return {name: rawjson.loads(raw) for name, raw in fields.items() if name not in read_elsewhere}
+
+
+def plain_text(content: Any) -> str:
+    """The words of content that may be a string or a list of blocks."""
+    if isinstance(content, list):
+        return "\n".join(filter(None, map(plain_text, content)))
+    if isinstance(content, dict):
+        return plain_text(content.get("text"))
+    return content if isinstance(content, str) else ""
+
+
+def tool_call(name: Any, arguments: Any) -> Block:
+    """Arguments get one spelling, since a harness re-serialises them when it repeats the call as history."""
+    if isinstance(arguments, str):
+        try:
+            arguments = rawjson.loads(arguments.encode() or b"{}")
+        except DecodeError:
+            return Block("tool_call", arguments, str(name or ""))
+    return Block("tool_call", rawjson.canonical(arguments or {}), str(name or ""))
+
+
+def error_text(error: Any) -> str:
+    if isinstance(error, dict):
+        return ": ".join(str(error[key]) for key in ("type", "code", "message") if error.get(key))
+    return str(error)
+
+
+def count(value: Any) -> int | None:
+    """A usage figure, if it is one that a database can hold."""
+    return value if isinstance(value, int) and 0 <= value < 2**31 else None

@@ -1,0 +1,1 @@
+"""The mitmproxy addon: it relays traffic and copies model calls to the spool."""

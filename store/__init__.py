@@ -1,0 +1,1 @@
+"""Tables, content-addressed pieces and queries."""
