@@ -18,3 +18,6 @@ CAPTURE_ENTRY = 256 * MB
 
 PATTERN_SECONDS = 0.25
 """One search with a pattern from the settings."""
+
+DRAIN_SECONDS = 30
+"""How long model calls in flight may run on once the proxy is told to stop."""

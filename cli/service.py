@@ -1,0 +1,205 @@
+"""Commands that start, use and stop the proxy."""
+
+import json
+import os
+import shlex
+import shutil
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..core import datadir
+from ..core.errors import UserError
+from .options import AsJson, Config, Database, DataDir
+
+if TYPE_CHECKING:
+    from ..core.settings import Settings
+    from ..runtime.instance import Instance
+
+app = typer.Typer()
+
+Port = Annotated[int | None, typer.Option("--port", metavar="P", help="The proxy's port: 8788, or 0 to pick one.")]
+DashboardPort = Annotated[
+    int | None, typer.Option("--dashboard-port", metavar="Q", help="The dashboard's port: 8789, or 0 to pick one.")
+]
+Listen = Annotated[
+    str | None, typer.Option("--listen", metavar="ADDRESS", help="Default: 127.0.0.1. Others need both secrets.")
+]
+MakeSecrets = Annotated[
+    bool, typer.Option("--make-secrets", help="Make a proxy password and a dashboard token once, and keep them.")
+]
+AuditHost = Annotated[
+    list[str] | None,
+    typer.Option("--audit-host", metavar="HOST", help="Also audit this host, or *.example.org. Repeatable."),
+]
+UpstreamCa = Annotated[
+    Path | None, typer.Option("--upstream-ca", metavar="FILE", help="Trust this CA as well as the system's roots.")
+]
+Webhook = Annotated[list[str] | None, typer.Option("--webhook", metavar="URL", help="Send alerts here. Repeatable.")]
+
+_COUNTS = ("recorded", "pending", "dropped", "unparsed", "other")
+
+
+def _settings(config: Path | None, make_secrets: bool = False, **flags: Any) -> "Settings":
+    from ..core.settings import load_settings
+    from ..runtime.access import with_secrets
+
+    settings = load_settings(config, **flags)
+    return with_secrets(settings) if make_secrets else settings
+
+
+def _folder(config: Path | None, data_dir: Path | None) -> datadir.DataDir:
+    return datadir.DataDir(_settings(config, data_dir=data_dir).data_dir)
+
+
+@app.command()
+def serve(
+    port: Port = None,
+    dashboard_port: DashboardPort = None,
+    listen: Listen = None,
+    make_secrets: MakeSecrets = False,
+    audit_host: AuditHost = None,
+    upstream_ca: UpstreamCa = None,
+    webhook: Webhook = None,
+    data_dir: DataDir = None,
+    database: Database = None,
+    config: Config = None,
+) -> None:
+    """Run the proxy, the auditor and the dashboard until stopped."""
+    # Every parameter but two is the setting of the same name.
+    settings = _settings(**locals())
+    from ..runtime import supervisor
+
+    supervisor.serve(settings, lambda instance: print(_welcome(instance, settings.data_dir), flush=True))
+
+
+def _welcome(instance: "Instance", folder: Path) -> str:
+    """Holds no secret, since this output often ends up in a log."""
+    from ..core.settings import Settings
+
+    default = Settings.model_fields["data_dir"].get_default(call_default_factory=True)
+    flag = "" if folder == default else f" --data-dir {shlex.quote(str(folder))}"
+    ca = datadir.DataDir(folder).ca_certificate
+    token = f"  ('anchorwatch status{flag}' gives the link with its token)" if instance.dashboard_token else ""
+    lines = [
+        f"Proxy      {instance.proxy_url}" + ("  (needs its password)" if instance.proxy_password else ""),
+        f"Dashboard  {instance.dashboard_url}{token}",
+        f"CA         {ca}",
+        "",
+        "Start your agent through the proxy:",
+        f"  anchorwatch run{flag} -- COMMAND",
+        "or set up its shell:",
+        f'  eval "$(anchorwatch env{flag})"',
+    ]
+    if not instance.proxy_password:
+        lines += [
+            "For a harness that runs on Node, this is enough:",
+            f"  export HTTPS_PROXY={shlex.quote(instance.proxy_url)} NODE_EXTRA_CA_CERTS={shlex.quote(str(ca))}",
+        ]
+    return "\n".join(lines)
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def run(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The harness and its arguments.")],
+    port: Port = None,
+    dashboard_port: DashboardPort = None,
+    listen: Listen = None,
+    make_secrets: MakeSecrets = False,
+    audit_host: AuditHost = None,
+    upstream_ca: UpstreamCa = None,
+    webhook: Webhook = None,
+    data_dir: DataDir = None,
+    database: Database = None,
+    config: Config = None,
+) -> None:
+    """Run a command through the proxy, which is started in the background if need be and then stays up."""
+    flags = dict(locals())
+    del flags["command"]
+    if shutil.which(command[0]) is None:
+        raise UserError(f"cannot run {command[0]}: no such program, or it is not executable. Check its name and PATH.")
+    settings = _settings(**flags)
+    from ..runtime.environment import harness_environment
+
+    variables = harness_environment(_started(settings), datadir.DataDir(settings.data_dir), os.environ)
+    # Python ignores these two, and the command would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        # Becoming the command hands it the terminal, the signals and the exit status with nothing in between.
+        os.execvpe(command[0], command, os.environ | variables)
+    except OSError as error:
+        raise UserError(f"cannot run {command[0]}: {error.strerror}. Check that it runs by itself.") from None
+
+
+def _started(settings: "Settings") -> "Instance":
+    from ..runtime import background
+    from ..runtime.instance import find
+
+    instance = find(datadir.DataDir(settings.data_dir))
+    if instance is None:
+        instance = background.start(settings)
+        _note(f"now serving in the background, until 'anchorwatch stop'. Dashboard: {instance.dashboard_url}")
+    elif different := instance.differs_in(settings):
+        # Other agents may be using it, so it is not restarted; nor is this one kept from starting.
+        _note(f"the running proxy keeps its own {', '.join(different)}. To apply yours, 'anchorwatch stop' first.")
+    return instance
+
+
+def _note(message: str) -> None:
+    print(f"anchorwatch: {message}", file=sys.stderr, flush=True)
+
+
+@app.command()
+def env(data_dir: DataDir = None, config: Config = None, as_json: AsJson = False) -> None:
+    """Print the variables that send a shell's agents through the running proxy."""
+    from ..runtime.environment import harness_environment
+    from ..runtime.instance import find
+
+    data = _folder(config, data_dir)
+    instance = find(data)
+    if instance is None:
+        raise UserError(f"nothing is serving from {data.root}. Start 'anchorwatch serve', or check --data-dir.")
+    variables = harness_environment(instance, data, os.environ)
+    exports = (f"export {name}={shlex.quote(value)}" for name, value in variables.items())
+    print(json.dumps(variables, indent=2) if as_json else "\n".join(exports))
+
+
+@app.command()
+def status(data_dir: DataDir = None, database: Database = None, config: Config = None, as_json: AsJson = False) -> None:
+    """Show whether the proxy is running, where, and what it has recorded."""
+    from rich.filesize import decimal
+
+    from ..runtime.instance import find
+    from ..runtime.status import report
+
+    data = _folder(config, data_dir)
+    instance = find(data)
+    facts = report(data, instance)
+    if as_json:
+        print(json.dumps(facts, indent=2))
+        return
+    if instance:
+        print(f"Running    process {instance.pid}")
+        print(f"Proxy      {instance.proxy_url}")
+        print(f"Dashboard  {instance.dashboard_login}" + ("" if facts["dashboard_answers"] else "  (not answering)"))
+        print(f"CA         {data.ca_certificate}")
+    else:
+        print("Not running. Start it with 'anchorwatch serve' or 'anchorwatch run -- COMMAND'.")
+    print("Calls      " + ", ".join(f"{facts['health'][name]:,} {name}" for name in _COUNTS if name in facts["health"]))
+    print(f"Data       {data.root} ({decimal(facts['data_bytes'])})")
+
+
+@app.command()
+def stop(data_dir: DataDir = None, config: Config = None) -> None:
+    """Stop the running proxy, once the model calls in flight have ended."""
+    from ..runtime import instance
+
+    data = _folder(config, data_dir)
+    if instance.stop(data):
+        print("Stopped. Agents that still point at the proxy cannot connect until it is back.")
+    else:
+        print(f"Nothing is serving from {data.root}.")

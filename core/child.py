@@ -1,0 +1,69 @@
+"""A supervised process's side of the bargain: settings arrive on stdin, and one line of report leaves on stdout."""
+
+import json
+import logging
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+from typing import NoReturn
+
+from .redact import mask_keys
+from .settings import Settings
+
+
+class _MaskingFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return mask_keys(super().format(record))
+
+
+def log_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_MaskingFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s", "%Y-%m-%d %H:%M:%S"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("anchorwatch").setLevel(logging.INFO)
+    sys.excepthook = lambda *error: logging.critical("stopped by an unexpected error", exc_info=error)
+
+
+class Child:
+    def __init__(self, settings: Settings, reports: int) -> None:
+        self.settings = settings
+        self.stopping = threading.Event()
+        """Set on SIGTERM, and when the supervisor is gone."""
+        self._reports = reports
+
+    def ready(self) -> None:
+        self._report(None)
+
+    def fail(self, message: str) -> NoReturn:
+        """End with one line that gives the cause and the mend."""
+        self._report(message)
+        sys.exit(2)
+
+    def _report(self, error: str | None) -> None:
+        with suppress(BrokenPipeError):
+            os.write(self._reports, json.dumps({"error": error}).encode() + b"\n")
+
+    def _watch_supervisor(self) -> None:
+        # Not sys.stdin: a daemon thread that holds its lock aborts the interpreter at exit.
+        while os.read(0, 1024):
+            pass
+        self.stopping.set()
+
+
+def start_child() -> Child:
+    # Ctrl-C reaches the whole process group, but the supervisor decides the order of stopping.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.umask(0o077)
+    log_to_stderr()
+    line = sys.stdin.buffer.readline()
+    if not line:
+        sys.exit(0)
+    child = Child(Settings(**json.loads(line)), reports=os.dup(1))
+    # A stray print must not be taken for a report.
+    os.dup2(2, 1)
+    # From a thread, because the handler may interrupt the main thread while that holds the event's lock.
+    signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=child.stopping.set).start())
+    threading.Thread(target=child._watch_supervisor, daemon=True).start()
+    return child

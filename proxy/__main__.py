@@ -1,0 +1,21 @@
+"""The proxy's process, as the supervisor starts it."""
+
+import asyncio
+
+from ..core.child import start_child
+from ..core.errors import UserError
+
+
+def main() -> None:
+    child = start_child()
+    # Imported late, so that a signal during the slow import already finds its handler.
+    from .server import relay
+
+    try:
+        asyncio.run(relay(child.settings, child.ready, child.stopping))
+    except UserError as error:
+        child.fail(str(error))
+
+
+if __name__ == "__main__":
+    main()

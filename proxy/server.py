@@ -1,0 +1,86 @@
+"""mitmproxy, embedded with only the addons that a relay needs."""
+
+import asyncio
+import gc
+import threading
+import time
+from collections.abc import Callable
+
+from mitmproxy.addons.core import Core
+from mitmproxy.addons.disable_h2c import DisableH2C
+from mitmproxy.addons.next_layer import NextLayer
+from mitmproxy.addons.proxyserver import Proxyserver
+from mitmproxy.addons.tlsconfig import TlsConfig
+from mitmproxy.master import Master
+from mitmproxy.options import Options
+
+from ..core import limits
+from ..core.datadir import DataDir
+from ..core.errors import UserError
+from ..core.hosts import AuditedHosts
+from ..core.settings import Settings
+from ..core.spool import Spool
+from .authority import ensure_authority, upstream_roots
+from .gate import Gate
+from .recorder import Recorder
+from .writer import SpoolWriter
+
+IDLE_SECONDS = 24 * 3600
+"""A model may think in silence for longer than mitmproxy's ten minutes. How long to wait is the client's choice."""
+
+
+class _Started:
+    def __init__(self) -> None:
+        self.event = asyncio.Event()
+
+    def running(self) -> None:
+        self.event.set()
+
+
+async def relay(settings: Settings, ready: Callable[[], None], stopping: threading.Event) -> None:
+    """Relay until `stopping` is set and the calls in flight have ended."""
+    data = DataDir(settings.data_dir)
+    writer = SpoolWriter(Spool(data), int(settings.spool_limit_mb * limits.MB))
+    recorder = Recorder(AuditedHosts(settings.audit_host), writer.put)
+    server, started = Proxyserver(), _Started()
+    master = _master(settings, server, recorder, started)
+    running = asyncio.create_task(master.run())
+    try:
+        await asyncio.wait([running, asyncio.create_task(started.event.wait())], return_when=asyncio.FIRST_COMPLETED)
+        if not server.listen_addrs():
+            raise UserError(f"the proxy cannot listen on {settings.listen}:{settings.port}. Choose another --port.")
+        # What was imported lives for ever. Leaving it out keeps each collection short.
+        gc.freeze()
+        ready()
+        while not stopping.is_set() and not running.done():
+            await asyncio.sleep(0.1)
+        await _drain(server, recorder)
+    finally:
+        recorder.abandon()
+        writer.close()
+        master.shutdown()
+        await running
+
+
+def _master(settings: Settings, server: Proxyserver, recorder: Recorder, started: _Started) -> Master:
+    data = DataDir(settings.data_dir)
+    try:
+        authority, roots = ensure_authority(data), upstream_roots(data, settings.upstream_ca)
+    except OSError as error:
+        raise UserError(f"cannot keep the CA in {data.root}: {error.strerror}. Choose another --data-dir.") from None
+    master = Master(Options(confdir=str(authority), listen_host=settings.listen, listen_port=settings.port))
+    gate = Gate(settings.proxy_password, {settings.port, settings.dashboard_port})
+    # Hooks run in this order: the gate refuses before anything is copied, and the recorder picks tunnels first.
+    master.addons.add(Core(), server, gate, DisableH2C(), recorder, NextLayer(), TlsConfig(), started)
+    master.options.update(ssl_verify_upstream_trusted_ca=str(roots), tcp_timeout=IDLE_SECONDS)
+    return master
+
+
+async def _drain(server: Proxyserver, recorder: Recorder) -> None:
+    """Free the port at once, so that the next proxy can start while this one finishes its streams."""
+    await server.servers.update([])
+    deadline = time.monotonic() + limits.DRAIN_SECONDS
+    while recorder.in_flight and time.monotonic() < deadline:
+        await asyncio.sleep(0.05)
+    # The hook that ends a call runs before its last bytes are sent.
+    await asyncio.sleep(0.1)

@@ -1,0 +1,84 @@
+"""Where `serve` listens, and the secrets that it needs anywhere but on loopback."""
+
+import errno
+import secrets
+import socket
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from ..core.datadir import DataDir, write_private
+from ..core.errors import UserError
+from ..core.hosts import is_loopback
+from ..core.settings import Settings
+
+_SECRETS = ("dashboard_token", "proxy_password")
+
+
+def with_secrets(settings: Settings) -> Settings:
+    """Fill in the secrets that were not given, from files in the data folder that are made on first use."""
+    data = DataDir(settings.data_dir).create()
+    kept = {}
+    for name in (name for name in _SECRETS if not getattr(settings, name)):
+        path = data.root / name.replace("_", "-")
+        try:
+            if not path.exists() or not path.read_text().strip():
+                write_private(path, secrets.token_urlsafe(32).encode(), b"\n")
+            kept[name] = path.read_text().strip()
+        except OSError as error:
+            raise UserError(f"cannot keep a secret in {path}: {error.strerror}. Choose another --data-dir.") from None
+    return settings.model_copy(update=kept)
+
+
+def check_exposure(settings: Settings) -> None:
+    missing = [f"ANCHORWATCH_{name.upper()}" for name in _SECRETS if not getattr(settings, name)]
+    if missing and not is_loopback(settings.listen):
+        raise UserError(
+            f"listening on {settings.listen or 'every address'} would let other machines in. "
+            f"Set {' and '.join(missing)}, or pass --make-secrets."
+        )
+
+
+@contextmanager
+def reserved_ports(settings: Settings, patience: float) -> Iterator[Settings]:
+    """Gives the settings with real ports. `patience` is for the children of a killed `serve`, which are leaving."""
+    if settings.port and settings.port == settings.dashboard_port:
+        raise UserError(f"the proxy and the dashboard cannot share port {settings.port}. Change --dashboard-port.")
+    with ExitStack() as held:
+        ports = {}
+        for name in ("port", "dashboard_port"):
+            bound = _reserve(settings.listen, getattr(settings, name), f"--{name.replace('_', '-')}", patience)
+            ports[name] = held.enter_context(bound).getsockname()[1]
+        # Linux lets a child listen on a port that we keep bound, so nothing is handed that port during a restart.
+        if sys.platform != "linux":
+            held.close()
+        yield settings.model_copy(update=ports)
+
+
+def _reserve(host: str, port: int, flag: str, patience: float) -> socket.socket:
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            return _bind(host, port)
+        except (OSError, UnicodeError) as error:
+            code = getattr(error, "errno", None)
+            if code == errno.EADDRINUSE and time.monotonic() < deadline:
+                time.sleep(0.05)
+            elif code in (errno.EADDRINUSE, errno.EACCES):
+                reason = "is in use" if code == errno.EADDRINUSE else "needs privileges"
+                raise UserError(f"port {port} on {host} {reason}. Choose another with {flag} (0 picks one).") from None
+            else:
+                raise UserError(f"cannot listen on {host!r}. Give --listen an address of this machine.") from None
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    family, kind, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+    bound = socket.socket(family, kind)
+    try:
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        bound.bind(address)
+    except OSError:
+        bound.close()
+        raise
+    return bound

@@ -1,0 +1,87 @@
+"""The variables that send a harness's traffic through the proxy."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from ..core.datadir import DataDir, write_private
+from ..core.errors import UserError
+from ..core.hosts import MODEL_HOSTS, AuditedHosts, is_loopback
+from ..core.trust import certificates, system_roots
+from .instance import Instance
+
+_PROXY = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy")
+_NO_PROXY = ("NO_PROXY", "no_proxy")
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+_REPLACE_ROOTS = (
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "AWS_CA_BUNDLE",
+    "CODEX_CA_CERTIFICATE",
+)
+"""These stand in place of the system's roots, which tunnelled hosts still need."""
+
+
+def harness_environment(instance: Instance, data: DataDir, current: Mapping[str, str]) -> dict[str, str]:
+    """Certificates that `current` already trusts stay trusted."""
+    ours = [data.ca_certificate, *([Path(instance.upstream_ca)] if instance.upstream_ca else [])]
+
+    def trusting(name: str, *roots: Path) -> str:
+        theirs = [Path(current[name])] if current.get(name) else []
+        return str(_bundle(data, certificates(*roots, *ours, *theirs)))
+
+    roots = system_roots()
+    return {
+        **dict.fromkeys(_PROXY, instance.proxy_login),
+        **dict.fromkeys(_NO_PROXY, ",".join(_bypassed(instance, current))),
+        "NODE_EXTRA_CA_CERTS": trusting("NODE_EXTRA_CA_CERTS"),
+        **{name: trusting(name, roots) for name in _REPLACE_ROOTS},
+    }
+
+
+def _bundle(data: DataDir, trusted: list[bytes]) -> Path:
+    """Named by content, so that one harness's bundle never changes under another."""
+    if trusted == certificates(data.ca_certificate):
+        return data.ca_certificate
+    content = b"".join(sorted(trusted))
+    path = data.root / f"roots-{hashlib.sha256(content).hexdigest()[:8]}.pem"
+    try:
+        if not path.exists():
+            write_private(path, content)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}. Make room in the data folder.") from None
+    return path
+
+
+def _bypassed(instance: Instance, current: Mapping[str, str]) -> list[str]:
+    """Loopback and the user's own entries, less any that would take a model's traffic around the proxy."""
+    audited = AuditedHosts(instance.audit_host)
+    # Some clients take any loopback name for all of them.
+    local_model = any(map(is_loopback, instance.audit_host))
+
+    def hides_a_model(entry: str) -> bool:
+        name = (entry.rpartition(":")[0] if entry.count(":") == 1 else entry).lstrip("*.").strip("[]").lower()
+        if not name or name in audited or (local_model and is_loopback(name.partition("/")[0])):
+            return True
+        return any(host.endswith(f".{name}") for host in (*MODEL_HOSTS, *instance.audit_host))
+
+    theirs = [entry for name in _NO_PROXY for entry in current.get(name, "").replace(",", " ").split()]
+    return [entry for entry in dict.fromkeys([*theirs, *_LOOPBACK]) if not hides_a_model(entry)]
+
+
+def without_proxy(current: Mapping[str, str], port: int) -> dict[str, str]:
+    """Our own webhooks and downloads must not come back through us when the shell has had `anchorwatch env`."""
+
+    def points_at_us(name: str, value: str) -> bool:
+        if name.upper() not in ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"):
+            return False
+        try:
+            url = urlsplit(value if "//" in value else f"//{value}")
+            return url.port == port and (is_loopback(url.hostname or "") or url.username == "anchorwatch")
+        except ValueError:
+            return False
+
+    return {name: value for name, value in current.items() if not points_at_us(name, value)}

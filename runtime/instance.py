@@ -1,0 +1,168 @@
+"""The one `serve` of a data folder: its lock, and the file that tells other commands where it is."""
+
+import fcntl
+import hashlib
+import json
+import os
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+from urllib.parse import quote
+
+import msgspec
+
+from ..core import limits
+from ..core.datadir import DataDir, write_private
+from ..core.errors import UserError
+from ..core.settings import Settings
+
+
+class AlreadyRunning(UserError):
+    pass
+
+
+class Instance(msgspec.Struct, kw_only=True):
+    """The content of serve.json, which is private because it holds the password and the token."""
+
+    pid: int
+    port: int
+    dashboard_port: int
+    proxy_url: str
+    dashboard_url: str
+    proxy_password: str | None
+    dashboard_token: str | None
+    audit_host: list[str]
+    upstream_ca: str | None
+    fingerprints: dict[str, str]
+    children: dict[str, int] = {}
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Instance":
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.listen, settings.listen)
+        origin = f"http://[{host}]" if ":" in host else f"http://{host}"
+        return cls(
+            pid=os.getpid(),
+            port=settings.port,
+            dashboard_port=settings.dashboard_port,
+            proxy_url=f"{origin}:{settings.port}",
+            dashboard_url=f"{origin}:{settings.dashboard_port}",
+            proxy_password=settings.proxy_password,
+            dashboard_token=settings.dashboard_token,
+            audit_host=settings.audit_host,
+            upstream_ca=str(settings.upstream_ca) if settings.upstream_ca else None,
+            fingerprints=_fingerprints(settings),
+        )
+
+    @property
+    def proxy_login(self) -> str:
+        login = f"anchorwatch:{quote(self.proxy_password, safe='')}@" if self.proxy_password else ""
+        return self.proxy_url.replace("//", f"//{login}")
+
+    @property
+    def dashboard_login(self) -> str:
+        return self.dashboard_url + (f"/?token={quote(self.dashboard_token, safe='')}" if self.dashboard_token else "")
+
+    def differs_in(self, settings: Settings) -> list[str]:
+        """The settings that were asked for and that this instance does not have."""
+        asked = settings.model_fields_set - {"data_dir"}
+        asked -= {name for name in ("port", "dashboard_port") if getattr(settings, name) == 0}
+        wanted = _fingerprints(settings)
+        return sorted(name for name in asked if wanted[name] != self.fingerprints.get(name))
+
+    def publish(self, data: DataDir) -> None:
+        write_private(_file(data), msgspec.json.format(msgspec.json.encode(self)))
+
+
+def _fingerprints(settings: Settings) -> dict[str, str]:
+    values = settings.model_dump(mode="json")
+    return {name: hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16] for name, value in values.items()}
+
+
+def _file(data: DataDir) -> Path:
+    return data.root / "serve.json"
+
+
+def _lock_file(data: DataDir) -> Path:
+    return data.root / "serve.lock"
+
+
+def _try_lock(file: IO[bytes], kind: int) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+@contextmanager
+def hold(data: DataDir) -> Iterator[bool]:
+    """Be the folder's only `serve`. Gives True if the last one was killed. The kernel frees the lock of a dead one."""
+    try:
+        descriptor = os.open(_lock_file(data), os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError as error:
+        raise UserError(
+            f"cannot write to the data folder {data.root}: {error.strerror}. Choose another with --data-dir."
+        ) from None
+    with open(descriptor, "r+b", buffering=0) as lock:
+        # A command that asks whether we run holds the lock for an instant.
+        deadline = time.monotonic() + 0.5
+        while not _try_lock(lock, fcntl.LOCK_EX):
+            if time.monotonic() > deadline:
+                raise AlreadyRunning(
+                    f"already serving from {data.root}. End that with 'anchorwatch stop', or use another --data-dir."
+                )
+            time.sleep(0.02)
+        killed = _file(data).exists()
+        _file(data).unlink(missing_ok=True)
+        with suppress(OSError):
+            lock.write(b"%10d" % os.getpid())
+        try:
+            yield killed
+        finally:
+            _file(data).unlink(missing_ok=True)
+
+
+def holder(data: DataDir) -> int | None:
+    """The process id of the folder's `serve`, also while it is starting or stopping."""
+    with suppress(OSError, ValueError), _lock_file(data).open("rb") as lock:
+        if not _try_lock(lock, fcntl.LOCK_SH):
+            return int(lock.read())
+    return None
+
+
+def find(data: DataDir, patience: float = 60) -> Instance | None:
+    """The running instance. One that is starting or stopping is waited for."""
+    deadline = time.monotonic() + patience
+    while (pid := holder(data)) is not None and time.monotonic() < deadline:
+        with suppress(OSError, ValueError):
+            instance = msgspec.json.decode(_file(data).read_bytes(), type=Instance)
+            if instance.pid == pid:
+                return instance
+        time.sleep(0.05)
+    return None
+
+
+def withdraw(data: DataDir) -> None:
+    """Keep `run` from handing out a proxy that no longer takes connections."""
+    _file(data).unlink(missing_ok=True)
+
+
+def stop(data: DataDir) -> bool:
+    """Ask the folder's `serve` to end, and wait until it has. False if none was running."""
+    pid = holder(data)
+    if pid is None:
+        return False
+    try:
+        os.kill(pid, signal.SIGTERM)
+    except OSError as error:
+        if holder(data) == pid:
+            raise UserError(f"cannot stop process {pid}: {error.strerror}. Stop it where it was started.") from None
+    deadline = time.monotonic() + limits.DRAIN_SECONDS + 30
+    while holder(data) == pid:
+        if time.monotonic() > deadline:
+            raise UserError(f"process {pid} has not stopped. End it with 'kill -9 {pid}'; the spool is kept.")
+        time.sleep(0.05)
+    return True

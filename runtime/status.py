@@ -1,0 +1,45 @@
+"""What `status` reports."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from ..core.datadir import DataDir
+from ..core.spool import Spool
+from .instance import Instance
+
+
+def report(data: DataDir, instance: Instance | None) -> dict[str, Any]:
+    """Holds no secret. Without a dashboard to ask, `health` has only the counts that the spool knows."""
+    spool = Spool(data)
+    health = _health(instance) if instance else None
+    return {
+        "running": instance is not None,
+        "pid": instance and instance.pid,
+        "proxy_url": instance and instance.proxy_url,
+        "dashboard_url": instance and instance.dashboard_url,
+        "dashboard_answers": health is not None,
+        "ca": str(data.ca_certificate) if data.ca_certificate.exists() else None,
+        "data_dir": str(data.root),
+        "data_bytes": _size(data.root),
+        "health": health or {"pending": spool.pending(), "dropped": spool.dropped()},
+    }
+
+
+def _health(instance: Instance) -> Any:
+    headers = {b"Authorization": f"Bearer {instance.dashboard_token}".encode()} if instance.dashboard_token else {}
+    with suppress(httpx.HTTPError, ValueError), httpx.Client(trust_env=False, timeout=5) as client:
+        return client.get(f"{instance.dashboard_url}/api/v1/health", headers=headers).raise_for_status().json()
+    return None
+
+
+def _size(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):
+                total += os.lstat(os.path.join(parent, name)).st_size
+    return total

@@ -1,0 +1,114 @@
+"""Starts the proxy, the auditor and the dashboard, restarts them, and ends them in order."""
+
+import logging
+import os
+import select
+import signal
+import time
+from collections.abc import Callable
+
+from ..core import limits
+from ..core.child import log_to_stderr
+from ..core.datadir import DataDir
+from ..core.errors import UserError
+from ..core.settings import Settings
+from ..core.trust import check_upstream_ca
+from .access import check_exposure, reserved_ports
+from .environment import without_proxy
+from .instance import Instance, hold, withdraw
+from .process import Supervised
+
+log = logging.getLogger(__name__)
+
+_START_SECONDS = 30
+"""How long a ready proxy waits for the other two, during a long migration say, before it is announced anyway."""
+
+
+def serve(settings: Settings, announce: Callable[[Instance], None]) -> None:
+    """Run until a signal says to stop. `announce` is called once, when traffic can flow."""
+    check_exposure(settings)
+    if settings.upstream_ca:
+        check_upstream_ca(settings.upstream_ca)
+    os.umask(0o077)
+    log_to_stderr()
+    data = DataDir(settings.data_dir).create()
+    with hold(data) as was_killed, reserved_ports(settings, patience=5 if was_killed else 0) as actual:
+        Supervisor(actual).run(announce)
+
+
+class Supervisor:
+    def __init__(self, settings: Settings) -> None:
+        self._data = DataDir(settings.data_dir)
+        self._instance = Instance.of(settings)
+        env = without_proxy(os.environ, settings.port)
+        self._proxy = Supervised("proxy", "anchorwatch.proxy", settings, env, longest_wait=1)
+        self._auditor = Supervised("auditor", "anchorwatch.cli.worker", settings, env, longest_wait=30)
+        self._dashboard = Supervised("dashboard", "anchorwatch.dashboard", settings, env, longest_wait=30)
+        self._children = (self._proxy, self._auditor, self._dashboard)
+        self._announced = False
+        self._signals: list[int] = []
+
+    def run(self, announce: Callable[[Instance], None]) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            # Under nohup, a hang-up is to be ignored.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, lambda received, _: self._signals.append(received))
+        deadline = time.monotonic() + _START_SECONDS
+        try:
+            while not self._signals:
+                self._tend()
+                if self._announced:
+                    self._publish()
+                elif self._started(deadline):
+                    self._announced = True
+                    self._publish()
+                    announce(self._instance)
+        finally:
+            self._stop()
+
+    def _tend(self) -> None:
+        for child in self._children:
+            child.start_if_due()
+        talking = {child.reports: child for child in self._children if child.reports is not None}
+        for descriptor in select.select(list(talking), [], [], 0.2)[0]:
+            child = talking[descriptor]
+            child.read_report()
+            if child.process is None and not self._signals:
+                self._refuse_bad_start(child)
+                log.warning("%s", child.last_death)
+
+    def _refuse_bad_start(self, child: Supervised) -> None:
+        """Once an agent may be relying on the proxy, nothing that happens to a child ends `serve`."""
+        if self._announced or child.ready or child.deaths > 1:
+            return
+        if child is self._proxy:
+            raise UserError(child.error or "the proxy could not start. Its own message is above.")
+        if child is self._auditor and child.error:
+            raise UserError(child.error)
+
+    def _started(self, deadline: float) -> bool:
+        settled = all(child.ready or child.deaths for child in self._children)
+        return self._proxy.ready and (settled or time.monotonic() > deadline)
+
+    def _publish(self) -> None:
+        children = {child.name: child.process.pid for child in self._children if child.process}
+        if children != self._instance.children:
+            self._instance.children = children
+            try:
+                self._instance.publish(self._data)
+            except OSError as error:
+                log.warning("cannot write serve.json, which other commands read: %s", error.strerror)
+
+    def _stop(self) -> None:
+        """The proxy goes first, so that the auditor still sees the calls that were in flight."""
+        withdraw(self._data)
+        self._proxy.terminate()
+        deadline = time.monotonic() + limits.DRAIN_SECONDS + 10
+        # A second Ctrl-C means now.
+        while self._proxy.alive() and time.monotonic() < deadline and self._signals.count(signal.SIGINT) < 2:
+            time.sleep(0.02)
+        self._proxy.reap(0)
+        for child in self._children:
+            child.terminate()
+        for child in self._children:
+            child.reap(5)

@@ -1,0 +1,135 @@
+"""A real `anchorwatch serve` on ports of its own."""
+
+import os
+import signal
+import ssl
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from anchorwatch.core.datadir import DataDir
+from anchorwatch.runtime.instance import Instance, find
+
+ANCHORWATCH = [sys.executable, "-P", "-m", "anchorwatch.cli"]
+ANY_PORTS = ["--port", "0", "--dashboard-port", "0"]
+
+
+def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The tests' environment without the developer's own proxy or settings."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("ANCHORWATCH_") and not name.upper().endswith("_PROXY")
+    }
+    return kept | {"ANCHORWATCH_OFFLINE": "1", "ANCHORWATCH_CONFIG": os.devnull} | dict(extra or {})
+
+
+def anchorwatch(*args: object, env: Mapping[str, str] | None = None, **more: Any) -> subprocess.CompletedProcess[str]:
+    command = [*ANCHORWATCH, *map(str, args)]
+    return subprocess.run(command, env=clean_environment(env), capture_output=True, text=True, timeout=120, **more)
+
+
+def eventually[T](probe: Callable[[], T | None], what: str = "the condition", timeout: float = 60) -> T:
+    deadline = time.monotonic() + timeout
+    while not (result := probe()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.03)
+    return result
+
+
+@dataclass
+class Serving:
+    data_dir: Path
+    instance: Instance
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    @property
+    def proxy_url(self) -> str:
+        """With the password, if there is one."""
+        return self.instance.proxy_login
+
+    @property
+    def dashboard_url(self) -> str:
+        return self.instance.dashboard_url
+
+    @property
+    def ca(self) -> Path:
+        return DataDir(self.data_dir).ca_certificate
+
+    def output(self) -> str:
+        return self.log.read_text()
+
+    def pid_of(self, child: str) -> int | None:
+        """The process that is now the proxy, the auditor or the dashboard."""
+        instance = find(DataDir(self.data_dir))
+        return instance.children.get(child) if instance else None
+
+    def client(self, **options: Any) -> httpx.Client:
+        """A client that goes through the proxy and trusts only its CA."""
+        trust = ssl.create_default_context(cafile=self.ca)
+        return httpx.Client(**{"proxy": self.proxy_url, "verify": trust, "trust_env": False, "timeout": 60} | options)
+
+    def get(self, path: str) -> httpx.Response:
+        """Ask the dashboard."""
+        token = self.instance.dashboard_token
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        # The dashboard is plain HTTP, and loading the roots for each request is slow.
+        return httpx.get(self.dashboard_url + path, headers=headers, trust_env=False, verify=False, timeout=60)
+
+    def health(self) -> dict[str, Any]:
+        return dict(self.get("/api/v1/health").raise_for_status().json())
+
+    def findings(self) -> list[dict[str, Any]]:
+        return list(self.get("/api/v1/findings").raise_for_status().json()["items"])
+
+    def sessions(self) -> list[dict[str, Any]]:
+        return list(self.get("/api/v1/sessions").raise_for_status().json()["items"])
+
+    def wait_until_idle(self, recorded: int = 0) -> dict[str, Any]:
+        """Wait until nothing is pending and at least `recorded` calls are. Returns the counts."""
+
+        def idle() -> dict[str, Any] | None:
+            before = self.health()
+            if before["pending"] or before["recorded"] < recorded:
+                return None
+            # A client has its reply a moment before the spool does.
+            time.sleep(0.2)
+            return before if all(self.health()[name] == before[name] for name in ("pending", "recorded")) else None
+
+        return eventually(idle, "the auditor to be idle")
+
+
+@contextmanager
+def serving(data_dir: Path, *flags: object, env: Mapping[str, str] | None = None) -> Iterator[Serving]:
+    """`flags` are those of `serve`. Ports are picked unless they say otherwise."""
+    command = [*ANCHORWATCH, "serve", "--data-dir", str(data_dir), *ANY_PORTS, *map(str, flags)]
+    with tempfile.NamedTemporaryFile("ab", suffix=".log") as output:
+        log = Path(output.name)
+        process = subprocess.Popen(
+            command, env=clean_environment(env), stdin=subprocess.DEVNULL, stdout=output, stderr=output, process_group=0
+        )
+
+        def started() -> Instance | None:
+            assert process.poll() is None, f"serve ended with status {process.returncode}"
+            return find(DataDir(data_dir)) if "Dashboard  " in log.read_text() else None
+
+        try:
+            yield Serving(data_dir, eventually(started, "serve to start"), process, log)
+        finally:
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(60)
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            # pytest shows this beside a failure.
+            print(log.read_text(), file=sys.stderr)
