@@ -24,7 +24,7 @@ _START_SECONDS = 30
 """How long a ready proxy waits for the other two, during a long migration say, before it is announced anyway."""
 
 
-def serve(settings: Settings, announce: Callable[[Instance], None]) -> None:
+def serve(settings: Settings, announce: Callable[[Instance], object]) -> None:
     """Run until a signal says to stop. `announce` is called once, when traffic can flow."""
     check_exposure(settings)
     if settings.upstream_ca:
@@ -48,7 +48,7 @@ class Supervisor:
         self._announced = False
         self._signals: list[int] = []
 
-    def run(self, announce: Callable[[Instance], None]) -> None:
+    def run(self, announce: Callable[[Instance], object]) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             # Under nohup, a hang-up is to be ignored.
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
