@@ -79,8 +79,22 @@ def _master(settings: Settings, server: Proxyserver, recorder: Recorder, started
 async def _drain(server: Proxyserver, recorder: Recorder) -> None:
     """Free the port at once, so that the next proxy can start while this one finishes its streams."""
     await server.servers.update([])
-    deadline = time.monotonic() + limits.DRAIN_SECONDS
-    while recorder.in_flight and time.monotonic() < deadline:
-        await asyncio.sleep(0.05)
-    # The hook that ends a call runs before its last bytes are sent.
-    await asyncio.sleep(0.1)
+    await _until(lambda: not recorder.in_flight and not _has_unsent(server), limits.DRAIN_SECONDS)
+    recorder.abandon()
+    # Left to asyncio.run, each idle connection would be cancelled with a traceback.
+    for connection in list(server.connections.values()):
+        if (client := connection.transports.get(connection.client)) and client.handler:
+            client.handler.cancel("anchorwatch is stopping")
+    await _until(lambda: not server.connections, 2)
+
+
+def _has_unsent(server: Proxyserver) -> bool:
+    """A call ends when the model has finished, which may be before a slow client has taken it all."""
+    writers = (end.writer for connection in server.connections.values() for end in connection.transports.values())
+    return any(isinstance(w, asyncio.StreamWriter) and w.transport.get_write_buffer_size() for w in writers)
+
+
+async def _until(done: Callable[[], bool], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while not done() and time.monotonic() < deadline:
+        await asyncio.sleep(0.02)

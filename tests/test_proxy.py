@@ -353,7 +353,9 @@ def test_traffic_flows_and_drops_are_counted_when_the_spool_fails(tmp_path: Path
         assert proxy.events(2)[0].body == body
 
 
-def test_sigterm_frees_the_port_and_lets_a_stream_finish(tmp_path: Path, upstream: Upstream) -> None:
+def test_sigterm_frees_the_port_and_lets_a_stream_finish(
+    tmp_path: Path, upstream: Upstream, capfd: pytest.CaptureFixture[str]
+) -> None:
     def refuses() -> bool:
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", proxy.settings.port)) != 0
@@ -366,3 +368,4 @@ def test_sigterm_frees_the_port_and_lets_a_stream_finish(tmp_path: Path, upstrea
         assert read_until(client, chunk(b"")) == chunk(b"data: 2\n\n") + chunk(b"")
         assert proxy.child.reap(20) == 0
         assert proxy.events(2)[1].problem is None
+    assert capfd.readouterr().err == ""
