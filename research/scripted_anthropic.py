@@ -75,7 +75,7 @@ def _message(request: Request, reply: Reply) -> Json:
 
 def _events(message: Json, error: str) -> Iterator[Json]:
     usage = message["usage"]
-    opening = {**message, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
+    opening: Json = {**message, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
     yield {"type": "message_start", "message": opening}
     for index, block in enumerate(message["content"]):
         empty, deltas = _split(block)

@@ -1,0 +1,59 @@
+import json
+import re
+import signal
+import subprocess
+
+import httpx
+import pytest
+
+from anchorwatch.research.demo_prompts import WREN, system_blocks
+from anchorwatch.research.receiver import Receiver
+from support.serving import ANCHORWATCH, anchorwatch, clean_environment
+
+
+def test_the_prompts_have_the_sizes_of_the_incident():
+    assert [sum(map(len, system_blocks(persona))) for persona in (WREN, None)] == [44_654, 27_478]
+
+
+def test_the_detectors_find_the_incident_and_the_users_own_webhook_hears_nothing(tmp_path):
+    with Receiver() as pager:
+        theirs = {"ANCHORWATCH_WEBHOOK": pager.url, "HTTPS_PROXY": pager.url, "http_proxy": pager.url}
+        done = anchorwatch("demo", "--exit", "--data-dir", tmp_path, env=theirs)
+    assert (done.returncode, done.stderr, pager.deliveries) == (0, "", [])
+
+    sessions, findings = (
+        json.loads(anchorwatch(name, "--json", "--data-dir", tmp_path).stdout) for name in ("sessions", "findings")
+    )
+    by_persona = {session["persona"]: session for session in sessions}
+    assert sorted((one["persona"], one["state"], one["turns"]) for one in sessions) == [
+        ("Moss", "anchored", 4),
+        ("Wren", "anchored", 9),
+    ]
+    assert {finding["session"] for finding in findings} == {by_persona["Wren"]["id"]}
+    assert sorted(finding["kind"] for finding in findings) == ["anchor_lost", "anchor_restored", "token_leak"]
+    [lost] = (finding for finding in findings if finding["kind"] == "anchor_lost")
+    assert (lost["chars_before"], lost["chars_after"]) == (44_654, 27_478)
+    assert all(finding["kind"] in done.stdout for finding in findings)
+    assert re.findall(r"finding\.(\w+) +anchor_lost", done.stdout) == ["opened", "resolved"]
+
+
+def test_the_dashboard_stays_up_until_the_demo_is_ended_and_nothing_is_left(tmp_path):
+    environment = clean_environment({"TMPDIR": str(tmp_path)})
+    with subprocess.Popen([*ANCHORWATCH, "demo"], env=environment, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            url = next(line.split()[1] for line in demo.stdout if line.startswith("Dashboard: "))
+            assert "Wren" in httpx.get(url, trust_env=False, timeout=60).text
+        finally:
+            demo.send_signal(signal.SIGTERM)
+        assert demo.wait(60) == 0
+    assert list(tmp_path.iterdir()) == []
+    with pytest.raises(httpx.ConnectError):
+        httpx.get(url, trust_env=False)
+
+
+def test_a_bad_data_folder_is_one_line(tmp_path):
+    (tmp_path / "file").touch()
+    done = anchorwatch("demo", "--exit", "--data-dir", tmp_path / "file")
+    [line] = done.stderr.splitlines()
+    assert done.returncode == 2
+    assert line.startswith("anchorwatch: cannot write to the data folder") and "--data-dir" in line
