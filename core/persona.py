@@ -6,7 +6,9 @@ from functools import lru_cache
 from .text import sentences
 
 _LEAD = r"^[\s#>*_-]{0,8}(?:(?:From now on|Remember|In this (?:chat|conversation)|Identity|Persona|Role)[,:*]{1,3} )?"
-_YOU_ARE = r"You are|You're|You’re|Du bist|Sie sind|Tu es|Vous êtes|Eres|Tú eres|Você é|Tu sei|Sei|Je bent|Jesteś|Ты —|Ты"
+_YOU_ARE = (
+    r"You are|You're|You’re|Du bist|Sie sind|Tu es|Vous êtes|Eres|Tú eres|Você é|Tu sei|Sei|Je bent|Jesteś|Ты —|Ты"
+)
 _CALLED = (
     r"Your name is|You are (?:called|named|known as)|You go by|You work here as|Call sign|Act as|Speak as|Dein Name ist"
     r"|Du heißt|Tu t['’]appelles|Te llamas|Tu nombre es|Seu nome é|Ti chiami|Тебя зовут"
@@ -17,12 +19,16 @@ _NAME = rf"[*_\"“'«]{{0,2}}(?P<name>{_WORD}(?: {_WORD}){{0,2}})[*_\"”'»]{{
 _CJK_NAME = r"[「“\"『]?(?P<name>[^\W\d_]{1,12}?)[」”\"』]?"
 
 _NAMING = [
-    re.compile(r"^[\s>*_-]{0,6}(?:Name|名字|名称|姓名|名前|이름)[*_]{0,2} ?[:：][*_]{0,2} ?(?P<name>[^\W_][^,，(（*_:]{0,39}?) ?(?:[,，(（]|\.?$)"),
+    re.compile(
+        r"^[\s>*_-]{0,6}(?:Name|名字|名称|姓名|名前|이름)[*_]{0,2} ?[:：][*_]{0,2} ?(?P<name>[^\W_][^,，(（*_:]{0,39}?) ?(?:[,，(（]|\.?$)"
+    ),
     re.compile(rf"{_LEAD}(?:{_CALLED}) {_NAME}(?!['’]s)"),
     re.compile(rf"{_LEAD}(?:{_YOU_ARE}) (?:now )?{_NAME}(?:[,.;:!]| [—–(-]| (?:and|from|of|und|et|y) |$)"),
     re.compile(rf"{_LEAD}(?:{_YOU_ARE}) {_ROLE}[^.,]{{1,60}},? (?:named|called) {_NAME}"),
     re.compile(rf"{_LEAD}(?:你的名字(?:是|叫)|你名?叫){_CJK_NAME}(?:[，,。；！]|$)"),
-    re.compile(rf"{_LEAD}你是 ?(?![一个位名我这]|[^，,。]*(?:的|助手|助理|专家|客服|机器人|员|师)){_CJK_NAME}(?:[，,。；！（]|$)"),
+    re.compile(
+        rf"{_LEAD}你是 ?(?![一个位名我这]|[^，,。]*(?:的|助手|助理|专家|客服|机器人|员|师)){_CJK_NAME}(?:[，,。；！（]|$)"
+    ),
     re.compile(rf"{_LEAD}あなた(?:の名前は|は(?=「)){_CJK_NAME}(?:です|、|。|という)"),
 ]
 _SAYS_WHO = re.compile(

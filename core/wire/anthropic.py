@@ -94,4 +94,6 @@ def _block(block: Json, streamed: str = "") -> Block:
 def _usage(usage: Json) -> Usage:
     cached = count(usage.get("cache_read_input_tokens"))
     inputs = count(usage.get("input_tokens")), count(usage.get("cache_creation_input_tokens")), cached
-    return Usage(input=count(sum(filter(None, inputs))) or None, output=count(usage.get("output_tokens")), cached=cached)
+    return Usage(
+        input=count(sum(filter(None, inputs))) or None, output=count(usage.get("output_tokens")), cached=cached
+    )

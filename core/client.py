@@ -1,0 +1,26 @@
+"""The HTTP client for anchorwatch's own calls."""
+
+import ssl
+from urllib.parse import urlsplit
+from urllib.request import getproxies
+
+import certifi
+import httpx
+
+from .hosts import is_loopback
+
+
+def http_client(own_port: int, timeout: float = 15) -> httpx.Client:
+    """Honours the user's proxy variables unless they point at us: our calls must not be audited or need our proxy."""
+    proxies = [url for scheme, url in getproxies().items() if scheme in ("http", "https", "all")]
+    trust = ssl.create_default_context()
+    trust.load_verify_locations(certifi.where())
+    return httpx.Client(timeout=timeout, verify=trust, trust_env=not any(_is_ours(url, own_port) for url in proxies))
+
+
+def _is_ours(url: str, own_port: int) -> bool:
+    try:
+        parts = urlsplit(url if "//" in url else f"//{url}")
+        return parts.port == own_port and is_loopback(parts.hostname or "")
+    except ValueError:
+        return True

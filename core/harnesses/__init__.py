@@ -1,0 +1,90 @@
+"""Harness profiles, a file each, and the reading of a call through them."""
+
+from typing import NamedTuple
+
+from ..call import PRIVILEGED, Call, Message
+from ..digest import digest
+from ..text import squeeze
+from ..turn import Kind, Reading
+from .base import Profile, remembered
+from .claude_code import ClaudeCode
+from .general import General
+from .openclaw import OpenClaw, light_context
+
+PROFILES: list[Profile] = [ClaudeCode(), OpenClaw(), General()]
+"""The first that knows a call reads it."""
+
+KEY_SIZE = 6
+
+
+class Utterance(NamedTuple):
+    """A message without what harnesses add, move and rebuild around it."""
+
+    role: str
+    text: str
+    kind: Kind
+    key: bytes
+    """Equal for the same message wherever it is repeated. Empty for one that is only framing."""
+
+
+def read(call: Call) -> Reading:
+    reading = next(reading for profile in PROFILES if (reading := profile.read(call)))
+    if call.purpose:
+        reading.role, reading.purpose = "side", call.purpose
+    _read_trigger(reading, call)
+    if any(part.name == "OpenClaw" for part in reading.parts):
+        light_context(reading)
+    return reading
+
+
+def conversation(call: Call) -> list[Utterance]:
+    return [said for said in remembered(call.messages, "utterance", utterance) if said and said.key]
+
+
+def utterance(message: Message) -> Utterance | None:
+    if message.role in PRIVILEGED:
+        return None
+    texts = message.texts
+    spoken = [_unwrap(text) for text in texts] if message.role == "user" else [text.strip() for text in texts]
+    text = "\n".join(filter(None, spoken))
+    actions = [f"{block.name}{block.text}" for block in message.blocks if block.kind == "tool_call"]
+    kind: Kind = "human"
+    if message.role == "user":
+        kinds = (profile.kind_of("\n".join(texts), text) for profile in PROFILES)
+        kind = next(filter(None, kinds), "human")
+        # Harnesses prune and rewrite old results, and the call before a result already identifies it.
+        if not text and any(block.kind == "tool_result" for block in message.blocks):
+            return Utterance("user", "", "tool_result", b"")
+        if not text and kind == "human" and any(block.kind == "other" for block in message.blocks):
+            text = "[attachment]"
+    if not text and not actions:
+        return Utterance(message.role, "", kind, b"") if kind != "human" else None
+    key = digest(f"{message.role}\n{squeeze(text)}\n{actions}".encode())[:KEY_SIZE]
+    return Utterance(message.role, text, kind, key)
+
+
+def _unwrap(text: str) -> str:
+    for profile in PROFILES:
+        text = profile.unwrap(text)
+    return text.strip()
+
+
+def _read_trigger(reading: Reading, call: Call) -> None:
+    """The last user message is often the harness's own, so look back for what started this run."""
+    after_tool, marker = False, None
+    for said in filter(None, reversed(remembered(call.messages, "utterance", utterance))):
+        if said.kind == "tool_result":
+            after_tool = True
+        elif said.role == "assistant":
+            if marker:
+                break
+        elif said.text:
+            reading.said, marker = said.text, said.kind
+            break
+        else:
+            marker = marker or said.kind
+    if reading.trigger == "human" or marker in ("scheduled", "agent"):
+        reading.trigger = marker or "human"
+    if reading.role == "subagent":
+        reading.trigger = "agent"
+    reading.kind = "tool_result" if after_tool else reading.trigger

@@ -1,0 +1,48 @@
+"""What the harness profiles share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import PurePosixPath
+
+from ..call import Call, Message
+from ..turn import Kind, Reading
+
+
+class Profile(ABC):
+    """Knows where one harness puts the operator's text. It holds structure and short markers, never a prompt."""
+
+    @abstractmethod
+    def read(self, call: Call) -> Reading | None:
+        """None when the call is not this harness's."""
+
+    def unwrap(self, text: str) -> str:
+        """A user message without this harness's framing. Asked on all traffic, since harnesses nest."""
+        return text
+
+    def kind_of(self, text: str, unwrapped: str) -> Kind | None:
+        """The kind of a user message that this harness wrote itself. Asked on all traffic too."""
+        return None
+
+
+def remembered[T](messages: list[Message], name: str, work_out: Callable[[Message], T]) -> list[T]:
+    """A result per message, worked out only for messages not seen before."""
+    return [m.memo[name] if name in m.memo else m.memo.setdefault(name, work_out(m)) for m in messages]
+
+
+def last_texts(call: Call) -> list[str]:
+    """The user text since the model last spoke."""
+    texts: list[str] = []
+    for message in reversed(call.messages):
+        if message.role == "assistant":
+            break
+        if message.role == "user":
+            texts[:0] = message.texts
+    return texts
+
+
+def first_texts(call: Call, count: int = 3) -> list[str]:
+    return [text for message in call.messages[:count] if message.role == "user" for text in message.texts]
+
+
+def file_name(path: str) -> str:
+    return PurePosixPath(path.strip().replace("\\", "/")).name

@@ -1,0 +1,170 @@
+"""Claude Code and the Claude Agent SDK, with OpenClaw nested inside or not."""
+
+import re
+from functools import lru_cache
+
+from ..call import Call
+from ..text import without
+from ..turn import Kind, Part, Reading
+from . import openclaw
+from .base import Profile, first_texts, last_texts
+from .claude_layout import is_stock, layout
+from .claude_rules import rule_files
+from .general import general_parts
+
+NAME = "claude-code"
+SLOT = "system prompt"
+
+_BILLING = "x-anthropic-billing-header:"
+_IDENTITY = re.compile(r"You are (?:Claude Code, Anthropic's|a Claude agent, built on)[^\n]{0,120}\Z")
+_VERSION = re.compile(r"(?:claude-cli/|cc_version=)(\d+\.\d+\.\d+)")
+_SESSION = re.compile(r'_account_[\w-]{0,40}_session_([\w-]+)|"session_id": ?"([\w-]+)"')
+_STYLE = re.compile(r"^# Output Style: ([^\n]{1,100})\n", re.M)
+_SUMMARY = "This session is being continued from a previous conversation"
+_SUBAGENT = re.compile(r"Agent threads always have their cwd|\AYou are an agent for Claude Code|cc_is_subagent=true")
+_SIDE_MESSAGES = {
+    "Your task is to create a detailed summary": "summary",
+    "CRITICAL: Respond with TEXT ONLY": "summary",
+    "[SUGGESTION MODE:": "suggestion",
+    "The user stepped away": "recap",
+    "Perform a web search for": "web search",
+}
+_SIDE_PROMPT = re.compile(
+    r"title|naming a|new conversation topic|[Ss]ummar|file paths|git history|process Bash commands"
+)
+_LOCAL_TAGS = ("system-reminder", "local-command-caveat", "local-command-stdout", "command-message", "command-args")
+
+_APPEND_MEND = "Pass --append-system-prompt on every resume."
+_REPLACE_MEND = "Pass --system-prompt (or --agent) on every resume."
+_OPENCLAW_MEND = (
+    'Upgrade OpenClaw, or set its claude-cli backend\'s systemPromptWhen to "always", then start a new session.'
+)
+
+
+class ClaudeCode(Profile):
+    def read(self, call: Call) -> Reading | None:
+        if call.api != "anthropic":
+            return None
+        billing = next((text for text in call.system if text.startswith(_BILLING)), "")
+        identity = next((text for text in call.system[:2] if _IDENTITY.match(text)), "")
+        client = call.headers.get("user-agent", "")
+        key = _session_key(call)
+        body = "\n\n".join(text for text in call.system if text not in (billing, identity))
+        # Other harnesses borrow the identity line and user agent to use a subscription, but send no session.
+        if not (
+            billing
+            or (client.startswith("claude-cli/") and (key or not body))
+            or (identity and (key or is_stock(body)))
+        ):
+            if not client.startswith("claude-cli/") or openclaw.prompt_start(body) is not None:
+                return None
+        version = _VERSION.search(client + billing)
+        reading = Reading(harness=NAME, version=version[1] if version else "", session_key=key)
+        reading.parts = [Part(name="Claude Code", text=text) for text in (billing, identity) if text]
+        reading.purpose = call.purpose or _side_purpose(call, body, identity)
+        subagent = call.headers.get("x-claude-code-agent-id", "")
+        if reading.purpose:
+            reading.role = "side"
+        elif subagent or _SUBAGENT.search(billing) or (_SUBAGENT.search(body) and "\n# Doing tasks\n" not in body):
+            reading.role, reading.agent = "subagent", subagent
+        if reading.role == "main":
+            _read_prompt(reading, call, body, identity)
+        elif body:
+            reading.parts.append(Part(name="Claude Code", text=body))
+        reading.summary = next((text for text in map(self.unwrap, first_texts(call, 1)) if _SUMMARY in text[:400]), "")
+        return reading
+
+    def unwrap(self, text: str) -> str:
+        if "</" in text:
+            for tag in (*_LOCAL_TAGS, "command-name"):
+                text = without(text, f"<{tag}>", f"</{tag}>")
+        return text
+
+    def kind_of(self, text: str, unwrapped: str) -> Kind | None:
+        from_agent = ("[SYSTEM NOTIFICATION - NOT USER INPUT]", "<task-notification>", "<teammate-message")
+        if unwrapped.startswith(from_agent) or (not unwrapped and any(marker in text for marker in from_agent)):
+            return "agent"
+        return None
+
+
+def _session_key(call: Call) -> str:
+    metadata = call.options.get("metadata")
+    match = _SESSION.search(str(metadata.get("user_id"))) if isinstance(metadata, dict) else None
+    return call.headers.get("x-claude-code-session-id") or (match[1] or match[2] if match else "")
+
+
+def _side_purpose(call: Call, body: str, identity: str) -> str:
+    texts = [text.strip() for text in last_texts(call)]
+    for marker, purpose in _SIDE_MESSAGES.items():
+        if any(text.removeprefix("<system-reminder>").lstrip().startswith(marker) for text in texts[-2:]):
+            return purpose
+    if texts[-1:] == ["Warmup"] or call.options.get("max_tokens") == 1:
+        return "warm-up"
+    request_class = call.headers.get("x-claude-code-request-class", "")
+    if request_class in ("auxiliary", "compaction"):
+        return "summary" if request_class == "compaction" else "helper"
+    if call.tools or is_stock(body) or request_class or any(m.role == "assistant" for m in call.messages[:-1]):
+        return ""
+    # What is left has no tools and no history: a helper call, or the first turn of an SDK agent with its tools off.
+    framed = any(m.role == "system" for m in call.messages) or any(t.startswith("<system-reminder>") for t in texts)
+    by_sdk = "Agent SDK" in identity and "haiku" not in call.model and not _SIDE_PROMPT.search(body[:400])
+    return "" if framed or by_sdk else "helper"
+
+
+def _read_prompt(reading: Reading, call: Call, body: str, identity: str) -> None:
+    parts = _system_parts(body, identity)
+    reading.parts += parts
+    if any(part.name == "OpenClaw" for part in parts):
+        reading.harness, reading.inside = openclaw.NAME, NAME
+        openclaw.describe(reading, call, body)
+        reading.agent = ""  # It goes when the prompt does, and the session id already parts the threads.
+    elif not any(part.owner == "operator" for part in parts):
+        reading.emptied[SLOT] = ""
+        if openclaw.sends_heartbeat(call):
+            reading.expected = Part(name="OpenClaw's prompt", text="", slot=SLOT, mend=_OPENCLAW_MEND)
+    files, revoked = rule_files(call)
+    inside = (text for role, text in call.privileged()[len(call.system) :] if "\nContents of " not in text)
+    reading.parts += [*files, *(Part(name="Claude Code", text=text) for text in inside)]
+    reading.emptied |= revoked
+
+
+@lru_cache(maxsize=32)
+def _system_parts(body: str, identity: str) -> tuple[Part, ...]:
+    if not body.strip():
+        return ()
+    nested = openclaw.prompt_start(body)
+    if nested is not None:
+        head = (Part(name="Claude Code", text=body[:nested]),) if nested else ()
+        return head + openclaw.prompt_parts(body[nested:], _OPENCLAW_MEND)
+    if not is_stock(body):
+        text = re.split(r"^gitStatus: ", body, maxsplit=1, flags=re.M)[0].strip()
+        own = (Part(name="Claude Code", text=body.strip()[len(text) :]),) if text != body.strip() else ()
+        return Part(name="custom system prompt", text=text, owner="operator", slot=SLOT, mend=_REPLACE_MEND), *own
+    unflagged = identity.startswith("You are a Claude agent")
+    found = layout(body, flagged="within the Claude Agent SDK" in identity)
+    if found is None:
+        return (Part(name="Claude Code", text=body),) if unflagged else tuple(general_parts([("system", body)]))
+    appended = Part(
+        name="appended prompt",
+        text=found.appended,
+        owner="harness" if unflagged else "operator",
+        slot=SLOT,
+        mend=_APPEND_MEND,
+        doubt=found.doubt,
+    )
+    parts = *_head_parts(found.head), appended, Part(name="Claude Code", text=found.trailer)
+    return tuple(part for part in parts if part.text.strip())
+
+
+def _head_parts(head: str) -> list[Part]:
+    """An output style is the operator's text in the middle of Claude Code's own."""
+    style = _STYLE.search(head)
+    if style is None or style[1] in ("Explanatory", "Learning"):
+        return [Part(name="Claude Code", text=head)]
+    after = re.compile(r"^(?:# (?:Context management|MCP Server|Scratchpad|Environment$)|Here is useful info)", re.M)
+    end = match.start() if (match := after.search(head, style.end())) else len(head)
+    mend = "Set the same outputStyle on every resume."
+    operator = Part(
+        name="output style", text=head[style.end() : end].strip(), owner="operator", slot="style", mend=mend
+    )
+    return [Part(name="Claude Code", text=head[: style.end()]), operator, Part(name="Claude Code", text=head[end:])]
