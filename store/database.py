@@ -1,0 +1,165 @@
+"""Opens a store, brings its schema up to date, and hands out transactions."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, Insert, StaticPool, Table, create_engine, event, inspect, make_url, text
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from ..core.datadir import DataDir
+from ..core.errors import UserError
+from ..core.settings import Settings
+from .tables import metadata
+
+REVISION = "0001"
+"""The newest revision in `migrations/`. Knowing it spares each start the import of Alembic."""
+
+_WAL_LIMIT = 4 * 1024 * 1024
+
+
+class NewerStoreError(UserError):
+    """The store was written by a later release."""
+
+
+class Database:
+    def __init__(self, url: URL, **options: Any) -> None:
+        # Parameters stay out of error messages, because they hold captured text.
+        self.engine: Engine = create_engine(url, hide_parameters=True, **options)
+        if url.get_backend_name() == "sqlite":
+            event.listen(self.engine, "connect", _configure_sqlite)
+            event.listen(self.engine, "begin", _begin_sqlite)
+
+    @classmethod
+    def open(cls, settings: Settings) -> "Database":
+        url = _url(settings)
+        try:
+            database = cls(url)
+        except (ArgumentError, ImportError):
+            raise UserError(f"cannot use a {url.drivername} database. Give --database a sqlite:/// URL.") from None
+        try:
+            database._migrate()
+        except DBAPIError as error:
+            database.close()
+            raise UserError(
+                f"cannot open the store {url.render_as_string()}: {error.orig}. Check --database, or restore a backup."
+            ) from None
+        except UserError:
+            database.close()
+            raise
+        return database
+
+    @classmethod
+    def in_memory(cls) -> "Database":
+        database = cls(make_url("sqlite://"), poolclass=StaticPool)
+        metadata.create_all(database.engine, checkfirst=False)
+        return database
+
+    def read(self) -> AbstractContextManager[Connection]:
+        return self.engine.begin()
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        with self.engine.connect() as connection, connection.execution_options(writes=True).begin():
+            yield connection
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def __enter__(self) -> "Database":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _migrate(self) -> None:
+        with self.read() as connection:
+            found = _revision(connection)
+        if found == REVISION:
+            return
+        if found and found > REVISION:
+            raise NewerStoreError(
+                f"the store is from a newer release (format {found}; this one reads up to {REVISION}). "
+                "Upgrade anchorwatch, or choose another --data-dir."
+            )
+        from alembic import command
+        from alembic.config import Config
+
+        config = Config()
+        config.set_main_option("script_location", str(files("anchorwatch.migrations")).replace("%", "%%"))
+        with self.write() as connection:
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+
+
+def _revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    return connection.scalar(text("SELECT version_num FROM alembic_version"))  # type: ignore[no-any-return]
+
+
+def _url(settings: Settings) -> URL:
+    try:
+        url = make_url(settings.database) if settings.database else None
+    except (ArgumentError, ValueError):
+        raise UserError("setting database is not a URL. Give one such as sqlite:///path/to/anchorwatch.db.") from None
+    url = url or URL.create("sqlite", database=str(DataDir(settings.data_dir).create().database))
+    if url.get_backend_name() == "sqlite" and url.database and not os.path.exists(url.database):
+        try:
+            # SQLite gives its WAL the mode of this file.
+            os.close(os.open(url.database, os.O_CREAT | os.O_WRONLY, 0o600))
+        except OSError as error:
+            raise UserError(f"cannot create the store {url.database}: {error.strerror}. Check --database.") from None
+    return url
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = None  # We say when a transaction begins, or savepoints would not work.
+    connection.execute("PRAGMA busy_timeout = 15000")
+    if connection.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
+        connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
+        _switch_to_wal(connection)
+    for pragma in ("synchronous = NORMAL", "secure_delete = FAST", f"journal_size_limit = {_WAL_LIMIT}"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _switch_to_wal(connection: sqlite3.Connection) -> None:
+    """The switch ignores the busy timeout, and two processes may make it at the same moment."""
+    for attempts_left in reversed(range(100)):
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not attempts_left:
+                raise
+            time.sleep(0.05)
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    # A writer takes its lock at once: upgrading a read lock later fails without waiting.
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
+
+
+def upsert(dialect: str, table: Table) -> sqlite.Insert:
+    """An insert that can say what to do on a conflict. Both dialects spell that alike."""
+    if dialect == "postgresql":
+        from sqlalchemy.dialects import postgresql
+
+        return postgresql.insert(table)  # type: ignore[return-value]
+    return sqlite.insert(table)
+
+
+@cache
+def _insert_new(dialect: str, table: Table) -> Insert:
+    return upsert(dialect, table).on_conflict_do_nothing()
+
+
+def insert_new(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> int:
+    """Insert the rows that are not there yet. For a single row, returns whether it was new."""
+    return connection.execute(_insert_new(connection.dialect.name, table), rows).rowcount if rows else 0

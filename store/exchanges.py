@@ -1,0 +1,129 @@
+"""Exchanges as they crossed the wire, and how many there are of each kind."""
+
+from functools import cache
+from typing import Literal
+
+import msgspec
+from sqlalchemy import Connection, Insert, bindparam, select
+
+from ..core.exchange import Headers, Request, Response
+from . import pieces
+from .database import upsert
+from .tables import counters, exchanges
+
+type Kind = Literal["recorded", "unparsed", "other"]
+
+_STATUS = select(exchanges.c.kind, exchanges.c.ended).where(exchanges.c.id == bindparam("exchange"))
+_INSERT = exchanges.insert()
+_UPDATE = exchanges.update().where(exchanges.c.id == bindparam("exchange"))
+
+
+def progress(connection: Connection, exchange: str) -> Literal["new", "asked", "answered"]:
+    row = connection.execute(_STATUS, {"exchange": exchange}).first()
+    return "new" if row is None else "asked" if row.ended is None else "answered"
+
+
+def add_request(connection: Connection, request: Request, *, redacted: bool) -> None:
+    kind = "recorded" if request.inference else "other"
+    row = {
+        "id": request.id,
+        "time": request.time,
+        "kind": kind,
+        "method": request.method,
+        "url": request.url,
+        "request_headers": _pack_headers(request.headers),
+        "request_body": pieces.put_body(connection, request.body),
+        "request_size": request.size or len(request.body),
+        "request_problem": request.problem,
+        "redacted": redacted,
+        "source": request.source,
+        "entry": request.entry,
+    }
+    connection.execute(_INSERT, row)
+    count(connection, kind)
+
+
+def add_response(connection: Connection, response: Response) -> None:
+    row = {
+        "exchange": response.id,
+        "ended": response.time,
+        "status": response.status,
+        "response_headers": _pack_headers(response.headers),
+        "response_body": pieces.put_body(connection, response.body, cut=False),
+        "response_size": response.size or len(response.body),
+        "response_problem": response.problem,
+    }
+    connection.execute(_UPDATE, row)
+
+
+def set_unparsed(connection: Connection, exchange: str, reason: str | None) -> None:
+    """Set an inference call aside, or with no reason take it back."""
+    old, new = ("recorded", "unparsed") if reason else ("unparsed", "recorded")
+    change = exchanges.update().where(exchanges.c.id == exchange, exchanges.c.kind == old)
+    if connection.execute(change.values(kind=new, unparsed=reason)).rowcount:
+        count(connection, old, -1)
+        count(connection, new)
+
+
+def load(connection: Connection, exchange: str) -> tuple[Request, Response | None] | None:
+    row = connection.execute(select(exchanges).where(exchanges.c.id == exchange)).first()
+    if row is None:
+        return None
+    request = Request(
+        id=row.id,
+        time=row.time,
+        method=row.method,
+        url=row.url,
+        headers=_unpack_headers(row.request_headers),
+        body=pieces.get_body(connection, row.request_body),
+        size=row.request_size,
+        inference=row.kind != "other",
+        problem=row.request_problem,
+        source=row.source,
+        entry=row.entry,
+    )
+    if row.ended is None:
+        return request, None
+    return request, Response(
+        id=row.id,
+        time=row.ended,
+        status=row.status,
+        headers=_unpack_headers(row.response_headers),
+        body=pieces.get_body(connection, row.response_body),
+        size=row.response_size,
+        problem=row.response_problem,
+    )
+
+
+def inference_ids(connection: Connection) -> list[str]:
+    """In the order of capture."""
+    query = select(exchanges.c.id).where(exchanges.c.kind != "other").order_by(exchanges.c.time, exchanges.c.entry)
+    return list(connection.scalars(query))
+
+
+def former_session(connection: Connection, exchange: str) -> str | None:
+    return connection.scalar(select(exchanges.c.former_session).where(exchanges.c.id == exchange))  # type: ignore[no-any-return]
+
+
+@cache
+def _increment(dialect: str) -> Insert:
+    insert = upsert(dialect, counters)
+    return insert.on_conflict_do_update(["name"], set_={"value": counters.c.value + insert.excluded.value})
+
+
+def count(connection: Connection, name: str, by: int = 1) -> None:
+    """Totals are kept as they change, because counting rows gets slower as the store grows."""
+    connection.execute(_increment(connection.dialect.name), {"name": name, "value": by})
+
+
+def counts(connection: Connection) -> dict[str, int]:
+    stored = {row.name: row.value for row in connection.execute(select(counters))}
+    return {"recorded": 0, "unparsed": 0, "other": 0} | stored
+
+
+def _pack_headers(headers: Headers) -> bytes:
+    return pieces.pack(msgspec.msgpack.encode(headers))
+
+
+def _unpack_headers(data: bytes) -> Headers:
+    return msgspec.msgpack.decode(pieces.unpack(data), type=list[tuple[str, str]])

@@ -1,0 +1,70 @@
+"""Writes findings, and keeps their ids when a thread is recomputed."""
+
+from typing import Any
+
+import msgspec
+from sqlalchemy import ColumnElement, Connection, bindparam, or_, select, true
+
+from ..core.digest import short_id
+from ..core.finding import Finding
+from .tables import decisions, findings
+
+_UPDATE = findings.update().where(findings.c.id == bindparam("finding"), findings.c.resolved.is_(None))
+
+
+def _select(connection: Connection, *conditions: ColumnElement[bool]) -> list[Finding]:
+    rows = connection.execute(select(findings).where(*conditions).order_by(findings.c.opened)).mappings()
+    return [Finding(**row) for row in rows]  # type: ignore[misc]
+
+
+def get(connection: Connection, finding: str) -> Finding | None:
+    return next(iter(_select(connection, findings.c.id == finding)), None)
+
+
+def add(connection: Connection, finding: Finding) -> Finding:
+    """A finding that is found again takes the id of the stale one that it overlaps, and so does not alert again."""
+    alike = findings.c.kind == finding.kind, findings.c.subject == finding.subject, findings.c.stale == true()
+    overlapping = (findings.c.session == finding.session) & (findings.c.last_seen >= finding.opened)
+    stale = _select(connection, *alike, or_(findings.c.id == finding.id, findings.c.turn == finding.turn, overlapping))
+    if stale:
+        finding.id = next((old.id for old in stale if old.turn == finding.turn), stale[0].id)
+        connection.execute(findings.delete().where(findings.c.id == finding.id))
+    while get(connection, finding.id):
+        finding.id = short_id(finding.id)
+    connection.execute(findings.insert(), msgspec.structs.asdict(finding))
+    return finding
+
+
+def update_open(connection: Connection, finding: str, **values: Any) -> bool:
+    """Returns whether the finding was open."""
+    return bool(connection.execute(_UPDATE, {"finding": finding, **values}).rowcount)
+
+
+def accepted_after(connection: Connection, finding: str) -> float | None:
+    """The time of the last turn before the operator accepted the change."""
+    query = select(decisions.c.after).where(decisions.c.finding == finding, decisions.c.action == "accept")
+    return connection.scalar(query)  # type: ignore[no-any-return]
+
+
+def rewind(connection: Connection, session: str | None = None, since: float = float("-inf")) -> None:
+    """Undo what turns from a time on did to the findings of a session, or of all sessions."""
+    scope = findings.c.session == session if session else findings.c.turn.is_not(None)
+    connection.execute(findings.update().where(scope, findings.c.opened >= since).values(stale=True))
+    reopened = scope, findings.c.opened < since, findings.c.resolved >= since
+    connection.execute(findings.update().where(*reopened).values(resolved=None))
+
+
+def stale(connection: Connection) -> list[Finding]:
+    return _select(connection, findings.c.stale == true())
+
+
+def finish_recomputing(connection: Connection) -> None:
+    """Withdraw what was not found again, and close again what people had accepted."""
+    connection.execute(findings.delete().where(findings.c.stale == true()))
+    accepted = select(decisions.c.time).where(decisions.c.finding == findings.c.id, decisions.c.action == "accept")
+    reopened = findings.c.resolved.is_(None), accepted.exists()
+    connection.execute(findings.update().where(*reopened).values(resolved=accepted.scalar_subquery()))
+
+
+def set_persona(connection: Connection, finding: str, persona: str | None) -> None:
+    connection.execute(findings.update().where(findings.c.id == finding).values(persona=persona))

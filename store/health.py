@@ -1,0 +1,51 @@
+"""How the capture is doing."""
+
+from typing import TypedDict
+
+from sqlalchemy import func, select
+from sqlalchemy.exc import DBAPIError
+
+from ..core.spool import Spool
+from . import exchanges, tables
+from .database import Database
+from .views import iso
+
+
+class Health(TypedDict):
+    recorded: int
+    pending: int
+    dropped: int
+    unparsed: int
+    other: int
+    last_call: str | None
+    failed_alerts: int
+    store_error: str | None
+
+
+def health(database: Database | None, spool: Spool, store_error: str | None = None) -> Health:
+    """The spool is counted first, so that an exchange on its way to the store is never missed by both counts."""
+    found = Health(
+        recorded=0,
+        pending=spool.pending(),
+        dropped=spool.dropped(),
+        unparsed=0,
+        other=0,
+        last_call=None,
+        failed_alerts=0,
+        store_error=store_error,
+    )
+    if database is None:
+        return found
+    alerts = tables.outbox.c
+    failing = select(func.count()).where(alerts.status.in_(["pending", "failed"]), alerts.attempts > 0)
+    try:
+        with database.read() as connection:
+            counts = exchanges.counts(connection)
+            last = connection.scalar(select(func.max(tables.turns.c.time)))
+            found["failed_alerts"] = connection.scalar(failing) or 0
+    except DBAPIError as error:
+        found["store_error"] = f"the store cannot be read: {error.orig}"
+        return found
+    found["recorded"], found["unparsed"], found["other"] = counts["recorded"], counts["unparsed"], counts["other"]
+    found["last_call"] = iso(last) if last else None
+    return found

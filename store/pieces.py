@@ -1,0 +1,121 @@
+"""Content-addressed, compressed pieces, and bodies made of them.
+
+A body is cut, never re-serialised, so it comes back byte for byte. Its manifest lists its pieces, and each run of 16
+entries becomes a piece of its own. A history that grows by a message thus adds that message and little else.
+"""
+
+from collections.abc import Buffer, Iterable, Iterator, Mapping
+from itertools import batched, pairwise
+
+from sqlalchemy import Connection, bindparam, select
+
+from ..core import rawjson
+from ..core.codings import zstd
+from ..core.digest import SIZE, digest
+from ..core.errors import DecodeError
+from .database import insert_new
+from .tables import pieces
+
+_RUN = 16
+_DATA, _LIST = b"d", b"l"
+_ENTRY = 1 + SIZE
+_WORTH_CUTTING = 256
+_PLAIN, _ZSTD = b"\0", b"\1"
+
+_KNOWN = select(pieces.c.digest, pieces.c.tokens).where(pieces.c.digest.in_(bindparam("digests", expanding=True)))
+_LOAD = select(pieces.c.digest, pieces.c.data).where(pieces.c.digest.in_(bindparam("digests", expanding=True)))
+
+
+def pack(data: Buffer) -> bytes:
+    packed = zstd.compress(data, 3)
+    return _ZSTD + packed if len(packed) < len(memoryview(data)) else _PLAIN + bytes(data)
+
+
+def unpack(data: bytes) -> bytes:
+    return zstd.decompress(data[1:]) if data[:1] == _ZSTD else bytes(data[1:])
+
+
+def known(connection: Connection, digests: Iterable[bytes]) -> dict[bytes, int | None]:
+    """Those that are stored, each with its token count if it has one."""
+    rows = (row for batch in batched(digests, 500) for row in connection.execute(_KNOWN, {"digests": batch}))
+    return {bytes(row.digest): row.tokens for row in rows}
+
+
+def load(connection: Connection, digests: Iterable[bytes]) -> dict[bytes, bytes]:
+    rows = (row for batch in batched(set(digests), 500) for row in connection.execute(_LOAD, {"digests": batch}))
+    return {bytes(row.digest): unpack(row.data) for row in rows}
+
+
+def load_text(connection: Connection, address: str) -> str:
+    key = bytes.fromhex(address)
+    return load(connection, [key])[key].decode()
+
+
+def add(connection: Connection, new: Mapping[bytes, Buffer]) -> None:
+    insert_new(connection, pieces, [{"digest": key, "data": pack(new[key])} for key in sorted(new)])
+
+
+def put_body(connection: Connection, body: bytes, *, cut: bool = True) -> bytes:
+    """Store what is new in a body, and return its manifest."""
+    view = memoryview(body)
+    contents: dict[bytes, Buffer] = {}
+    children: dict[bytes, list[bytes]] = {}
+    manifest: list[bytes] = []
+    for offsets in _cuts(body) if cut else [[0, len(body)]]:
+        slices = [view[start:end] for start, end in pairwise(offsets) if end > start]
+        entries = [_DATA + digest(piece) for piece in slices]
+        contents.update(zip(entries, slices, strict=True))
+        rest: list[bytes] = []
+        while len(entries) >= _RUN:
+            whole = len(entries) - len(entries) % _RUN
+            runs, rest = [list(run) for run in batched(entries[:whole], _RUN)], entries[whole:] + rest
+            entries = [_LIST + digest(b"".join(run)) for run in runs]
+            children.update(zip(entries, runs, strict=True))
+        manifest += entries + rest
+    new: dict[bytes, Buffer] = {}
+    level = set(manifest)
+    while level:
+        # A stored run has all its pieces stored, so only unknown runs are opened.
+        stored = known(connection, [entry[1:] for entry in level])
+        unknown = [entry for entry in level if entry[1:] not in stored]
+        new |= {entry[1:]: b"".join(children[entry]) if entry in children else contents[entry] for entry in unknown}
+        level = {child for entry in unknown for child in children.get(entry, ())}
+    add(connection, new)
+    return b"".join(manifest)
+
+
+def _cuts(body: bytes) -> Iterator[list[int]]:
+    """Groups of offsets that together cover the body: around each large field, and between a long list's items."""
+    position = 0
+    try:
+        fields = rawjson.fields(body)
+    except DecodeError:
+        fields = {}
+    for name, raw in fields.items():
+        start = body.find(memoryview(raw)[:64], position) if len(raw) >= _WORTH_CUTTING else -1
+        if start < 0 or not body.startswith(raw, start):
+            continue
+        offsets, end = [start], start + len(raw)
+        if rawjson.is_array(raw) and name != "tools":
+            for item in rawjson.items(raw):
+                # Only a comma and white space lie between items, so an item's first byte finds it.
+                offsets.append(body.index(memoryview(item)[:1], offsets[-1] + (len(offsets) == 1)) + len(item))
+        else:
+            offsets.append(end)
+        yield [position, start]
+        yield offsets
+        position = offsets[-1]
+    yield [position, len(body)]
+
+
+def entries_of(manifest: bytes) -> list[tuple[bool, bytes]]:
+    """Whether each entry is a run of further entries, and its digest."""
+    return [(manifest[at : at + 1] == _LIST, manifest[at + 1 : at + _ENTRY]) for at in range(0, len(manifest), _ENTRY)]
+
+
+def get_body(connection: Connection, manifest: bytes) -> bytes:
+    entries = entries_of(bytes(manifest))
+    while runs := load(connection, [key for is_run, key in entries if is_run]):
+        entries = [child for is_run, key in entries for child in (entries_of(runs[key]) if is_run else [(False, key)])]
+    data = load(connection, [key for _, key in entries])
+    return b"".join(data[key] for _, key in entries)

@@ -1,0 +1,58 @@
+"""The prompt in effect on a turn: a list of parts, each distinct text stored and counted once."""
+
+from collections.abc import Sequence
+
+import msgspec
+from sqlalchemy import Connection
+
+from ..core.digest import digest
+from ..core.tokens import TokenCounter, estimate
+from ..core.turn import Owner, Part
+from . import pieces, tables
+
+
+class StoredPart(msgspec.Struct, array_like=True):
+    name: str
+    owner: Owner
+    role: str
+    slot: str
+    cut: bool
+    address: str
+    chars: int
+    tokens: int
+    estimated: bool
+
+
+def put(connection: Connection, parts: Sequence[Part], counter: TokenCounter) -> tuple[str, list[StoredPart]]:
+    """Returns the list's address, and the list."""
+    encoded = [part.text.encode() for part in parts]
+    keys = [digest(text) for text in encoded]
+    counts = pieces.known(connection, keys)
+    new = {key: text for key, text in zip(keys, encoded, strict=True) if key not in counts}
+    counted = {}
+    for key, part in zip(keys, parts, strict=True):
+        if counts.get(key) is None and (tokens := counter.count(part.text)) is not None:
+            counts[key] = counted[key] = tokens
+    stored = [_stored(part, key, counts.get(key)) for key, part in zip(keys, parts, strict=True)]
+    listing = msgspec.json.encode(stored)
+    pieces.add(connection, new | {digest(listing): listing})
+    for key, tokens in counted.items():
+        connection.execute(tables.pieces.update().where(tables.pieces.c.digest == key).values(tokens=tokens))
+    return digest(listing).hex(), stored
+
+
+def _stored(part: Part, key: bytes, tokens: int | None) -> StoredPart:
+    count = estimate(part.text) if tokens is None else tokens
+    return StoredPart(
+        part.name, part.owner, part.role, part.slot, part.cut, key.hex(), len(part.text), count, tokens is None
+    )
+
+
+def listing(connection: Connection, address: str) -> list[StoredPart]:
+    return msgspec.json.decode(pieces.load_text(connection, address), type=list[StoredPart])
+
+
+def load(connection: Connection, address: str) -> list[tuple[StoredPart, str]]:
+    parts = listing(connection, address)
+    texts = pieces.load(connection, [bytes.fromhex(part.address) for part in parts])
+    return [(part, texts[bytes.fromhex(part.address)].decode()) for part in parts]

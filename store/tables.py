@@ -1,0 +1,212 @@
+"""The schema. It uses nothing that SQLite or PostgreSQL lacks."""
+
+import re
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Dialect,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+class Captured(TypeDecorator[str]):
+    """Text from the wire, which may hold what a text column cannot. The exact bytes stay in the pieces."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and _UNSTORABLE.sub("\ufffd", value)
+
+
+metadata = MetaData()
+
+# The evidence.
+
+pieces = Table(
+    "pieces",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    Column("tokens", Integer),
+    Column("data", LargeBinary, nullable=False),
+)
+
+exchanges = Table(
+    "exchanges",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("method", Captured, nullable=False),
+    Column("url", Captured, nullable=False),
+    Column("request_headers", LargeBinary, nullable=False),
+    Column("request_body", LargeBinary, nullable=False),
+    Column("request_size", BigInteger, nullable=False),
+    Column("request_problem", Captured),
+    Column("redacted", Boolean, nullable=False),
+    Column("ended", Double),
+    Column("status", Integer),
+    Column("response_headers", LargeBinary),
+    Column("response_body", LargeBinary),
+    Column("response_size", BigInteger),
+    Column("response_problem", Captured),
+    Column("unparsed", Captured),
+    Column("source", Captured),
+    Column("entry", Integer),
+    Column("former_session", Text),
+    Index("exchanges_by_kind", "kind", "time"),
+)
+
+counters = Table(
+    "counters",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", BigInteger, nullable=False),
+)
+
+# What the audit derives, and can derive again.
+
+turns = Table(
+    "turns",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("session", Text),
+    Column("thread", Text),
+    Column("number", Integer, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("purpose", Text, nullable=False),
+    Column("parent", Text),
+    Column("link", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("harness", Text, nullable=False),
+    Column("version", Captured, nullable=False),
+    Column("model", Captured, nullable=False),
+    Column("session_key", Captured, nullable=False),
+    Column("agent", Captured, nullable=False),
+    Column("persona", Captured),
+    Column("state", Text, nullable=False),
+    Column("lanes", JSON, nullable=False),
+    Column("marks", JSON, nullable=False),
+    Column("notable", Boolean, nullable=False),
+    Column("chars", Integer, nullable=False),
+    Column("tokens", Integer, nullable=False),
+    Column("estimated", Boolean, nullable=False),
+    Column("messages", Integer, nullable=False),
+    Column("tools", Integer, nullable=False),
+    Column("prompt", Text, nullable=False),
+    Column("memory", Text, nullable=False),
+    Column("opening", Text, nullable=False),
+    Column("summary", Text, nullable=False),
+    Column("sketch", LargeBinary, nullable=False),
+    Column("said", Captured, nullable=False),
+    Column("reply", Captured),
+    Column("calls", JSON, nullable=False),
+    Column("error", Captured),
+    Column("input_tokens", Integer),
+    Column("output_tokens", Integer),
+    Column("cached_tokens", Integer),
+    Index("turns_by_time", "time"),
+    Index("turns_by_thread", "thread", "time"),
+    Index("turns_by_session", "session", "role", "number"),
+    Index("turns_notable", "session", "notable", "number"),
+)
+
+links = Table(
+    "links",
+    metadata,
+    Column("key", BigInteger, primary_key=True, autoincrement=False),
+    Column("time", Double, primary_key=True),
+    Column("turn", Text, primary_key=True),
+    Index("links_by_turn", "turn"),
+    sqlite_with_rowid=False,
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("started", Double, nullable=False),
+    Column("updated", Double, nullable=False),
+    Column("turns", Integer, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("harness", Text, nullable=False),
+    Column("version", Captured, nullable=False),
+    Column("model", Captured, nullable=False),
+    Column("persona", Captured),
+    Column("agent", Captured, nullable=False),
+    Index("sessions_by_time", "updated", "id"),
+)
+
+findings = Table(
+    "findings",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("severity", Text, nullable=False),
+    Column("session", Text),
+    Column("turn", Text),
+    Column("number", Integer, nullable=False),
+    Column("subject", Captured, nullable=False),
+    Column("verdict", Captured, nullable=False),
+    Column("mend", Captured, nullable=False),
+    Column("detail", Captured, nullable=False),
+    Column("evidence", JSON, nullable=False),
+    Column("persona", Captured),
+    Column("harness", Text, nullable=False),
+    Column("opened", Double, nullable=False),
+    Column("last_seen", Double, nullable=False),
+    Column("resolved", Double),
+    Column("stale", Boolean, nullable=False),
+    Index("findings_by_time", "opened", "id"),
+    Index("findings_by_session", "session", "opened"),
+    Index("findings_open", "resolved", "opened"),
+    Index("findings_stale", "stale"),
+)
+
+# What people did, and what was delivered. A reanalysis leaves these alone.
+
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("finding", Text, primary_key=True),
+    Column("action", Text, primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("after", Double, nullable=False),
+)
+
+names = Table(
+    "names",
+    metadata,
+    Column("session", Text, primary_key=True),
+    Column("name", Captured, nullable=False),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("finding", Text, nullable=False),
+    Column("event", Text, nullable=False),
+    Column("webhook", Text, nullable=False),
+    Column("payload", JSON, nullable=False),
+    Column("created", Double, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("due", Double, nullable=False),
+    Column("answer", Captured),
+    Index("outbox_due", "status", "due"),
+    Index("outbox_by_finding", "finding"),
+)

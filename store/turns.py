@@ -1,0 +1,137 @@
+"""Turns, the keys by which later turns find them, and the sessions that they add up to."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, Insert, Select, bindparam, select
+
+from ..core.digest import digest
+from ..core.turn import TurnRecord
+from .database import insert_new, upsert
+from .tables import exchanges, links, sessions, turns
+
+_CANDIDATES = 24
+
+_INSERT = turns.insert()
+_UPDATE = turns.update().where(turns.c.id == bindparam("turn"))
+_BY_ID = select(turns).where(turns.c.id == bindparam("turn"))
+_HEAD = select(turns).where(turns.c.thread == bindparam("thread")).order_by(turns.c.time.desc()).limit(1)
+_BY_KEY = (
+    select(turns)
+    .join(links, links.c.turn == turns.c.id)
+    .where(links.c.key == bindparam("key"), links.c.time <= bindparam("until"))
+    .order_by(links.c.time.desc())
+    .limit(bindparam("most"))
+)
+_WITH_ANY_KEY = (
+    select(turns)
+    .join(links, links.c.turn == turns.c.id)
+    .where(links.c.key.in_(bindparam("keys", expanding=True)), links.c.time > bindparam("since"))
+    .order_by(links.c.time)
+    .limit(_CANDIDATES)
+)
+_SESSION = select(sessions.c.turns, sessions.c.updated).where(sessions.c.id == bindparam("session"))
+_SESSION_FIELDS = ("state", "harness", "version", "model", "persona", "agent")
+
+
+def records(connection: Connection, query: Select[Any], values: Mapping[str, Any] | None = None) -> list[TurnRecord]:
+    """Run a query that selects whole turns."""
+    result = connection.execute(query, values)
+    names = list(result.keys())
+    return [TurnRecord(**dict(zip(names, row, strict=True))) for row in result]
+
+
+def get(connection: Connection, turn: str) -> TurnRecord | None:
+    return next(iter(records(connection, _BY_ID, {"turn": turn})), None)
+
+
+def head(connection: Connection, thread: str | None) -> TurnRecord | None:
+    return next(iter(records(connection, _HEAD, {"thread": thread})), None)
+
+
+def numbered(connection: Connection, session: str, number: int) -> TurnRecord | None:
+    query = select(turns).where(turns.c.session == session, turns.c.role == "main", turns.c.number == number)
+    return next(iter(records(connection, query)), None)
+
+
+def recent(connection: Connection, until: float, most: int) -> list[TurnRecord]:
+    """The last turns of all sessions, newest first."""
+    return records(connection, select(turns).where(turns.c.time <= until).order_by(turns.c.time.desc()).limit(most))
+
+
+def _number(key: str) -> int:
+    return int.from_bytes(digest(key.encode(errors="replace"))[:8], signed=True)
+
+
+def by_key(connection: Connection, key: str, until: float, most: int = _CANDIDATES) -> list[TurnRecord]:
+    """The last turns that published a key, newest first."""
+    return records(connection, _BY_KEY, {"key": _number(key), "until": until, "most": most})
+
+
+def with_any_key(connection: Connection, keys: Iterable[str], since: float) -> list[TurnRecord]:
+    """Oldest first."""
+    return records(connection, _WITH_ANY_KEY, {"keys": [_number(key) for key in keys], "since": since})
+
+
+def publish(connection: Connection, record: TurnRecord, keys: Iterable[str]) -> None:
+    insert_new(connection, links, [{"key": _number(key), "time": record.time, "turn": record.id} for key in keys])
+
+
+def add(connection: Connection, record: TurnRecord) -> None:
+    connection.execute(_INSERT, msgspec.structs.asdict(record))
+    if record.role == "main":
+        _update_session(connection, record)
+
+
+def update(connection: Connection, turn: str, **values: Any) -> None:
+    connection.execute(_UPDATE, {"turn": turn, **values})
+
+
+def session_progress(connection: Connection, session: str | None) -> tuple[int, float] | None:
+    """How many main turns a session has, and the time of the last. None if there is no such session."""
+    row = connection.execute(_SESSION, {"session": session}).first()
+    return row and (row.turns, row.updated)
+
+
+@cache
+def _upsert_session(dialect: str) -> Insert:
+    insert = upsert(dialect, sessions)
+    changing = ("updated", "turns", *_SESSION_FIELDS)
+    return insert.on_conflict_do_update(["id"], set_={name: insert.excluded[name] for name in changing})
+
+
+def _update_session(connection: Connection, last: TurnRecord) -> None:
+    row = {"id": last.session, "started": last.time, "updated": last.time, "turns": last.number}
+    row |= {name: getattr(last, name) for name in _SESSION_FIELDS}
+    connection.execute(_upsert_session(connection.dialect.name), row)
+
+
+def rewind(connection: Connection, session: str, since: float) -> list[tuple[float, str]]:
+    """Forget a session's turns from a time on, and return the time and id of each."""
+    later = turns.c.session == session, turns.c.time >= since
+    ids = select(turns.c.id).where(*later)
+    removed = [(row.time, row.id) for row in connection.execute(select(turns.c.time, turns.c.id).where(*later))]
+    connection.execute(exchanges.update().where(exchanges.c.id.in_(ids)).values(former_session=session))
+    connection.execute(links.delete().where(links.c.turn.in_(ids)))
+    connection.execute(turns.delete().where(*later))
+    main = select(turns).where(turns.c.session == session, turns.c.role == "main")
+    if last := records(connection, main.order_by(turns.c.number.desc()).limit(1)):
+        _update_session(connection, last[0])
+    else:
+        connection.execute(sessions.delete().where(sessions.c.id == session))
+    return removed
+
+
+def forget(connection: Connection, turn: str) -> None:
+    """Forget one turn that is in no session."""
+    connection.execute(links.delete().where(links.c.turn == turn))
+    connection.execute(turns.delete().where(turns.c.id == turn))
+
+
+def forget_all(connection: Connection) -> None:
+    session = select(turns.c.session).where(turns.c.id == exchanges.c.id).scalar_subquery()
+    connection.execute(exchanges.update().values(former_session=session))
+    for table in (links, turns, sessions):
+        connection.execute(table.delete())

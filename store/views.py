@@ -1,0 +1,193 @@
+"""Sessions and findings as commands, the JSON API and webhooks give them. Keys in captured text are masked here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, TypedDict
+
+from sqlalchemy import Column, ColumnElement, Connection, Row, Select, select, tuple_
+
+from ..core.errors import UserError
+from ..core.redact import mask_keys
+from .tables import decisions, exchanges, findings, names, sessions
+
+
+class SessionView(TypedDict):
+    id: str
+    state: str
+    harness: str
+    persona: str | None
+    turns: int
+    name: str | None
+    agent: str | None
+    version: str | None
+    model: str
+    started: str
+    updated: str
+
+
+class FindingView(TypedDict):
+    id: str
+    kind: str
+    severity: str
+    session: str | None
+    summary: str
+    detail: str
+    verdict: str
+    mend: str
+    persona: str | None
+    harness: str
+    turn: int
+    exchange: str | None
+    opened: str
+    last_seen: str
+    resolved: str | None
+    acknowledged: bool
+    accepted: bool
+    source: str | None
+    entry: int | None
+    chars_before: int | None
+    chars_after: int | None
+    evidence: dict[str, Any]
+
+
+@dataclass
+class Page[T]:
+    items: list[T]
+    next: str | None
+
+
+class NotFoundError(UserError):
+    """An id that names nothing."""
+
+
+def iso(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: masked(child) for key, child in value.items()}
+    if isinstance(value, list):
+        return [masked(child) for child in value]
+    return mask_keys(value) if isinstance(value, str) else value
+
+
+def _decided(action: str) -> ColumnElement[bool]:
+    made = select(decisions.c.time).where(decisions.c.finding == findings.c.id, decisions.c.action == action)
+    return made.exists()
+
+
+ACKNOWLEDGED = _decided("acknowledge")
+_SESSIONS = select(sessions, names.c.name).outerjoin(names, names.c.session == sessions.c.id)
+_FINDINGS = select(
+    findings,
+    exchanges.c.source,
+    exchanges.c.entry,
+    ACKNOWLEDGED.label("acknowledged"),
+    _decided("accept").label("accepted"),
+).outerjoin(exchanges, exchanges.c.id == findings.c.turn)
+
+
+def list_sessions(
+    connection: Connection, *conditions: ColumnElement[bool], limit: int | None = None, cursor: str | None = None
+) -> Page[SessionView]:
+    """The most recently active first."""
+    rows, following = _page(connection, _SESSIONS.where(*conditions), sessions.c.updated, sessions.c.id, limit, cursor)
+    return Page([_session(row) for row in rows], following)
+
+
+def list_findings(
+    connection: Connection, *conditions: ColumnElement[bool], limit: int | None = None, cursor: str | None = None
+) -> Page[FindingView]:
+    """The newest first."""
+    rows, following = _page(connection, _FINDINGS.where(*conditions), findings.c.opened, findings.c.id, limit, cursor)
+    return Page([_finding(row) for row in rows], following)
+
+
+def get_session(connection: Connection, prefix: str) -> SessionView:
+    """By its id, the start of its id, or its name."""
+    found = list_sessions(connection, _starts(sessions.c.id, prefix), limit=2).items
+    return _only(found or list_sessions(connection, names.c.name == prefix, limit=2).items, "session", prefix)
+
+
+def get_finding(connection: Connection, prefix: str) -> FindingView:
+    return _only(list_findings(connection, _starts(findings.c.id, prefix), limit=2).items, "finding", prefix)
+
+
+def _starts(column: Column[str], prefix: str) -> ColumnElement[bool]:
+    """A range, since LIKE cannot use the index. Ids are lower-case hexadecimal."""
+    prefix = prefix if prefix.isascii() and prefix.isalnum() else "none"
+    return column.between(prefix, prefix + "g")
+
+
+def _only[T](found: list[T], noun: str, prefix: str) -> T:
+    if len(found) != 1:
+        problem = "more than one" if found else "no"
+        raise NotFoundError(f"there is {problem} {noun} {prefix!r}. 'anchorwatch {noun}s' lists them.")
+    return found[0]
+
+
+def _page(
+    connection: Connection,
+    query: Select[Any],
+    time: Column[Any],
+    key: Column[str],
+    limit: int | None,
+    cursor: str | None,
+) -> tuple[Sequence[Row[Any]], str | None]:
+    if cursor:
+        after, _, after_key = cursor.partition("_")
+        try:
+            query = query.where(tuple_(time, key) < (float(after), after_key))
+        except ValueError:
+            raise UserError(f"{cursor!r} is not a cursor. Pass the 'next' value of the page before.") from None
+    rows = connection.execute(query.order_by(time.desc(), key.desc()).limit(limit and limit + 1)).all()
+    if not limit or len(rows) <= limit:
+        return rows, None
+    last = rows[limit - 1]
+    return rows[:limit], f"{getattr(last, time.name)!r}_{last.id}"
+
+
+def _session(row: Row[Any]) -> SessionView:
+    return SessionView(
+        id=row.id,
+        state=row.state,
+        harness=row.harness,
+        persona=masked(row.persona),
+        turns=row.turns,
+        name=row.name,
+        agent=masked(row.agent) or None,
+        version=row.version or None,
+        model=mask_keys(row.model),
+        started=iso(row.started),
+        updated=iso(row.updated),
+    )
+
+
+def _finding(row: Row[Any]) -> FindingView:
+    evidence = masked(row.evidence)
+    return FindingView(
+        id=row.id,
+        kind=row.kind,
+        severity=row.severity,
+        session=row.session,
+        summary=mask_keys(f"{row.verdict} {row.mend}".strip()),
+        detail=mask_keys(row.detail),
+        verdict=mask_keys(row.verdict),
+        mend=mask_keys(row.mend),
+        persona=masked(row.persona),
+        harness=row.harness,
+        turn=row.number,
+        exchange=row.turn,
+        opened=iso(row.opened),
+        last_seen=iso(row.last_seen),
+        resolved=iso(row.resolved) if row.resolved is not None else None,
+        acknowledged=bool(row.acknowledged),
+        accepted=bool(row.accepted),
+        source=row.source,
+        entry=row.entry,
+        chars_before=evidence.pop("chars_before", None),
+        chars_after=evidence.pop("chars_after", None),
+        evidence=evidence,
+    )
