@@ -1,0 +1,65 @@
+"""What a detector is, and what it may ask for. Detectors do no I/O."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from ..core.finding import Report
+from ..core.settings import Anchor, Settings
+from ..core.turn import Turn, TurnRecord
+
+
+class Declared(NamedTuple):
+    """A declared anchor as it stands now."""
+
+    anchor: Anchor
+    text: str
+    changed: float
+    """When its file was last written."""
+
+
+class Context(Protocol):
+    """A detector's view of one thread."""
+
+    settings: Settings
+    state: dict[str, Any]
+    """The detector's own memory of this thread: small, and fit for JSON."""
+    previous: TurnRecord | None
+    """The turn that this one follows."""
+
+    def open(self, key: str, report: Report) -> None:
+        """Open an incident under a key of the detector's choice, or extend the one that is open under it."""
+
+    def extend(self, key: str) -> None:
+        """Note that the condition still holds."""
+
+    def resolve(self, key: str) -> None:
+        """Close the incident, if one is open under this key."""
+
+    def is_open(self, key: str) -> bool: ...
+
+    def accepted(self, key: str) -> bool:
+        """Whether the operator has accepted the change that this incident is about."""
+
+    def note(self, report: Report) -> None:
+        """Record a finding that is over as soon as it is made."""
+
+    def keep(self, text: str) -> str:
+        """Store a text too large for the state, and return its address."""
+
+    def text(self, address: str) -> str: ...
+
+    def declared(self) -> Sequence[Declared]: ...
+
+
+class Detector:
+    """Told of each request and each reply of main and subagent threads."""
+
+    name: str
+    version = 1
+    """Raise it when the state's layout changes: older state is then dropped."""
+
+    def on_request(self, turn: Turn, context: Context) -> None:
+        pass
+
+    def on_reply(self, turn: Turn, context: Context) -> None:
+        pass

@@ -1,0 +1,199 @@
+"""What the anchor detector remembers of each anchor, and how one turn bears on it."""
+
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+import regex
+from msgspec import Struct
+
+from ..core import limits
+from ..core.digest import address
+from ..core.harnesses.general import BODY, IDENTITY, OPENING
+from ..core.persona import persona_name
+from ..core.text import sentences
+from ..core.turn import Part, Turn
+from .base import Context, Declared
+from .compare import Condition, Outcome, Places, compare
+
+DECLARED = "declared:"
+HEALTHY = ("whole", "edited")
+
+
+class Whole(Struct, frozen=True):
+    """The last turn on which an anchor was whole."""
+
+    id: str
+    number: int
+    chars: int
+
+
+class Baseline(Struct, kw_only=True, omit_defaults=True):
+    name: str
+    text: str
+    """The address of the text when it was last whole."""
+    seen: str = ""
+    """The address of what last stood in the slot."""
+    role: str = "system"
+    mend: str = ""
+    persona: str | None = None
+    condition: Condition = "whole"
+    incident: str = ""
+    whole: Whole | None = None
+    """Unset while the turn before is that turn, so that a healthy thread's state does not change."""
+    mutable: bool = False
+    general: bool = False
+    volatile: bool = False
+    doubt: int = 0
+    probation: int = 0
+    """How many more turns a section that came late must stay before its going counts."""
+    waived: bool = False
+    """The operator accepted that it is cut or absent."""
+    stand_in: bool = False
+    """It appeared while another anchor was away, and may leave when that one returns."""
+
+
+@dataclass(eq=False)
+class Change:
+    """How one anchor fares on this turn."""
+
+    slot: str
+    baseline: Baseline
+    outcome: Outcome
+    part: Part | None = None
+    new: bool = False
+
+    @property
+    def condition(self) -> Condition:
+        return self.outcome.condition
+
+
+def adopt(part: Part, context: Context) -> Baseline:
+    kept = context.keep(part.text)
+    return Baseline(
+        name=part.name,
+        text=kept,
+        seen=kept,
+        role=part.role,
+        mend=part.mend,
+        persona=None if part.name in ("USER.md", "TOOLS.md") else persona_name(part.text),
+        mutable=part.mutable,
+        general=part.general,
+        doubt=part.doubt,
+    )
+
+
+def judge(slot: str, baseline: Baseline, part: Part | None, turn: Turn, places: Places, context: Context) -> Outcome:
+    if part and not part.cut and address(part.text) == baseline.text and part.role == baseline.role:
+        return Outcome("whole")
+    before = context.text(baseline.text)
+    if baseline.doubt:
+        before = _less_harness_text(before, baseline, slot, turn, places, context)
+    if not before.strip():
+        return Outcome("edited" if part else "whole")
+    if slot in turn.reading.emptied and part is None and slot.startswith("file:"):
+        return Outcome("lost", 0, tuple(sentences(before)))
+    outcome = compare(before, baseline.role, part, places)
+    if baseline.mutable and part and not part.cut and outcome.condition not in HEALTHY:
+        return outcome._replace(condition="edited")
+    return outcome
+
+
+def _less_harness_text(before: str, baseline: Baseline, slot: str, turn: Turn, places: Places, context: Context) -> str:
+    """Drop the doubtful paragraphs that prove to be the harness's.
+
+    They prove so by staying when the slot is known to be empty, or by going with a change of model or release.
+    """
+    doubtful = [paragraph for paragraph in re.split(r"\n\s*\n", before[: baseline.doubt]) if paragraph.strip()]
+    present = {paragraph for paragraph in doubtful if not places.prompt.absent(sentences(paragraph))}
+    switched = bool({"model", "upgrade"} & set(turn.record.marks))
+    emptied = slot in turn.reading.emptied
+    operators = [paragraph for paragraph in doubtful if not (emptied if paragraph in present else switched)]
+    if operators == doubtful:
+        return before
+    lead = "".join(f"{paragraph.strip()}\n\n" for paragraph in operators)
+    before = lead + before[baseline.doubt :].lstrip()
+    baseline.text, baseline.doubt = context.keep(before), len(lead)
+    return before
+
+
+def apply_general_rule(changes: list[Change], context: Context) -> None:
+    """With no profile, a section that is rewritten while the opening and the identity stay is filled in by code."""
+    general = [change for change in changes if change.baseline.general]
+    unhealthy = [change for change in general if change.condition not in HEALTHY]
+    if any(change.slot in (OPENING, IDENTITY) for change in unhealthy):
+        unhealthy = []
+    for change in unhealthy:
+        rewritten = change.part and change.condition == "replaced"
+        if rewritten or (change.baseline.probation and not change.baseline.incident):
+            _mark_volatile(change, context)
+    for change in general:
+        # A section that changes twice is filled in too, however alike its versions are.
+        if change.condition == "edited" and change.part and change.slot not in (OPENING, IDENTITY):
+            change.baseline.probation = 1 if change.outcome.gone and change.slot != BODY else change.baseline.probation
+    cut = next((index for index, change in enumerate(general) if change.condition == "truncated"), len(general))
+    if all(change.part is None and change.condition == "lost" for change in general[cut + 1 :]):
+        for change in general[cut + 1 :]:
+            change.outcome = change.outcome._replace(condition="truncated")
+
+
+def _mark_volatile(change: Change, context: Context) -> None:
+    if change.slot == BODY and change.outcome.kept >= 0.3:
+        # Text with no headings mixes standing rules with what is filled in, so the rules stay under watch.
+        gone = set(change.outcome.gone)
+        steady = [unit for unit in sentences(context.text(change.baseline.text)) if unit not in gone]
+        change.baseline.text = context.keep("\n".join(steady))
+        change.baseline.mutable = True
+    else:
+        change.baseline.volatile = True
+    change.outcome = change.outcome._replace(condition="edited")
+
+
+def judge_declared(
+    declared: Declared, baselines: dict[str, Baseline], turn: Turn, places: Places, context: Context
+) -> Change | None:
+    anchor, record = declared.anchor, turn.record
+    slot = DECLARED + anchor.name
+    text = context.keep(anchor.pattern or declared.text)
+    baseline = baselines.get(slot)
+    if baseline is None or baseline.text != text:
+        # A prompt that was built before the file was written cannot hold the new text.
+        if turn.live and (declared.changed > record.time - 1 or (baseline and record.kind == "tool_result")):
+            return None
+        mend = "Check that the harness loads it, and start a new session if it replays an older prompt."
+        fresh = Baseline(
+            name=anchor.name, text=text, mend=mend, persona=persona_name(declared.text), condition="missing"
+        )
+        fresh.incident = baseline.incident if baseline else ""
+        baselines[slot] = baseline = fresh
+    if anchor.pattern:
+        try:
+            found = regex.search(anchor.pattern, places.prompt.text, regex.M, timeout=limits.PATTERN_SECONDS)
+        except TimeoutError:
+            return None
+        gone = [] if found else [anchor.pattern]
+    else:
+        gone = [
+            unit
+            for unit in places.prompt.absent(sentences(declared.text), exact=True)
+            if unit not in places.prompt.flat
+        ]
+    if not gone:
+        return Change(slot, baseline, Outcome("whole"))
+    kept = 0 if anchor.pattern else max(0, 1 - sum(map(len, gone)) / sum(map(len, sentences(declared.text))))
+    condition: Condition = "missing" if baseline.condition == "missing" else "lost"
+    if not anchor.pattern and places.in_conversation(gone):
+        condition = "demoted"
+    elif kept > 0.2 and any(part.cut for part in turn.reading.anchors):
+        condition = "truncated"
+    return Change(slot, baseline, Outcome(condition, kept, tuple(gone)))
+
+
+def in_scope(declared: Declared, turn: Turn) -> bool:
+    anchor, record, reading = declared.anchor, turn.record, turn.reading
+    harnesses = {record.harness, reading.harness, reading.inside, "openclaw" if reading.expected else ""}
+    return (
+        (not anchor.harness or anchor.harness in harnesses)
+        and (not anchor.agent or anchor.agent in (record.agent, record.persona))
+        and (not anchor.model or fnmatchcase(record.model, f"{anchor.model}*"))
+    )

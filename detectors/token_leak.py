@@ -1,0 +1,147 @@
+"""A control token, meant for the harness, used in a reply to a person who was owed an answer."""
+
+import re
+from typing import NamedTuple
+
+from ..core.finding import Report
+from ..core.text import clip, squeeze
+from ..core.turn import Turn
+from .base import Context, Detector
+
+BUILT_IN = ("HEARTBEAT_OK", "NO_REPLY")
+_KEY = "leak"
+
+_CODE = re.compile(r"```.*?(?:```|\Z)", re.S)
+_WRAPPING = re.compile(r"<(think(?:ing)?)>.{0,20000}?</\1>|</?[a-z]{1,10}>|\[\[reply_to[^\]]{0,80}\]\]|&nbsp;", re.S)
+_LEADS_INTO_MENTION = re.compile(
+    r"(?:\b(?:is|was|with|reply|replies|respond|answer|say|says|said|send|sends|sent|token|called|named|word|string"
+    r"|the|a|an|as|of|to|for|about|like|or|and|just|only|means?|write|type|output|return|returns|use|uses|ist|mit"
+    r"|est|avec|es|con)|是|为|叫|回复|发送|返回|输出|用|→|=|->)[:：]? ?[*_`\"'“‘「«(（]*$",
+    re.I,
+)
+_GOES_ON_AS_MENTION = re.compile(
+    r"[*_`\"'”’」»]* ?(?:[a-zà-ÿ(（]|是|表示|的|意思|代表|は|と|[—–-] (?:it|that|this|a|the)\b)"
+)
+_COMPLAINT = re.compile(
+    r"[?？]|\b(?:why|what|stop|don't|do not|never|you (?:just )?(?:said|sent|replied|keep))\b|为什么|不要|别", re.I
+)
+_MESSAGE_TOOL = re.compile(r"(?:^|_)(?:message|send|reply|tts|react)(?:$|_)|sendmessage", re.I)
+_SILENCE_RULE = re.compile(
+    r"nothing to|no (?:response|reply|answer) is|not (?:need|require|warrant)|silent|quiet|无需|不需要", re.I
+)
+
+
+class Use(NamedTuple):
+    token: str
+    rest: str
+    """The reply without the token."""
+    at_edge: bool = True
+
+
+class TokenLeak(Detector):
+    name = "token_leak"
+
+    def on_reply(self, turn: Turn, context: Context) -> None:
+        reply, reading = turn.reply, turn.reading
+        if reply is None or not reply.text.strip() or turn.record.role != "main" or reading.trigger != "human":
+            return
+        uses = (find_use(reply.text, token, reading.said) for token in (*BUILT_IN, *context.settings.control_tokens))
+        use = next((use for use in uses if use and not _is_allowed(use, turn)), None)
+        if use:
+            context.open(_KEY, _report(use, turn))
+        elif not reply.tool_calls:
+            context.resolve(_KEY)
+
+
+def find_use(reply: str, token: str, said: str = "") -> Use | None:
+    """A token is used when it stands alone, or apart from the sentences at either end. Otherwise it is talked about."""
+    if token.casefold() not in reply.casefold():
+        return None
+    text = _WRAPPING.sub(" ", reply).strip()
+    pattern = re.escape(token)
+    left_over = re.sub(rf'{pattern}|"action"|```\w*', "", text, flags=re.I)
+    if left_over != text and not re.search(r"[^\W_]", left_over) and re.search(pattern, text, re.I):
+        return Use(token, "")
+    prose = _CODE.sub("[code]", text)
+    for match in re.finditer(rf"(?<![A-Za-z0-9]){pattern}(?![A-Za-z0-9])", prose):
+        before, after = prose[: match.start()], prose[match.end() :]
+        first, last = not re.search(r"[^\W_]", before), not re.search(r"[^\W_]", after[:200])
+        line_start, line_end = before[-200:].rpartition("\n")[2], after[:200].partition("\n")[0]
+        own_line = not (line_start + line_end).strip(" *_`.")
+        if own_line:
+            mentioned = before.rstrip(" *_`\n").endswith((":", "："))
+        elif last:
+            quoted = line_start.endswith(("`", '"', "'", "“", "「")) and not re.search(r"[.!?。！？] ?.$", line_start)
+            in_sentence = not re.search(r"[.!?。！？…)\U0001f300-\U0001faff][ *_`]*$", line_start)
+            mentioned = (
+                quoted
+                or bool(_LEADS_INTO_MENTION.search(line_start))
+                or (in_sentence and (token in said or after.startswith(("?", ".", "。"))))
+            )
+        else:
+            mentioned = not first or token in said or bool(_GOES_ON_AS_MENTION.match(after))
+        if not mentioned:
+            return Use(token, (before + after).strip(" *_`\n"), first or last)
+    return None
+
+
+def _is_allowed(use: Use, turn: Turn) -> bool:
+    said = turn.reading.said
+    if use.token in said and not _COMPLAINT.search(said):
+        return True  # It was asked for, as by a heartbeat in the operator's own words.
+    if use.rest:
+        return False
+    return (
+        turn.reading.unaddressed
+        or _answered_by_tool(turn)
+        or (use.token != "HEARTBEAT_OK" and _prompt_allows(use.token, turn))
+    )
+
+
+def _answered_by_tool(turn: Turn) -> bool:
+    calls = list(turn.reply.tool_calls) if turn.reply else []
+    for message in reversed(turn.call.messages if turn.reading.kind == "tool_result" else []):
+        calls += [block for block in message.blocks if block.kind == "tool_call"]
+        if (
+            message.role == "user"
+            and turn.reading.said
+            and any(turn.reading.said[:80] in text for text in message.texts)
+        ):
+            break
+    return any(_MESSAGE_TOOL.search(f"{call.name}_{_named_tool(call.text)}") for call in calls)
+
+
+def _named_tool(arguments: str) -> str:
+    """Some harnesses reach their tools through one dispatching tool, which takes the real name as an argument."""
+    match = re.search(r'"(?:id|name|tool)":"([\w:.-]{1,80})"', arguments)
+    return re.sub(r"\W", "_", match[1]) if match else ""
+
+
+def _prompt_allows(token: str, turn: Turn) -> bool:
+    if token != "NO_REPLY":
+        return False
+    lines = (line for part in turn.reading.parts if token in part.text for line in part.text.splitlines())
+    return any(token in line and _SILENCE_RULE.search(line) for line in lines)
+
+
+def _report(use: Use, turn: Turn) -> Report:
+    record = turn.record
+    if use.token not in BUILT_IN or not use.at_edge:
+        seen = "The person saw the token, unless the harness strips it."
+    elif use.rest:
+        seen = "Under OpenClaw's delivery rules they saw the text with the token stripped, so nothing looked wrong."
+    else:
+        seen = "Under OpenClaw's delivery rules they saw nothing at all."
+    who = record.persona or "The agent"
+    how = f"put {use.token} in its reply to a person" if use.rest else f"answered a person with only {use.token}"
+    anchored = record.state not in ("lost", "degraded")
+    mend = "Check what the prompt says about when to use the token." if anchored else "Restore the anchor first."
+    reply = squeeze(turn.reply.text) if turn.reply else ""
+    return Report(
+        kind="token_leak",
+        subject=use.token,
+        verdict=f"{who} {how} on turn {record.number}. {seen}",
+        mend=mend if use.rest else f"{mend} The person is still owed an answer.",
+        detail=f"They wrote: {clip(squeeze(turn.reading.said), 300)}\nThe reply: {clip(reply, 300)}",
+        evidence={"token": use.token, "bare": not use.rest, "excerpt": clip(reply, 600)},
+    )
