@@ -1,0 +1,202 @@
+"""Makes a turn of a stored exchange: decode, thread, detect."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from ..core import harnesses, wire
+from ..core.call import Call
+from ..core.digest import short_id
+from ..core.exchange import Request, Response
+from ..core.settings import Settings, Webhook
+from ..core.text import clip
+from ..core.tokens import TokenCounter
+from ..core.turn import Turn, TurnRecord
+from ..detectors import DETECTORS
+from ..store import exchanges, prompts, turns
+from .clues import Clues, reply_key, reply_keys, wanted
+from .context import ThreadContext
+from .declared import DeclaredAnchors
+from .lineage import CLOCK_SKEW, Lineage, Placement
+from .server_state import ServerState
+
+_EXCERPT = 1500
+_AWAITED = 64
+_TICK = 1e-6
+
+
+class LateTurnError(Exception):
+    """Turns that follow this one were audited before it. They must be undone, and done again after it."""
+
+    def __init__(self, later: list[TurnRecord], since: float) -> None:
+        self.later, self.since = later, since
+
+
+class Analysis:
+    def __init__(self, settings: Settings, webhooks: Sequence[Webhook], counter: TokenCounter) -> None:
+        self._settings, self._webhooks, self._counter = settings, webhooks, counter
+        self.declared = DeclaredAnchors(settings.anchor)
+        self._server = ServerState()
+        self._awaited: OrderedDict[str, Call] = OrderedDict()
+
+    def request(
+        self, connection: Connection, request: Request, *, in_order: bool = False, session: str | None = None
+    ) -> None:
+        """`in_order` promises that nothing later is stored. `session` is an id to reuse if the turn begins one."""
+        call = self._decode(connection, request)
+        clues = Clues(call, harnesses.read(call))
+        placement = Lineage(connection, clues, request.time).place()
+        record = _record(request, clues, placement)
+        previous = _previous(connection, placement)
+        if not in_order:
+            _check_order(connection, clues, record, previous)
+        _continue(connection, record, placement, previous, session)
+        record.prompt, parts = prompts.put(connection, clues.reading.parts, self._counter)
+        record.tokens, record.estimated = sum(part.tokens for part in parts), any(part.estimated for part in parts)
+        if record.role != "side":
+            turn = Turn(call, clues.reading, record, live=request.source is None)
+            context = self._context(connection, turn, previous)
+            record.memory = context.run(DETECTORS, previous.memory if previous else "")
+            record.notable = record.role == "main" and (context.reported or _stands_out(record, previous))
+        turns.add(connection, record)
+        keys = [] if record.role == "side" else list(clues.request_keys(record))
+        unanswered = [key for key in placement.wants if record.role == "main" or record.session is None]
+        turns.publish(connection, record, keys + [wanted(key) for key in unanswered])
+        self._awaited[request.id] = call
+        while len(self._awaited) > _AWAITED:
+            self._awaited.popitem(last=False)
+
+    def response(self, connection: Connection, response: Response) -> list[TurnRecord]:
+        """Returns the turns that cited this reply before it was known."""
+        record = turns.get(connection, response.id)
+        call = self._awaited.pop(response.id, None)
+        if record is None:
+            return []
+        if call is None and (stored := exchanges.load(connection, response.id)):
+            call = self._decode(connection, stored[0])
+        assert call is not None
+        reply = wire.decode_reply(call.api, response)
+        self._server.remember(call, reply)
+        record.reply, record.error = clip(reply.text, _EXCERPT), reply.error and clip(reply.error, 300)
+        record.calls = [clip(block.name, 100) for block in reply.tool_calls[:20]]
+        record.input_tokens, record.output_tokens = reply.usage.input, reply.usage.output
+        record.cached_tokens = reply.usage.cached
+        changed = ["reply", "error", "calls", "input_tokens", "output_tokens", "cached_tokens"]
+        if record.role == "side":
+            turns.publish(connection, record, [reply_key(reply.id)] if reply.id else [])
+        else:
+            turns.publish(connection, record, reply_keys(record, reply))
+            self._detect_in_reply(connection, Turn(call, harnesses.read(call), record, reply))
+        turns.update(connection, record.id, notable=record.notable, **{name: getattr(record, name) for name in changed})
+        return (
+            turns.with_any_key(connection, [wanted(reply_key(reply.id))], record.time - CLOCK_SKEW) if reply.id else []
+        )
+
+    def _detect_in_reply(self, connection: Connection, turn: Turn) -> None:
+        """The thread's memory lives on its last turn, which may by now be a later one."""
+        record = turn.record
+        head = turns.head(connection, record.thread) or record
+        context = self._context(connection, turn, turns.get(connection, record.parent) if record.parent else None)
+        memory = context.run(DETECTORS, head.memory)
+        if memory != head.memory:
+            turns.update(connection, head.id, memory=memory)
+        record.notable |= context.reported and record.role == "main"
+
+    def _decode(self, connection: Connection, request: Request) -> Call:
+        call = wire.decode_call(request)
+        self._server.complete(connection, call)
+        return call
+
+    def _context(self, connection: Connection, turn: Turn, previous: TurnRecord | None) -> ThreadContext:
+        return ThreadContext(connection, self._settings, self._webhooks, self.declared, turn, previous)
+
+
+def _record(request: Request, clues: Clues, placement: Placement) -> TurnRecord:
+    call, reading, parent = clues.call, clues.reading, placement.parent
+    return TurnRecord(
+        id=request.id,
+        time=max(request.time, parent.time + _TICK) if parent else request.time,
+        session=parent.session if parent else None,
+        role=placement.role,
+        purpose=placement.purpose,
+        parent=parent.id if parent else None,
+        link=placement.link,
+        kind="agent" if placement.role == "subagent" and reading.kind == "human" else reading.kind,
+        harness=reading.harness,
+        version=clip(reading.version, 40),
+        model=clip(call.model, 200),
+        session_key=reading.session_key[:200],
+        agent=reading.agent[:200],
+        marks=list(placement.marks),
+        chars=sum(len(text) for _, text in call.privileged()),
+        messages=len(call.messages),
+        tools=len(call.tools),
+        opening=clues.opening,
+        summary=short_id(reading.summary)[:8] if reading.summary else "",
+        sketch=clues.sketch,
+        said="" if reading.kind == "tool_result" else clip(reading.said, _EXCERPT),
+    )
+
+
+def _previous(connection: Connection, placement: Placement) -> TurnRecord | None:
+    """The turn whose state this one takes over. History may skip turns, such as heartbeats, that the thread had."""
+    if placement.parent is None or placement.relation == "joins":
+        return None
+    return placement.parent if placement.relation == "forks" else turns.head(connection, placement.parent.thread)
+
+
+def _check_order(connection: Connection, clues: Clues, record: TurnRecord, previous: TurnRecord | None) -> None:
+    if record.role == "side":
+        return
+    later = [previous] if previous and previous.time > record.time else []
+    waiting = turns.with_any_key(connection, map(wanted, clues.request_keys(record)), record.time - CLOCK_SKEW)
+    for other in waiting:
+        by_id = bool(record.session_key) and other.session_key == record.session_key
+        # An earlier turn may have waited for this id, but then it is the one that this turn follows.
+        if (
+            other.id != record.parent
+            and (other.time > record.time or other.role != "main" or other.messages > record.messages)
+            and (by_id or other.role == "main")
+        ):
+            later.append(other)
+    if later:
+        raise LateTurnError(later, record.time)
+
+
+def _continue(
+    connection: Connection, record: TurnRecord, placement: Placement, previous: TurnRecord | None, session: str | None
+) -> None:
+    """Give the turn its session, thread and number, and what it takes over from the turn before."""
+    if record.role != "side":
+        record.thread = previous.thread if previous and placement.relation == "continues" else record.id
+    if record.role == "main" and record.session is None:
+        former = exchanges.former_session(connection, record.id) or session
+        free = former and turns.session_progress(connection, former) is None
+        record.session = former if free else short_id("session", record.id)[:12]
+    count, _ = turns.session_progress(connection, record.session) or (0, 0)
+    record.number = count + (record.role == "main")
+    if previous is None:
+        return
+    record.state, record.lanes, record.persona = previous.state, previous.lanes, previous.persona
+    # A nested harness shows only in its prompt, which is the thing that may be gone.
+    if previous.harness == "openclaw" or record.harness == "generic":
+        record.harness = previous.harness
+    record.agent = record.agent or previous.agent
+    changes = {
+        "compaction": record.summary and record.summary != previous.summary,
+        "upgrade": record.version and previous.version and record.version != previous.version,
+        "model": record.model != previous.model,
+    }
+    record.marks += [mark for mark, changed in changes.items() if changed and mark not in record.marks]
+
+
+def _stands_out(record: TurnRecord, previous: TurnRecord | None) -> bool:
+    if previous is None or record.marks or record.state != previous.state or record.number != previous.number + 1:
+        return True
+    # Light heartbeats come and go all day, and would leave nothing to fold.
+    return _present(record.lanes) != _present(previous.lanes)
+
+
+def _present(lanes: dict[str, str]) -> dict[str, str]:
+    return {name: "whole" if condition == "omitted" else condition for name, condition in lanes.items()}

@@ -1,0 +1,1 @@
+"""Where events come from: the proxy's spool, and capture files."""
