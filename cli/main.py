@@ -1,0 +1,30 @@
+"""The command line. Each command imports what it needs when it runs, so that the others start fast."""
+
+import os
+import sys
+
+import typer
+
+from ..core.errors import UserError
+from ..core.text import printable, squeeze
+from . import captures, demo, records, service
+
+app = typer.Typer(
+    help="Tells you when an agent's persona leaves its system prompt.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module in (demo, service, captures, records):
+    app.add_typer(module.app)
+
+
+def main() -> None:
+    try:
+        app(prog_name="anchorwatch")
+    except UserError as error:
+        print(f"anchorwatch: {printable(squeeze(str(error)))}", file=sys.stderr)
+        sys.exit(2)
+    except BrokenPipeError:
+        # The reader of a pipe left early, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,163 @@
+"""Commands that read the store, and those that record a decision in it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..core.errors import UserError
+from ..core.text import counted, printable
+from . import options
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+app = typer.Typer()
+
+Session = Annotated[str, typer.Argument(metavar="SESSION", help="A session's id, the start of it, or its name.")]
+Limit = Annotated[int | None, typer.Option("--limit", min=1, help="Show at most this many, the newest.")]
+
+
+@contextmanager
+def reading(config: Path | None, data_dir: Path | None, database: str | None) -> Iterator["Connection"]:
+    from ..core.settings import load_settings
+    from ..store.database import Database
+
+    with (
+        Database.open(load_settings(config, data_dir=data_dir, database=database)) as store,
+        store.read() as connection,
+    ):
+        yield connection
+
+
+@app.command()
+def sessions(
+    as_json: options.AsJson = False,
+    limit: Limit = None,
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+    config: options.Config = None,
+) -> None:
+    """List sessions, the most recently active first."""
+    from ..store import views
+    from . import output
+
+    with reading(config, data_dir, database) as connection:
+        found = views.list_sessions(connection, limit=limit).items
+    if as_json:
+        output.print_json(found)
+    elif found:
+        output.print_sessions(found)
+    else:
+        print("No sessions yet. Start an agent with 'anchorwatch run -- COMMAND', or import a capture.")
+
+
+@app.command()
+def findings(
+    session: Annotated[str | None, typer.Option("--session", metavar="ID", help="Only this session's.")] = None,
+    only_open: Annotated[bool, typer.Option("--open", help="Only those that are not resolved.")] = False,
+    as_json: options.AsJson = False,
+    limit: Limit = None,
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+    config: options.Config = None,
+) -> None:
+    """List findings, the newest last."""
+    from ..store import tables, views
+    from . import output
+
+    with reading(config, data_dir, database) as connection:
+        conditions = [tables.findings.c.session == views.get_session(connection, session)["id"]] if session else []
+        conditions += [tables.findings.c.resolved.is_(None)] if only_open else []
+        found = views.list_findings(connection, *conditions, limit=limit).items[::-1]
+    if as_json:
+        output.print_json(found)
+    elif found:
+        output.print_findings(found)
+    else:
+        print("No findings.")
+
+
+@app.command()
+def diff(
+    session: Session,
+    before: Annotated[int | None, typer.Option("--from", metavar="TURN", help="Default: the last whole turn.")] = None,
+    after: Annotated[int | None, typer.Option("--to", metavar="TURN", help="Default: the last incident's.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Show the harness's own changes too.")] = False,
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+    config: options.Config = None,
+) -> None:
+    """Show how the prompt changed between two turns of a session."""
+    from ..store import comparison, views
+    from . import output
+
+    with reading(config, data_dir, database) as connection:
+        found = comparison.compare_turns(connection, views.get_session(connection, session), before, after)
+    out, old, new = output.console(), found.before, found.after
+    out.print(f"Turn {old.number} → turn {new.number}: {old.chars:,} → {new.chars:,} characters", style="bold")
+    shown = [section for section in found.sections if everything or section.owner == "operator"]
+    for section in shown:
+        out.print(printable(f"\n@@ {section.name} ({section.owner}'s text, {section.change})"), style="cyan")
+        for line in section.lines():
+            style = {"-": "red", "+": "green"}.get(line.sign, "dim")
+            out.print(f"{line.sign} {printable(line.text)}", style=style, soft_wrap=True)
+    if not any(section.owner == "operator" for section in found.sections):
+        out.print("\nThe operator's text is the same on both.")
+    if hidden := len(found.sections) - len(shown):
+        out.print(f"\nAlso changed: {counted(hidden, 'section')} of the harness's own. --all shows them.")
+
+
+@app.command()
+def accept(
+    what: Annotated[str, typer.Argument(metavar="ID", help="A finding, or a session for all its open changes.")],
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+    config: options.Config = None,
+) -> None:
+    """Accept a change to an anchor as the new baseline, which resolves its finding."""
+    from ..core.settings import load_settings
+    from ..store import decisions, views
+    from ..store.database import Database
+
+    settings = load_settings(config, data_dir=data_dir, database=database)
+    with Database.open(settings) as store, store.write() as connection:
+        try:
+            found = [views.get_finding(connection, what)]
+        except views.NotFoundError:
+            found = decisions.open_changes(connection, views.get_session(connection, what)["id"])
+        if not found:
+            raise UserError(f"session {what} has no open change to accept. 'anchorwatch findings --open' lists them.")
+        for finding in found:
+            decisions.accept(connection, finding)
+            print(f"Accepted {finding['kind']} {finding['id']}. The prompt as it now stands is the baseline.")
+
+
+@app.command()
+def reanalyze(
+    data_dir: options.DataDir = None, database: options.Database = None, config: options.Config = None
+) -> None:
+    """Work out threads and findings again from the stored exchanges. Keeps your decisions and alerts nobody."""
+    from rich.console import Console
+    from rich.progress import track
+
+    from ..audit.pipeline import Auditor
+    from ..core.settings import load_settings
+    from ..core.tokens import TokenCounter
+    from ..store import views
+    from ..store.database import Database
+
+    settings, counter = load_settings(config, data_dir=data_dir, database=database), TokenCounter()
+    counter.load()
+    progress = Console(stderr=True)
+    with Database.open(settings) as store:
+        auditor = Auditor(store, settings, counter=counter)
+        auditor.analysis.declared.check()
+        count = auditor.reanalyze(
+            lambda ids: track(ids, "Reanalysing", console=progress, transient=True, disable=not progress.is_terminal)
+        )
+        with store.read() as connection:
+            totals = len(views.list_sessions(connection).items), len(views.list_findings(connection).items)
+    print(f"Reanalysed {counted(count, 'exchange')}: {counted(totals[0], 'session')}, {counted(totals[1], 'finding')}.")

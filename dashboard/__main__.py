@@ -1,0 +1,34 @@
+"""The dashboard's process. `serve` starts it."""
+
+import socket
+import threading
+
+import uvicorn
+
+from ..runtime.child import start_child
+from .app import create_app
+
+
+def main() -> None:
+    child = start_child()
+    host, port = child.settings.listen, child.settings.dashboard_port
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        child.fail(f"the dashboard cannot listen on port {port}: {error.strerror}. Choose another --dashboard-port.")
+    # No access log: a URL may hold the token or a search.
+    config = uvicorn.Config(
+        create_app(child.settings), log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=2
+    )
+    server = uvicorn.Server(config)
+    # In a thread, so that uvicorn leaves the signals to `child`.
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread.start()
+    child.ready()
+    while thread.is_alive() and not child.stopping.wait(1):
+        pass
+    server.should_exit = True
+    thread.join(3)
+
+
+main()

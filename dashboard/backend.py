@@ -1,0 +1,51 @@
+"""The dashboard's way to the store, which may be away while the dashboard is up."""
+
+import threading
+from collections.abc import Iterator
+from typing import Annotated
+
+from fastapi import Depends, Request
+from sqlalchemy import Connection
+
+from ..core.datadir import DataDir
+from ..core.errors import UserError
+from ..core.settings import Settings
+from ..core.spool import Spool
+from ..store.database import Database
+from ..store.health import Health, health
+
+
+class Backend:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._database: Database | None = None
+        self._opening = threading.Lock()
+
+    @property
+    def database(self) -> Database:
+        with self._opening:
+            self._database = self._database or Database.open(self.settings)
+            return self._database
+
+    def health(self) -> Health:
+        spool = Spool(DataDir(self.settings.data_dir))
+        try:
+            return health(self.database, spool)
+        except UserError as error:
+            return health(None, spool, str(error))
+
+
+def _backend(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend
+
+
+TheBackend = Annotated[Backend, Depends(_backend)]
+
+
+def _reader(backend: TheBackend) -> Iterator[Connection]:
+    with backend.database.read() as connection:
+        yield connection
+
+
+Reader = Annotated[Connection, Depends(_reader)]
