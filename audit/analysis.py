@@ -15,7 +15,7 @@ from ..core.tokens import TokenCounter
 from ..core.turn import Turn, TurnRecord
 from ..detectors import DETECTORS
 from ..store import exchanges, prompts, turns
-from .clues import Clues, reply_key, reply_keys, wanted
+from .clues import Clues, id_key, reply_key, reply_keys, wanted
 from .context import ThreadContext
 from .declared import DeclaredAnchors
 from .lineage import CLOCK_SKEW, Lineage, Placement
@@ -150,16 +150,15 @@ def _check_order(connection: Connection, clues: Clues, record: TurnRecord, previ
     if record.role == "side":
         return
     later = [previous] if previous and previous.time > record.time else []
-    waiting = turns.with_any_key(connection, map(wanted, clues.request_keys(record)), record.time - CLOCK_SKEW)
-    for other in waiting:
-        by_id = bool(record.session_key) and other.session_key == record.session_key
-        # An earlier turn may have waited for this id, but then it is the one that this turn follows.
-        if (
-            other.id != record.parent
-            and (other.time > record.time or other.role != "main" or other.messages > record.messages)
-            and (by_id or other.role == "main")
-        ):
+    since = record.time - CLOCK_SKEW
+    for other in turns.with_any_key(connection, [wanted(clues.history_key())], since):
+        # A turn that seems to be earlier may have a slow clock, but one shared first message does not show that.
+        same_id = bool(record.session_key) and other.session_key == record.session_key
+        if other.time > record.time or same_id or not clues.is_fresh:
             later.append(other)
+    if record.session_key and record.role == "main" and record.link != "session id":
+        waiting = turns.with_any_key(connection, [wanted(id_key(record.session_key))], since)
+        later += [other for other in waiting if other.time > record.time or other.session is None]
     if later:
         raise LateTurnError(later, record.time)
 

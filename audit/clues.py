@@ -23,7 +23,8 @@ _HANDOFF = re.compile(
 )
 _SUMMARISE = re.compile(
     r"(?:summar|condens|compress|compact)\w*\b[^.\n]{0,80}\b(?:conversation|chat|dialog|discussion|history|messages)"
-    r"|(?:conversation|chat)[^.\n]{0,40}\bsummar|context extraction|(?:总结|摘要|概括).{0,20}(?:对话|聊天)|对话.{0,10}(?:总结|摘要)",
+    r"|(?:conversation|chat)[^.\n]{0,40}\bsummar|context extraction"
+    r"|(?:总结|摘要|概括).{0,20}(?:对话|聊天)|对话.{0,10}(?:总结|摘要)",
     re.I,
 )
 _TITLE = re.compile(

@@ -18,7 +18,7 @@ class DeclaredAnchors:
             if declared.anchor.file and not declared.text.strip():
                 problem = "is empty" if declared.changed else "cannot be read"
                 raise UserError(
-                    f"the file of anchor {declared.anchor.name!r}, {declared.anchor.file}, {problem}. Mend its [[anchor]] table."
+                    f"{declared.anchor.file} {problem}. Mend the file of anchor {declared.anchor.name!r} in the settings."
                 )
 
     def current(self) -> list[Declared]:

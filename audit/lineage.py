@@ -174,7 +174,7 @@ class Lineage:
         reading = self._reading
         if reading.summary and reading.agent and not reading.session_key:
             last = self._last(agent_key(reading.harness, reading.agent))
-            return last and Placement("main", last, "same agent")
+            return Placement("main", last, "same agent") if last else None
         return None
 
     def _repeat(self) -> Placement | None:
@@ -199,7 +199,7 @@ class Lineage:
     def _own_thread(self) -> Placement | None:
         reading = self._reading
         last = self._last(id_key(reading.session_key, reading.agent)) if reading.session_key and reading.agent else None
-        return last and self._follow(last, "agent id")
+        return self._follow(last, "agent id") if last else None
 
     def _under_parent(self) -> Placement:
         if self._same_id:

@@ -8,11 +8,11 @@ from sqlalchemy.exc import DBAPIError
 from ..alerts.delivery import start_senders
 from ..audit.pipeline import Auditor
 from ..audit.sources.spool import drain
+from ..core.child import Child, start_child
 from ..core.datadir import DataDir
 from ..core.errors import UserError
 from ..core.spool import Spool
 from ..core.tokens import TokenCounter
-from ..runtime.child import Child, start_child
 from ..store.database import Database, NewerStoreError
 
 _IDLE = 0.04

@@ -57,7 +57,7 @@ def items(array: Raw) -> list[Raw]:
 
 
 def is_array(value: Raw) -> bool:
-    return memoryview(value)[:1] == b"["
+    return memoryview(value)[0] == ord("[")
 
 
 def canonical(value: Any) -> str:

@@ -161,7 +161,7 @@ def _read_file(path: Path) -> dict[str, Any]:
 def _explain(problem: ErrorDetails, origin: str) -> str:
     where = "".join(f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in problem["loc"])[1:]
     if problem["type"] == "extra_forbidden":
-        known = [name for model in (Settings, *Table.__subclasses__()) for name in model.model_fields]
+        known = [*Settings.model_fields, *(name for table in Table.__subclasses__() for name in table.model_fields)]
         close = difflib.get_close_matches(str(problem["loc"][-1]), known, n=1)
         mend = f"Did you mean {close[0]}?" if close and close[0] != problem["loc"][-1] else "Remove or move it."
         return f"unknown setting {where} {origin}. {mend}"

@@ -5,7 +5,7 @@ import threading
 
 import uvicorn
 
-from ..runtime.child import start_child
+from ..core.child import start_child
 from .app import create_app
 
 

@@ -126,12 +126,13 @@ def _prompt_allows(token: str, turn: Turn) -> bool:
 
 def _report(use: Use, turn: Turn) -> Report:
     record = turn.record
+    rules = "Under OpenClaw's delivery rules" if record.harness == "openclaw" else "If OpenClaw delivered it,"
     if use.token not in BUILT_IN or not use.at_edge:
         seen = "The person saw the token, unless the harness strips it."
     elif use.rest:
-        seen = "Under OpenClaw's delivery rules they saw the text with the token stripped, so nothing looked wrong."
+        seen = f"{rules} they saw the text with the token stripped, so nothing looked wrong."
     else:
-        seen = "Under OpenClaw's delivery rules they saw nothing at all."
+        seen = f"{rules} they saw nothing at all."
     who = record.persona or "The agent"
     how = f"put {use.token} in its reply to a person" if use.rest else f"answered a person with only {use.token}"
     anchored = record.state not in ("lost", "degraded")

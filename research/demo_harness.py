@@ -30,7 +30,7 @@ class ScriptedHarness:
     """One session. It keeps the history, but the persona must be passed on every call: that is the trap."""
 
     def __init__(self, client: httpx.Client, session: str) -> None:
-        self._client = client
+        self.client = client
         self._session = session
         self._history: list[Json] = []
 
@@ -47,7 +47,7 @@ class ScriptedHarness:
             "anthropic-version": "2023-06-01",
             "x-api-key": "not-a-real-key",
         }
-        with self._client.stream("POST", "/v1/messages?beta=true", json=self._body(persona), headers=headers) as reply:
+        with self.client.stream("POST", "/v1/messages?beta=true", json=self._body(persona), headers=headers) as reply:
             content = _read_content(reply.raise_for_status().iter_lines())
         self._history.append({"role": "assistant", "content": content})
 

@@ -14,7 +14,7 @@ _UPDATE = findings.update().where(findings.c.id == bindparam("finding"), finding
 
 def _select(connection: Connection, *conditions: ColumnElement[bool]) -> list[Finding]:
     rows = connection.execute(select(findings).where(*conditions).order_by(findings.c.opened)).mappings()
-    return [Finding(**row) for row in rows]  # type: ignore[misc]
+    return [Finding(**row) for row in rows]
 
 
 def get(connection: Connection, finding: str) -> Finding | None:

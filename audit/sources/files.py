@@ -3,6 +3,7 @@
 import gzip
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO, cast
 
 import ijson
 
@@ -15,8 +16,9 @@ from .har import read_har
 def read_capture(path: Path) -> Iterator[Event]:
     found = False
     try:
-        with path.open("rb") as file:
-            for event in read_har(gzip.open(file) if file.peek(2).startswith(GZIP_MAGIC) else file, str(path)):
+        with path.open("rb") as raw, gzip.open(raw) as unzipped:
+            file = cast(IO[bytes], unzipped if raw.peek(2).startswith(GZIP_MAGIC) else raw)
+            for event in read_har(file, str(path)):
                 found = True
                 yield event
     except OSError as error:

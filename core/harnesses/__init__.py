@@ -9,7 +9,7 @@ from ..turn import Kind, Reading
 from .base import Profile, remembered
 from .claude_code import ClaudeCode
 from .general import General
-from .openclaw import OpenClaw, light_context
+from .openclaw import OpenClaw
 
 PROFILES: list[Profile] = [ClaudeCode(), OpenClaw(), General()]
 """The first that knows a call reads it."""
@@ -31,9 +31,9 @@ def read(call: Call) -> Reading:
     reading = next(reading for profile in PROFILES if (reading := profile.read(call)))
     if call.purpose:
         reading.role, reading.purpose = "side", call.purpose
-    _read_trigger(reading, call)
-    if any(part.name == "OpenClaw" for part in reading.parts):
-        light_context(reading)
+    message = _read_trigger(reading, call)
+    for profile in PROFILES:
+        profile.refine(reading, message)
     return reading
 
 
@@ -69,10 +69,14 @@ def _unwrap(text: str) -> str:
     return text.strip()
 
 
-def _read_trigger(reading: Reading, call: Call) -> None:
+def _read_trigger(reading: Reading, call: Call) -> str:
     """The last user message is often the harness's own, so look back for what started this run."""
-    after_tool, marker = False, None
-    for said in filter(None, reversed(remembered(call.messages, "utterance", utterance))):
+    after_tool, marker, texts = False, None, []
+    for message in reversed(call.messages):
+        (said,) = remembered([message], "utterance", utterance)
+        texts += message.texts if message.role == "user" else []
+        if said is None:
+            continue
         if said.kind == "tool_result":
             after_tool = True
         elif said.role == "assistant":
@@ -88,3 +92,4 @@ def _read_trigger(reading: Reading, call: Call) -> None:
     if reading.role == "subagent":
         reading.trigger = "agent"
     reading.kind = "tool_result" if after_tool else reading.trigger
+    return "\n".join(texts)

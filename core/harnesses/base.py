@@ -23,6 +23,10 @@ class Profile(ABC):
         """The kind of a user message that this harness wrote itself. Asked on all traffic too."""
         return None
 
+    def refine(self, reading: Reading, message: str) -> None:
+        """A last word on any reading, once it is known what started the run. `message` still has its framing."""
+        return
+
 
 def remembered[T](messages: list[Message], name: str, work_out: Callable[[Message], T]) -> list[T]:
     """A result per message, worked out only for messages not seen before."""

@@ -51,13 +51,9 @@ class ClaudeCode(Profile):
         key = _session_key(call)
         body = "\n\n".join(text for text in call.system if text not in (billing, identity))
         # Other harnesses borrow the identity line and user agent to use a subscription, but send no session.
-        if not (
-            billing
-            or (client.startswith("claude-cli/") and (key or not body))
-            or (identity and (key or is_stock(body)))
-        ):
-            if not client.startswith("claude-cli/") or openclaw.prompt_start(body) is not None:
-                return None
+        borrowed = not key and not billing and openclaw.prompt_start(body) is not None
+        if borrowed or not (billing or client.startswith("claude-cli/") or (identity and (key or is_stock(body)))):
+            return None
         version = _VERSION.search(client + billing)
         reading = Reading(harness=NAME, version=version[1] if version else "", session_key=key)
         reading.parts = [Part(name="Claude Code", text=text) for text in (billing, identity) if text]

@@ -30,7 +30,8 @@ _UNFILLED = re.compile(r"not a chatbot|pick something you like|## First Run|^- \
 
 _POLL = r"\[OpenClaw (?:heartbeat poll|exec completion|cron wake)\]"
 _FRAMING = re.compile(
-    rf"^System(?: \(untrusted\))?: .*|^Runtime: agent=.*|^OpenClaw resumed this CLI session.*|\[message_id: [^\]\n]{{0,200}}\]"
+    r"^System(?: \(untrusted\))?: .*|^Runtime: agent=.*|^OpenClaw resumed this CLI session.*"
+    r"|\[message_id: [^\]\n]{0,200}\]"
     rf"|^\[[A-Z][a-z]{{2}} \d{{4}}-\d\d-\d\d \d\d:\d\d[^\]\n]{{0,30}}\] ?|{_POLL}"
     r"|^[A-Z][\w ]{1,40}(?: \(untrusted[^)\n]{0,40}\):|: ⟦openclaw:ctx⟧)\n```json\n(?:(?!```).*\n)*+```",
     re.M,
@@ -46,6 +47,12 @@ _SCHEDULED = (
     "A new session was started via",
 )
 _FROM_AGENTS = ("[Subagent Context]", 'A subagent task "', "[Inter-session message]", "A background task ")
+_GROUP = re.compile(
+    r'"chat_type": ?"(?:group|channel)"|"is_group_chat": ?true|^\[Chat messages since your last reply'
+    r"|^\[\w+ [^\]\n]{0,200}(?:[Gg]roup|[Gg]uild| #|@g\.us)",
+    re.M,
+)
+_MENTIONED = re.compile(r'"was_mentioned": ?true')
 _SUMMARY = "The conversation history before this point was compacted"
 _SIDE_CALLS = {"You are a context summarization assistant": "summary", "Write an Activity recap": "recap"}
 
@@ -84,6 +91,15 @@ class OpenClaw(Profile):
         # Beside a person's words a poll marker is a leftover; alone, it is the heartbeat.
         return "heartbeat" if not unwrapped and re.search(_POLL, text) else None
 
+    def refine(self, reading: Reading, message: str) -> None:
+        own = "\n".join(part.text[-6000:] for part in reading.parts if part.name == "OpenClaw")
+        reading.unaddressed = bool(_GROUP.search(message) or _GROUP.search(own)) and not _MENTIONED.search(
+            message + own
+        )
+        # A heartbeat or job may run with no workspace files at all, by design. Some files but not others is a loss.
+        if own and reading.trigger != "human" and not any(part.name in ANCHOR_FILES for part in reading.parts):
+            reading.omitted |= {f"file:{name}" for name in ANCHOR_FILES} | {"declared"}
+
 
 def prompt_start(text: str) -> int | None:
     """Where OpenClaw's prompt begins. A plug-in may change its first line, so its layout counts too."""
@@ -115,21 +131,7 @@ def describe(reading: Reading, call: Call, prompt: str) -> dict[str, str]:
     for part in reading.parts:
         if part.name in ANCHOR_FILES and part.owner != "operator":
             reading.emptied[part.slot] = "the file was deleted"
-    reading.unaddressed = _unaddressed("\n".join(last_texts(call)), prompt)
     return runtime
-
-
-def light_context(reading: Reading) -> None:
-    """A heartbeat or job may run with no workspace files at all, by design. Some files but not others is a loss."""
-    if reading.trigger != "human" and not any(part.name in ANCHOR_FILES for part in reading.parts):
-        reading.omitted |= {f"file:{name}" for name in ANCHOR_FILES} | {"declared"}
-
-
-def _unaddressed(message: str, prompt: str) -> bool:
-    group = re.search(r'"chat_type": ?"(?:group|channel)"|"is_group_chat": ?true', message + prompt) or re.search(
-        r"^\[Chat messages since your last reply|^\[\w+ [^\]\n]{0,200}(?:[Gg]roup|[Gg]uild| #|@g\.us)", message, re.M
-    )
-    return bool(group) and not re.search(r'"was_mentioned": ?true', message + prompt)
 
 
 @lru_cache(maxsize=32)
@@ -148,7 +150,7 @@ def prompt_parts(prompt: str, mend: str = "") -> tuple[Part, ...]:
 
 
 def _file_headings(prompt: str, start: int) -> list[re.Match[str]]:
-    """A file's own `## NOTES.md` heading looks like OpenClaw's, which are either all paths or known names, once each."""
+    """A file's own `## NOTES.md` heading looks like OpenClaw's, which are all paths, or known names once each."""
     found = list(_FILE.finditer(prompt, start))
     if paths := [match for match in found if re.match(r"[/~]|.:", match[1])]:
         return paths
