@@ -18,7 +18,7 @@ class DeclaredAnchors:
             if declared.anchor.file and not declared.text.strip():
                 problem = "is empty" if declared.changed else "cannot be read"
                 raise UserError(
-                    f"{declared.anchor.file} {problem}. Mend the file of anchor {declared.anchor.name!r} in the settings."
+                    f"{declared.anchor.file} {problem}. Mend the settings of anchor {declared.anchor.name!r}."
                 )
 
     def current(self) -> list[Declared]:

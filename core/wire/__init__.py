@@ -8,9 +8,12 @@ from ..errors import DecodeError
 from ..exchange import Request, Response
 from .anthropic import AnthropicMessages
 from .base import WireFormat
+from .openai_chat import ChatCompletions
+from .openai_responses import Responses
 from .streams import events
 
-FORMATS: list[WireFormat] = [AnthropicMessages()]
+FORMATS: list[WireFormat] = [ChatCompletions(), AnthropicMessages(), Responses()]
+"""For a body with no URL, the first that fits reads it."""
 
 # Bodies are whatever a client sent, so a value of the wrong type is bad input, not a bug.
 _WRONG_SHAPE = (AttributeError, KeyError, IndexError, TypeError, RecursionError)
@@ -21,7 +24,7 @@ def _for_path(path: str) -> WireFormat | None:
 
 
 def is_inference(method: str, path: str) -> bool:
-    return method.upper() == "POST" and _for_path(path.partition("?")[0]) is not None
+    return method.upper() in ("POST", "WEBSOCKET") and _for_path(path.partition("?")[0]) is not None
 
 
 def decode_call(request: Request) -> Call:
@@ -40,15 +43,22 @@ def decode_call(request: Request) -> Call:
 
 def decode_reply(api: str, response: Response) -> Reply:
     """Never raises: a reply that cannot be read says so in `error`."""
-    wire = next(wire for wire in FORMATS if wire.name == api)
-    try:
-        reply = wire.reply(events(response.body))
-    except DecodeError as error:
-        reply = Reply(error=str(error))
-    except _WRONG_SHAPE:
-        reply = Reply(error=f"the reply is not well-formed {api}")
+    own, *others = sorted(FORMATS, key=lambda wire: wire.name != api)
+    reply = _fold(own, response)
+    if not (reply.blocks or reply.complete or reply.error):
+        # Some capture tools rewrite every reply into one format.
+        reply = next((found for wire in others if (found := _fold(wire, response)).blocks), reply)
     if response.status and response.status >= 400:
         reply.error = ": ".join(filter(None, [f"HTTP {response.status}", reply.error]))
     elif not reply.complete and not reply.error:
         reply.error = response.problem or "the reply ended early"
     return reply
+
+
+def _fold(wire: WireFormat, response: Response) -> Reply:
+    try:
+        return wire.reply(events(response.body))
+    except DecodeError as error:
+        return Reply(error=str(error))
+    except _WRONG_SHAPE:
+        return Reply(error=f"the reply is not well-formed {wire.name}")

@@ -1,0 +1,102 @@
+"""OpenAI Responses, over HTTP or a WebSocket. A chained call inherits input items, but never `instructions`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from .. import rawjson
+from ..call import Block, Call, Message, Reply, Usage
+from ..rawjson import Fields
+from .base import Json, WireFormat, count, error_text, field, history, options, plain_text, tool_call
+from .openai_chat import content_blocks, tool_names
+
+_PURPOSES = {"compact": "summary", "input_tokens": "token count"}
+
+
+class Responses(WireFormat):
+    name = "openai-responses"
+    paths = re.compile(r"/responses(?:/compact|/input_tokens)?/?$")
+
+    def fits(self, fields: Fields) -> bool:
+        return "input" in fields and "messages" not in fields and "encoding_format" not in fields
+
+    def call(self, path: str, fields: Fields) -> Call:
+        rest = options(fields, "instructions", "input", "tools")
+        if "input" in fields and rawjson.is_array(fields["input"]):
+            messages = history(fields, "input", _item)
+        else:
+            messages = [field(fields, "input", _bare_input)]
+        instructions = field(fields, "instructions", _instructions)
+        inline_tools = (block.text for m in messages[:4] for block in m.blocks if block.name == "additional_tools")
+        return Call(
+            api=self.name,
+            model=str(rest.get("model") or ""),
+            system=[instructions] if instructions else [],
+            messages=messages,
+            tools=field(fields, "tools", tool_names) + tuple(name for names in inline_tools for name in names.split()),
+            options=rest,
+            previous_id=rest.get("previous_response_id"),
+            purpose="warm-up" if rest.get("generate") is False else _PURPOSES.get(path.rpartition("/")[2]),
+            prompt_unknown=bool(rest.get("prompt") or (rest.get("conversation") and not instructions)),
+        )
+
+    def reply(self, events: Iterable[Json]) -> Reply:
+        reply = Reply()
+        items: dict[int, Json] = {}
+        streamed: defaultdict[int, list[str]] = defaultdict(list)
+        for event in events:
+            kind, index = event.get("type", ""), event.get("output_index", len(items))
+            if kind == "response.output_text.delta":
+                streamed[index].append(event["delta"])
+            elif kind == "response.output_item.done":
+                items[index] = event["item"]
+            elif kind == "error":
+                reply.error = error_text(event.get("error") or event)
+            elif response := event.get("response") or (None if kind else event):
+                reply.id = str(response.get("id") or reply.id)
+                reply.complete = (
+                    kind in ("response.completed", "response.incomplete", "response.done") or "output" in event
+                )
+                reply.error = error_text(response["error"]) if response.get("error") else reply.error
+                reply.usage = _usage(response.get("usage") or {})
+                # Some servers end with an empty output, and then the items that were streamed stand.
+                if response.get("output"):
+                    items = dict(enumerate(response["output"]))
+                    streamed.clear()
+        cut = {index: {"role": "assistant", "content": "".join(text)} for index, text in streamed.items()}
+        reply.blocks = [block for _, item in sorted((cut | items).items()) for block in _item(item).blocks]
+        return reply
+
+
+def _instructions(value: Any) -> str:
+    return plain_text([item.get("content") for item in value] if isinstance(value, list) else value)
+
+
+def _bare_input(text: Any) -> Message:
+    return Message("user", tuple(content_blocks(text)))
+
+
+def _item(item: Json) -> Message:
+    kind = item.get("type") or "message"
+    if kind == "message":
+        return Message(str(item["role"]), tuple(content_blocks(item.get("content"))))
+    if kind == "agent_message":
+        return Message("user", tuple(content_blocks(item.get("content"))), str(item.get("author") or "agent"))
+    if kind == "reasoning":
+        return Message("assistant", (Block("thinking", plain_text(item.get("summary"))),))
+    if kind == "additional_tools":
+        return Message("developer", (Block("other", " ".join(tool_names(item.get("tools"))), kind),))
+    if kind.endswith("_output"):
+        return Message("user", (Block("tool_result", plain_text(item.get("output"))),))
+    if kind.endswith("_call"):
+        arguments = item.get("arguments") or item.get("input") or item.get("action")
+        return Message("assistant", (tool_call(item.get("name") or kind, arguments),))
+    return Message("developer", (Block("other", str(item.get("encrypted_content") or "")[-200:], kind),))
+
+
+def _usage(usage: Json) -> Usage:
+    cached = count((usage.get("input_tokens_details") or {}).get("cached_tokens"))
+    return Usage(
+        input=count(usage.get("input_tokens")) or None, output=count(usage.get("output_tokens")), cached=cached
+    )
