@@ -38,6 +38,7 @@ class Anchors(Detector):
         baselines = msgspec.convert(context.state, dict[str, Baseline])
         parts = {part.slot: part for part in turn.reading.anchors}
         _take_accepted(baselines, context)
+        _drop_undeclared(baselines, context)
         _follow_moves(baselines, parts)
         changes = _changes(baselines, parts, turn, context)
         _settle(changes, baselines, turn, context)
@@ -62,6 +63,14 @@ def _take_accepted(baselines: Baselines, context: Context) -> None:
             del baselines[slot]
     for incident in accepted:
         context.resolve(incident)
+
+
+def _drop_undeclared(baselines: Baselines, context: Context) -> None:
+    declared = {DECLARED + item.anchor.name for item in context.declared()}
+    for slot in [slot for slot in baselines if slot.startswith(DECLARED) and slot not in declared]:
+        incident = baselines.pop(slot).incident
+        if all(baseline.incident != incident for baseline in baselines.values()):
+            context.resolve(incident)
 
 
 def _follow_moves(baselines: Baselines, parts: dict[str, Part]) -> None:
@@ -92,12 +101,9 @@ def _changes(baselines: Baselines, parts: dict[str, Part], turn: Turn, context: 
             baseline.stand_in = troubled
             baseline.probation = _PROBATION if part.general and late else 0
             changes.append(Change(slot, baseline, Outcome("truncated" if part.cut else "whole"), part, new=True))
-    declared = [item for item in context.declared() if in_scope(item, turn)]
     if "declared" not in reading.omitted:
+        declared = (item for item in context.declared() if in_scope(item, turn, baselines))
         changes += filter(None, (judge_declared(item, baselines, turn, places, context) for item in declared))
-    for slot in [slot for slot in baselines if slot.startswith(DECLARED)]:
-        if slot.removeprefix(DECLARED) not in (item.anchor.name for item in declared):
-            context.resolve(baselines.pop(slot).incident)
     changes += _expected(baselines, turn)
     return [change for change in changes if not _is_waived(change)]
 

@@ -189,11 +189,12 @@ def judge_declared(
     return Change(slot, baseline, Outcome(condition, kept, tuple(gone)))
 
 
-def in_scope(declared: Declared, turn: Turn) -> bool:
+def in_scope(declared: Declared, turn: Turn, baselines: dict[str, Baseline]) -> bool:
+    """A thread that was once seen to be a harness's stays so, though only some of its turns show it."""
     anchor, record, reading = declared.anchor, turn.record, turn.reading
     harnesses = {record.harness, reading.harness, reading.inside, "openclaw" if reading.expected else ""}
     return (
-        (not anchor.harness or anchor.harness in harnesses)
+        (not anchor.harness or anchor.harness in harnesses or DECLARED + anchor.name in baselines)
         and (not anchor.agent or anchor.agent in (record.agent, record.persona))
         and (not anchor.model or fnmatchcase(record.model, f"{anchor.model}*"))
     )
