@@ -5,6 +5,7 @@ from ..core.text import clip, listed
 from ..core.turn import Turn
 from .base import Context
 from .baseline import DECLARED, Baseline, Change
+from .general_rule import KEY_SLOTS
 
 _GRAVEST_FIRST = ("lost", "replaced", "missing", "truncated", "demoted")
 _HAPPENED = {
@@ -83,6 +84,9 @@ def edited(changes: list[Change], turn: Turn, context: Context) -> Report:
 def _subject(changes: list[Change]) -> tuple[str, bool]:
     """The sentence's subject, and whether it is plural."""
     names = list(dict.fromkeys(map(_name, sorted(changes, key=lambda change: change.baseline.name != "SOUL.md"))))
+    slots = {change.slot for change in changes}
+    if len(slots) > 1 and slots & set(KEY_SLOTS):
+        names = ["the operator's text"]
     if persona := persona_of([change.baseline for change in changes]):
         return f'Persona "{persona}" ({listed(names)})', False
     text = listed(names)

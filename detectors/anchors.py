@@ -13,12 +13,12 @@ from .baseline import (
     Change,
     Whole,
     adopt,
-    apply_general_rule,
     in_scope,
     judge,
     judge_declared,
 )
 from .compare import Outcome, Places
+from .general_rule import KEY_SLOTS, apply_general_rule
 
 EXPECTED = "expected"
 
@@ -147,6 +147,7 @@ def _settle(changes: list[Change], baselines: Baselines, turn: Turn, context: Co
     if worse:
         context.open(key, reports.incident(worse, turn, context))
     edits = [c for c in changes if c.condition == "edited" and c not in back and _seen(c) != c.baseline.seen]
+    edits = [change for change in edits if not change.baseline.restless]
     if edits:
         context.note(reports.edited(edits, turn, context))
     returned = {change.baseline.incident for change in back}
@@ -187,31 +188,29 @@ def _seen(change: Change) -> str:
 
 
 def _advance(change: Change, incident: str, turn: Turn, context: Context) -> Baseline:
-    """The baseline moves with an edit unless the edit shortened it, so that slow erosion adds up."""
     baseline, part = change.baseline, change.part
-    if part and change.condition in HEALTHY and not baseline.volatile:
-        changed = _seen(change) != baseline.text
-        narrowed = baseline.general and baseline.mutable
-        if (
-            changed
-            and not narrowed
-            and (
-                baseline.mutable
-                or len(part.text) >= 0.98 * len(context.text(baseline.text))
-                or change.condition == "whole"
-            )
-        ):
-            probation, baseline = baseline.probation, adopt(part, context)
-            baseline.probation = probation
-        elif not changed:
-            baseline.whole = None
-            baseline.probation -= bool(baseline.probation) and turn.record.kind != "tool_result" and not change.new
+    if part and _moves_baseline(change, part, context):
+        baseline = adopt(part, context)
     elif change.condition == "whole":
         baseline.whole = None
+        baseline.probation -= bool(baseline.probation) and turn.record.kind != "tool_result" and not change.new
+    elif change.condition == "edited" and baseline.general:
+        baseline.restless = change.slot not in KEY_SLOTS
+        baseline.whole = None if baseline.mutable or not change.outcome.gone else baseline.whole
     baseline.seen = context.keep(part.text) if part else ""
     baseline.condition = "whole" if change.condition in HEALTHY else change.condition
     baseline.incident = incident
     return baseline
+
+
+def _moves_baseline(change: Change, part: Part, context: Context) -> bool:
+    """An edit does unless it shortens the text, so that slow erosion adds up. A general section's never does."""
+    baseline = change.baseline
+    if change.condition not in HEALTHY or _seen(change) == baseline.text:
+        return False
+    if baseline.general and part.general and change.slot not in KEY_SLOTS:
+        return False
+    return baseline.mutable or change.condition == "whole" or len(part.text) >= 0.98 * len(context.text(baseline.text))
 
 
 def _describe(baselines: Baselines, changes: list[Change], turn: Turn) -> None:

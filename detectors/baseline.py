@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from ..core import limits
 from ..core.digest import address
-from ..core.harnesses.general import BODY, IDENTITY, OPENING
 from ..core.persona import persona_name
 from ..core.text import sentences
 from ..core.turn import Part, Turn
@@ -44,6 +43,8 @@ class Baseline(Struct, kw_only=True, omit_defaults=True):
     mutable: bool = False
     general: bool = False
     volatile: bool = False
+    restless: bool = False
+    """A section whose edits are no longer worth a note."""
     doubt: int = 0
     probation: int = 0
     """How many more turns a section that came late must stay before its going counts."""
@@ -94,7 +95,7 @@ def judge(slot: str, baseline: Baseline, part: Part | None, turn: Turn, places: 
     if slot in turn.reading.emptied and part is None and slot.startswith("file:"):
         return Outcome("lost", 0, tuple(sentences(before)))
     outcome = compare(before, baseline.role, part, places)
-    if baseline.mutable and part and not part.cut and outcome.condition not in HEALTHY:
+    if baseline.mutable and not baseline.general and part and not part.cut and outcome.condition not in HEALTHY:
         return outcome._replace(condition="edited")
     return outcome
 
@@ -115,38 +116,6 @@ def _less_harness_text(before: str, baseline: Baseline, slot: str, turn: Turn, p
     before = lead + before[baseline.doubt :].lstrip()
     baseline.text, baseline.doubt = context.keep(before), len(lead)
     return before
-
-
-def apply_general_rule(changes: list[Change], context: Context) -> None:
-    """With no profile, a section that is rewritten while the opening and the identity stay is filled in by code."""
-    general = [change for change in changes if change.baseline.general]
-    unhealthy = [change for change in general if change.condition not in HEALTHY]
-    if any(change.slot in (OPENING, IDENTITY) for change in unhealthy):
-        unhealthy = []
-    for change in unhealthy:
-        rewritten = change.part and change.condition == "replaced"
-        if rewritten or (change.baseline.probation and not change.baseline.incident):
-            _mark_volatile(change, context)
-    for change in general:
-        # A section that changes twice is filled in too, however alike its versions are.
-        if change.condition == "edited" and change.part and change.slot not in (OPENING, IDENTITY):
-            change.baseline.probation = 1 if change.outcome.gone and change.slot != BODY else change.baseline.probation
-    cut = next((index for index, change in enumerate(general) if change.condition == "truncated"), len(general))
-    if all(change.part is None and change.condition == "lost" for change in general[cut + 1 :]):
-        for change in general[cut + 1 :]:
-            change.outcome = change.outcome._replace(condition="truncated")
-
-
-def _mark_volatile(change: Change, context: Context) -> None:
-    if change.slot == BODY and change.outcome.kept >= 0.3:
-        # Text with no headings mixes standing rules with what is filled in, so the rules stay under watch.
-        gone = set(change.outcome.gone)
-        steady = [unit for unit in sentences(context.text(change.baseline.text)) if unit not in gone]
-        change.baseline.text = context.keep("\n".join(steady))
-        change.baseline.mutable = True
-    else:
-        change.baseline.volatile = True
-    change.outcome = change.outcome._replace(condition="edited")
 
 
 def judge_declared(

@@ -115,7 +115,7 @@ def _classify(before: str, now: Part | None, kept: float, gone: list[str], added
         )
     rewritten = _size(added) >= 0.3 * _size(gone)
     if _identity_went(before, now.text, gone):
-        return "replaced" if added and (rewritten or kept < 0.2 or identity_sentence("\n".join(added))) else "lost"
+        return "replaced" if identity_sentence(now.text) or (added and (rewritten or kept < 0.2)) else "lost"
     if kept >= NEAR_WHOLE or (kept >= _REWORDED and rewritten):
         return "edited"
     if added and (rewritten or kept < 0.2):

@@ -66,34 +66,21 @@ def _parts(role: str, text: str) -> tuple[Part, ...]:
                 general=True,
             )
 
-    identity = identity_sentence(text)
-    for title, body in _sections(text):
-        filled_in = bool(_FILLED_IN.search(title))
-        if identity and IDENTITY not in parts and not filled_in and (found := _find(identity, body)):
-            opens = not parts and not _opening(body[: found.start()])
-            add(IDENTITY, "identity sentence", found[0])
+    # Who the agent is, or failing that how the prompt opens, is an anchor of its own.
+    sections = [(title, body, bool(_FILLED_IN.search(title))) for title, body in _sections(text)]
+    identity = identity_sentence("\n".join(body for _, body, filled_in in sections if not filled_in))
+    slot, name = (IDENTITY, "identity sentence") if identity else (OPENING, "opening")
+    for title, body, filled_in in sections:
+        if slot not in parts and not filled_in and (found := _find(identity, body) if identity else _opening(body)):
+            add(slot, name, found[0])
             body = body[: found.start()] + body[found.end() :]
-            if opens:
-                add(f"general:{title}" if title else BODY, title or "instructions", body)
-                continue
-        if (
-            not filled_in
-            and parts.keys().isdisjoint({OPENING, BODY})
-            and _is_first(parts)
-            and (found := _opening(body))
-        ):
-            add(OPENING, "opening", found[0])
-            body = body[: found.start()] + body[found.end() :]
-        add(f"general:{title}" if title else BODY, title or "instructions", body, filled_in=filled_in)
-    order = {OPENING: 0, IDENTITY: 1}
-    return tuple(sorted(parts.values(), key=lambda part: order.get(part.slot, 2)))
-
-
-def _is_first(parts: dict[str, Part]) -> bool:
-    return all(slot == IDENTITY or part.owner != "operator" for slot, part in parts.items())
+        add(f"general:{title}" if title else BODY, title or "main text", body, filled_in=filled_in)
+    return tuple(sorted(parts.values(), key=lambda part: part.slot != slot))
 
 
 def _find(sentence: str, text: str) -> re.Match[str] | None:
+    if sentence.split()[-1] not in text:
+        return None
     return next((match for match in _SENTENCE.finditer(text) if squeeze(match[0]) == sentence), None)
 
 
