@@ -1,58 +1,54 @@
-"""OpenClaw: the persona is a set of workspace files, pasted into the prompt with no end markers."""
+"""OpenClaw: whose turn it is, what is framing, and what is left out by design."""
 
 import re
-from functools import lru_cache
 
-from ..call import Call
+from ..call import Call, Message
+from ..persona import persona_name
 from ..text import without
 from ..turn import Kind, Part, Reading
-from .base import Profile, file_name, first_texts, last_texts
+from .base import Profile, first_texts, last_texts
+from .openclaw_prompt import ANCHOR_FILES, OWN, RUNTIME, prompt_parts, prompt_start
+
+__all__ = ["NAME", "OpenClaw", "describe", "prompt_parts", "prompt_start", "sends_heartbeat"]
 
 NAME = "openclaw"
-ANCHOR_FILES = ("SOUL.md", "IDENTITY.md", "AGENTS.md", "USER.md", "TOOLS.md")
-_NOTES = ("USER.md", "TOOLS.md")
-_PASSING_FILES = ("MEMORY.md", "memory.md", "BOOTSTRAP.md", "HEARTBEAT.md", "BOOT.md")
 
-_PROMPT_START = re.compile(r"^(?:<!-- openclaw:|You are [^\n]{0,60}running inside (?:OpenClaw|Clawdbot|Moltbot))", re.M)
-_RUNTIME = re.compile(r"^Runtime: agent=.*", re.M)
-_CONTEXT_START = re.compile(r"^# (?:Dynamic )?Project Context[ \t]*$", re.M)
-_FILE = re.compile(r"^## ((?:[/~]|[A-Za-z]:[\\/])[^\n]{0,400}\.md|[\w./-]{1,200}\.md)[ \t]*$", re.M)
-_AFTER_FILES = re.compile(
-    r"^(?:<!-- /?(?:openclaw:|OPENCLAW_)|# Dynamic Project Context|## (?:Silent Replies|Heartbeats|Temporal Context"
-    r"|Messaging|Group Chat Context|Subagent Context|Inbound Context.*|Conversation Context|Runtime)[ \t]*$)",
+_STAMP = r"\[[A-Z][a-z]{2} \d{4}-\d\d-\d\d \d\d:\d\d[^\]\n]{0,30}\] ?"
+_ENVELOPE = r"\[[A-Z]\w{1,20} [^\]\n]{1,200} \d{4}-\d\d-\d\d[ T]\d\d:\d\d[^\]\n]{0,30}\] "
+_POLL = "[OpenClaw heartbeat poll]"
+_EVENT = r"\[OpenClaw (?:exec completion|cron wake|session event)\](?:\nDisable automatic completion.*)?"
+_RETRY = re.compile(
+    rf"^(?:{_STAMP})?The previous (?:attempt|assistant turn) .{{0,100}}user-visible answer\..*",
     re.M,
 )
-_CUT = re.compile(r"^\[\.\.\.truncated, read |^…\(truncated |\[…truncated \d+\+\d+/\d+\]|^\[Policy digest from ", re.M)
-_TEMPLATE = re.compile(
-    r"# (?:SOUL\.md - Who You Are|IDENTITY\.md - Who Am I|AGENTS\.md - Your Workspace|USER\.md - About Your Human)"
-)
-_UNFILLED = re.compile(r"not a chatbot|pick something you like|## First Run|^- \*\*Name:\*\*\s*$", re.M)
-
-_POLL = r"\[OpenClaw (?:heartbeat poll|exec completion|cron wake)\]"
 _FRAMING = re.compile(
-    r"^System(?: \(untrusted\))?: .*|^Runtime: agent=.*|^OpenClaw resumed this CLI session.*"
-    r"|\[message_id: [^\]\n]{0,200}\]"
-    rf"|^\[[A-Z][a-z]{{2}} \d{{4}}-\d\d-\d\d \d\d:\d\d[^\]\n]{{0,30}}\] ?|{_POLL}"
-    r"|^[A-Z][\w ]{1,40}(?: \(untrusted[^)\n]{0,40}\):|: ⟦openclaw:ctx⟧)\n```json\n(?:(?!```).*\n)*+```",
+    rf"{_RETRY.pattern}|{RUNTIME.pattern}|^System(?: \(untrusted\))?: .*|^OpenClaw resumed this CLI session.*"
+    rf"|\[message_id: [^\]\n]{{0,200}}\]|^{_STAMP}|^{_ENVELOPE}|{re.escape(_POLL)}|{_EVENT}"
+    r"|^[A-Z][\w ]{1,40}(?: \([^)\n]{0,50}\))?(?:(?<=\)):|: ⟦openclaw:ctx⟧)\n```json\n(?:(?!```).*\n)*+```",
     re.M,
 )
+_CURRENT = "[Current message - respond to this]"
 _CLOCK = re.compile(r"^Current time: [A-Z]\w+day, .*\(.*(?:\nReference UTC: .*)?\s*\Z", re.M)
-_HEARTBEATS = ("Read HEARTBEAT.md", "Follow the heartbeat monitor")
+_HEARTBEATS = ("Read HEARTBEAT.md if it exists", "Follow the heartbeat monitor", "Run the following periodic tasks (")
 _SCHEDULED = (
     "[cron:",
+    "[OpenClaw runtime event]",
     "A scheduled reminder has been triggered",
     "An async command",
     "Pre-compaction memory flush",
     "Continue the OpenClaw runtime event",
     "A new session was started via",
 )
-_FROM_AGENTS = ("[Subagent Context]", 'A subagent task "', "[Inter-session message]", "A background task ")
+_FROM_AGENT = re.compile(
+    r'\[Subagent Context\]|\[Inter-session message\]|A (?:subagent|background) task (?:"|completed\.)'
+)
+# Some releases quote the metadata inside a JSON string, hence the backslashes.
 _GROUP = re.compile(
-    r'"chat_type": ?"(?:group|channel)"|"is_group_chat": ?true|^\[Chat messages since your last reply'
-    r"|^\[\w+ [^\]\n]{0,200}(?:[Gg]roup|[Gg]uild| #|@g\.us)",
+    r'"chat_type\\?": ?\\?"(?:group|channel)|"is_group_chat\\?": ?true|^\[Chat messages since your last reply'
+    r"|\[OpenClaw room event\]|^\[\w+ [^\]\n]{0,200}(?:[Gg]roup|[Gg]uild| #|@g\.us| id:-\d)",
     re.M,
 )
-_MENTIONED = re.compile(r'"was_mentioned": ?true')
+_MENTIONED = re.compile(r'"(?:was_mentioned|explicitly_mentioned_bot)\\?": ?true')
 _SUMMARY = "The conversation history before this point was compacted"
 _SIDE_CALLS = {"You are a context summarization assistant": "summary", "Write an Activity recap": "recap"}
 
@@ -67,62 +63,74 @@ class OpenClaw(Profile):
         if prompt_start(prompt) is None:
             return None
         reading = Reading(harness=NAME, parts=list(prompt_parts(prompt)))
-        reading.parts += [Part(name="OpenClaw", text=t, role=role) for role, t in call.privileged()[len(leading) :]]
+        reading.parts += [Part(name=OWN, text=t, role=role) for role, t in call.privileged()[len(leading) :]]
         runtime = describe(reading, call, prompt)
         reading.session_key = runtime.get("sessionId") or str(call.options.get("prompt_cache_key") or "")
         opening = [self.unwrap(text).strip() for text in first_texts(call, 4)]
         reading.summary = next((text for text in opening if text.startswith(_SUMMARY)), "")
         # The session id outlives /new, so only the history shows that a new conversation began.
-        reading.reset = not reading.summary and not any(message.role == "assistant" for message in call.messages)
+        reading.reset = not (
+            reading.summary or any(map(_is_reply, call.messages)) or any(map(_RETRY.search, last_texts(call)))
+        )
         return reading
 
     def unwrap(self, text: str) -> str:
         text = without(text, "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>", "<<<END_OPENCLAW_INTERNAL_CONTEXT>>>")
-        return _FRAMING.sub("", text)
+        return _FRAMING.sub("", text.rpartition(f"{_CURRENT}\n")[2])
 
     def kind_of(self, text: str, unwrapped: str) -> Kind | None:
-        if unwrapped.startswith(_FROM_AGENTS):
+        if _FROM_AGENT.match(unwrapped):
             return "agent"
         if unwrapped.startswith(_SCHEDULED):
             return "scheduled"
         # A heartbeat with the operator's own wording has only the clock lines that OpenClaw appends.
         if unwrapped.startswith(_HEARTBEATS) or _CLOCK.search(unwrapped[-400:]):
             return "heartbeat"
-        # Beside a person's words a poll marker is a leftover; alone, it is the heartbeat.
-        return "heartbeat" if not unwrapped and re.search(_POLL, text) else None
+        # Beside a person's words a marker is a leftover; alone, it is the turn.
+        if unwrapped:
+            return None
+        return "heartbeat" if _POLL in text else "scheduled" if re.search(_EVENT, text) else None
 
     def refine(self, reading: Reading, message: str) -> None:
-        own = "\n".join(part.text[-6000:] for part in reading.parts if part.name == "OpenClaw")
-        reading.unaddressed = bool(_GROUP.search(message) or _GROUP.search(own)) and not _MENTIONED.search(
-            message + own
-        )
+        own = "\n".join(part.text[-6000:] for part in reading.parts if part.name == OWN)
+        if _GROUP.search(message) or _GROUP.search(own):
+            reading.unaddressed = not (_MENTIONED.search(message + own) or _is_called_by_name(reading))
         # A heartbeat or job may run with no workspace files at all, by design. Some files but not others is a loss.
         if own and reading.trigger != "human" and not any(part.name in ANCHOR_FILES for part in reading.parts):
             reading.omitted |= {f"file:{name}" for name in ANCHOR_FILES} | {"declared"}
 
 
-def prompt_start(text: str) -> int | None:
-    """Where OpenClaw's prompt begins. A plug-in may change its first line, so its layout counts too."""
-    if "OpenClaw" not in text and "\nRuntime: agent=" not in text:
-        return None
-    if match := _PROMPT_START.search(text):
-        return match.start()
-    return 0 if _RUNTIME.search(text) and "\n## Workspace" in text else None
+def _is_reply(message: Message) -> bool:
+    """On some channels OpenClaw opens the history with a notice in the model's name."""
+    return message.role == "assistant" and not any("New session started" in text[:30] for text in message.texts)
+
+
+def _is_called_by_name(reading: Reading) -> bool:
+    """Not every release flags a mention. Being spoken to counts; being spoken of does not."""
+    names = (persona_name(part.text) for part in reading.anchors if part.name in ("SOUL.md", "IDENTITY.md"))
+    return any(
+        re.search(rf"@{name}(?![a-z])|(?:^|[:：] ?){name}[,，:：]|[,，] ?{name}[?？]", reading.said, re.I | re.M)
+        for name in map(re.escape, filter(None, names))
+    )
 
 
 def sends_heartbeat(call: Call) -> bool:
-    """Whether the message is OpenClaw's stock heartbeat, whatever harness carries it."""
-    return any(
-        OpenClaw().unwrap(text).strip().startswith(_HEARTBEATS) or re.search(_POLL, text) for text in last_texts(call)
-    )
+    """Whether the message is OpenClaw's stock heartbeat, whatever harness carries it. Talk about one is not."""
+    for text in last_texts(call):
+        said = OpenClaw().unwrap(text).strip()
+        if said.startswith(_HEARTBEATS) or (not said and _POLL in text):
+            return True
+    return False
 
 
 def describe(reading: Reading, call: Call, prompt: str) -> dict[str, str]:
     """Fill in who is running and what is left out by design. Returns the fields of the Runtime line."""
-    line = _RUNTIME.search(prompt) or _RUNTIME.search("\n".join(first_texts(call)))
+    # A workspace file may quote any of these markers.
+    own = "\n".join(part.text for part in reading.parts if part.name == OWN) or prompt
+    line = RUNTIME.search(own) or RUNTIME.search("\n".join(first_texts(call)))
     runtime = dict(re.findall(r"(\w+)=([^|]*[^|\s])", line[0][:2000])) if line else {}
     reading.agent = runtime.get("agent", "")
-    if ":subagent:" in runtime.get("session", "") or "\n## Subagent Context" in prompt:
+    if ":subagent:" in runtime.get("session", "") or re.search("^## Subagent Context", own, re.M):
         reading.role = "subagent"
     if runtime.get("channel") in ("heartbeat", "cron-event", "exec-event"):
         reading.trigger = "heartbeat" if runtime["channel"] == "heartbeat" else "scheduled"
@@ -132,53 +140,3 @@ def describe(reading: Reading, call: Call, prompt: str) -> dict[str, str]:
         if part.name in ANCHOR_FILES and part.owner != "operator":
             reading.emptied[part.slot] = "the file was deleted"
     return runtime
-
-
-@lru_cache(maxsize=32)
-def prompt_parts(prompt: str, mend: str = "") -> tuple[Part, ...]:
-    context = _CONTEXT_START.search(prompt)
-    headings = _file_headings(prompt, context.end()) if context else []
-    parts, position = [], 0
-    for index, heading in enumerate(headings):
-        following = headings[index + 1].start() if index + 1 < len(headings) else len(prompt)
-        end = _file_end(prompt, heading.end(), following)
-        parts.append(Part(name="OpenClaw", text=prompt[position : heading.end()]))
-        parts.append(_file_part(heading[1], prompt[heading.end() : end].strip(), mend))
-        position = end
-    parts.append(Part(name="OpenClaw", text=prompt[position:]))
-    return tuple(part for part in parts if part.text.strip())
-
-
-def _file_headings(prompt: str, start: int) -> list[re.Match[str]]:
-    """A file's own `## NOTES.md` heading looks like OpenClaw's, which are all paths, or known names once each."""
-    found = list(_FILE.finditer(prompt, start))
-    if paths := [match for match in found if re.match(r"[/~]|.:", match[1])]:
-        return paths
-    once = {match[1]: match for match in reversed(found) if match[1] in ANCHOR_FILES + _PASSING_FILES}
-    return sorted(once.values(), key=lambda match: match.start())
-
-
-def _file_end(prompt: str, start: int, following: int) -> int:
-    """A file may use one of OpenClaw's headings itself. OpenClaw's comes later, and only after the last file."""
-    found = list(_AFTER_FILES.finditer(prompt, start, following))
-    if following < len(prompt) and not any(not match[0].startswith("## ") for match in found):
-        return following
-    last = {match[0]: match.start() for match in found}
-    return min(last.values(), default=following)
-
-
-def _file_part(path: str, text: str, mend: str) -> Part:
-    name = file_name(path)
-    if text.startswith("[MISSING] Expected at:"):
-        return Part(name=name, text=text, slot=f"file:{name}")
-    if name not in ANCHOR_FILES:
-        return Part(name=name, text=text, owner="agent")
-    return Part(
-        name=name,
-        text=text,
-        owner="operator",
-        slot=f"file:{name}",
-        mend=mend or "Put {name} back in the agent's workspace.",
-        cut=bool(_CUT.search(text)),
-        mutable=name in _NOTES or bool(_TEMPLATE.search(text[:400]) and _UNFILLED.search(text)),
-    )
