@@ -65,6 +65,12 @@ def set_unparsed(connection: Connection, exchange: str, reason: str | None) -> N
         count(connection, new)
 
 
+def unparsed_reasons(connection: Connection, ids: list[str]) -> dict[str, str]:
+    """Why each of these exchanges was set aside, for those that were."""
+    found = select(exchanges.c.id, exchanges.c.unparsed).where(exchanges.c.id.in_(ids))
+    return {row.id: row.unparsed for row in connection.execute(found) if row.unparsed}
+
+
 def load(connection: Connection, exchange: str) -> tuple[Request, Response | None] | None:
     row = connection.execute(select(exchanges).where(exchanges.c.id == exchange)).first()
     if row is None:

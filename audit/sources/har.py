@@ -1,50 +1,55 @@
-"""HAR files."""
+"""An entry of a HAR file, as mitmproxy, browsers and other proxies write it."""
 
 import base64
-from collections.abc import Iterator
-from datetime import UTC, datetime
-from typing import IO, Any
+from contextlib import suppress
+from typing import Any
 
-import ijson
+from . import websocket
+from .entry import Entry, as_bytes, as_headers, as_seconds, as_status, as_text, as_time, first
 
-from ...core import wire
-from ...core.digest import digest, short_id
-from ...core.exchange import Event, Headers, Request, Response
+_BINARY_OPCODE = 2
 
 
-def read_har(file: IO[bytes], source: str) -> Iterator[Event]:
-    for index, entry in enumerate(ijson.items(file, "log.entries.item", use_float=True)):
-        asked, answered = entry["request"], entry["response"]
-        started = datetime.fromisoformat(entry["startedDateTime"])
-        time = (started if started.tzinfo else started.replace(tzinfo=UTC)).timestamp()
-        body = _body(asked.get("postData") or {})
-        exchange = short_id(time, asked["url"], digest(body).hex())
-        inference = wire.is_inference(asked["method"], asked["url"])
-        yield Request(
-            id=exchange,
-            time=time,
-            method=asked["method"],
-            url=asked["url"],
-            size=len(body),
-            inference=inference,
-            headers=_headers(asked) if inference else [],
-            body=body if inference else b"",
-            source=source,
-            entry=index,
-        )
-        yield Response(
-            id=exchange,
-            time=time + entry.get("time", 0) / 1000,
-            status=answered["status"] or None,
-            headers=_headers(answered) if inference else [],
-            body=_body(answered["content"]) if inference else b"",
-        )
+def fits(record: dict[str, Any]) -> bool:
+    asked = record.get("request")
+    return isinstance(asked, dict) and ("startedDateTime" in record or "postData" in asked)
 
 
-def _headers(message: dict[str, Any]) -> Headers:
-    return [(item["name"], item["value"]) for item in message.get("headers", [])]
+def entries(record: dict[str, Any]) -> list[Entry]:
+    asked, answered = record["request"], record.get("response") or {}
+    started = as_time(record.get("startedDateTime"))
+    entry = Entry(
+        method=as_text(asked.get("method") or "POST"),
+        url=as_text(asked.get("url")),
+        headers=as_headers(asked.get("headers")),
+        body=_body(asked.get("postData") or {}),
+        status=as_status(answered.get("status")),
+        reply_headers=as_headers(answered.get("headers")),
+        reply=_body(answered.get("content") or {}),
+        problem=as_text(answered.get("_error")) or None,
+        started=started,
+        ended=started and started + as_seconds(record.get("time")),
+    )
+    return websocket.calls(entry, map(_frame, record.get("_webSocketMessages") or []))
 
 
 def _body(content: dict[str, Any]) -> bytes:
-    text = content.get("text") or ""
-    return base64.b64decode(text) if content.get("encoding") == "base64" else text.encode()
+    text = content.get("text")
+    if not isinstance(text, str):
+        return as_bytes(text)
+    if first(content, "encoding", "_encoding") == "base64":
+        with suppress(ValueError):
+            return base64.b64decode(text + "==")
+    # mitmproxy reads a body that names no charset as latin-1, be it binary or a stream in UTF-8.
+    with suppress(UnicodeError):
+        data = text.encode("latin-1")
+        if "amazon.eventstream" not in str(content.get("mimeType")) and not data.startswith((b"\0", b"\x1f", b"(\xb5")):
+            data.decode()
+        return data
+    return as_bytes(text)
+
+
+def _frame(message: dict[str, Any]) -> websocket.Frame:
+    encoding = "base64" if message.get("opcode") == _BINARY_OPCODE else None
+    data = _body({"text": message.get("data"), "encoding": encoding})
+    return websocket.Frame(message.get("type") == "send", data, as_time(message.get("time")))

@@ -1,0 +1,107 @@
+"""Finds the records in a JSON capture: in an array, one to a line, or one after another."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from . import har, pairs
+from .blobs import Blobs
+from .entry import MALFORMED, Found, LimitError, Skip, too_large
+from .jsonstream import Cursor, lines, parse
+from .opening import CaptureFile
+
+_LISTS = ("entries", "rawPairs", "records", "pairs", "requests", "exchanges", "calls")
+_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
+_BROKEN = "the JSON is cut or broken"
+
+
+def read_json(capture: CaptureFile) -> Found:
+    with capture.text() as file:
+        cursor = Cursor(file)
+        if _enter_list(cursor):
+            with tempfile.SpooledTemporaryFile(2**24) as scratch:
+                yield from _numbered(cursor.items(), Blobs(capture, scratch))
+            if cursor.after_closers() in ("{", "["):
+                yield Skip("another capture follows the first. Save each in a file of its own")
+            return
+    with capture.text() as file:
+        one_to_a_line = _one_to_a_line(lines(file))
+    with capture.text() as file:
+        yield from _by_line(lines(file)) if one_to_a_line else _numbered(_values(Cursor(file)))
+
+
+def _enter_list(cursor: Cursor, *, in_log: bool = False) -> bool:
+    """Move to the array of records, if the file has one."""
+    if cursor.peek() == "[":
+        return True
+    try:
+        for key in cursor.names():
+            if key in _LISTS and cursor.peek() == "[":
+                return True
+            if key == "log" and not in_log and cursor.peek() == "{":
+                return _enter_list(cursor, in_log=True)
+            cursor.value()
+    except ValueError as error:
+        if in_log and isinstance(error, LimitError):
+            raise
+    return False
+
+
+def _one_to_a_line(found: Iterator[str | None]) -> bool:
+    """Indented JSON opens with a line that closes nothing. The second line decides if the first is damaged."""
+    filled = (line for line in found if line is None or line.strip())
+    for _, line in zip(range(2), filled, strict=False):
+        if line is None or (line.startswith("{") and line.rstrip().endswith("}")):
+            return True
+    return False
+
+
+def _values(cursor: Cursor) -> Iterator[Any]:
+    while cursor.peek():
+        yield cursor.value()
+
+
+def _numbered(records: Iterator[Any], blobs: Blobs | None = None) -> Found:
+    index = 0
+    try:
+        for record in records:
+            yield from _entries(record, index, blobs)
+            index += 1
+    except LimitError:
+        raise
+    except ValueError:
+        yield Skip(f"{_BROKEN} here, and nothing after it was read", index)
+
+
+def _by_line(found: Iterator[str | None]) -> Found:
+    for index, line in enumerate(found):
+        try:
+            if line is None:
+                raise too_large()
+            # Files joined end to end may leave a byte-order mark, or no line break, between two records.
+            while line := line.lstrip("\ufeff\0, \t\n"):
+                record, end = parse(line)
+                yield from _entries(record, index)
+                line = line[end:]
+        except ValueError as error:
+            yield Skip(str(error) if isinstance(error, LimitError) else _BROKEN, index)
+
+
+def _entries(record: Any, index: int, blobs: Blobs | None = None) -> Found:
+    try:
+        if blobs and isinstance(record, dict) and "record" in record:
+            record = blobs.expand(record["record"])
+        found = (har if har.fits(record) else pairs).entries(record) if isinstance(record, dict) else []
+    except MALFORMED:
+        yield Skip("a part of the record is missing or of the wrong type", index)
+        return
+    if not found:
+        yield Skip("it holds no request", index)
+    for entry in found:
+        entry.index = index
+        with suppress(KeyError, TypeError):
+            if len(found) == 1 and _ID.fullmatch(record["_anchorwatch"]["id"]):
+                entry.id = record["_anchorwatch"]["id"]
+        yield entry
