@@ -116,6 +116,8 @@ def test_a_person_who_gets_no_files_has_lost_them():
         ('A subagent task "tides" has ended.', "agent"),
         (f"{STAMP}[Inter-session message] The tides are in.", "agent"),
         (f"{STAMP}A background task completed. The tides are in.", "agent"),
+        ("A background task finished. The tides are in.", "agent"),
+        ("A background task needs attention.", "agent"),
         ("A background task is stuck. Can you look?", "human"),
         ("Read HEARTBEAT.md and tell me what is in it.", "human"),
         (f"{STAMP}{POLL}\n[OpenClaw cron wake]\nIs the crane free?", "human"),

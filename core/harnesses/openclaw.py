@@ -40,7 +40,8 @@ _SCHEDULED = (
     "A new session was started via",
 )
 _FROM_AGENT = re.compile(
-    r'\[Subagent Context\]|\[Inter-session message\]|A (?:subagent|background) task (?:"|completed\.)'
+    r"\[Subagent Context\]|\[Inter-session message\]"
+    r'|A (?:subagent|background) task (?:"|(?:completed|finished|needs attention)\.)'
 )
 # Some releases quote the metadata inside a JSON string, hence the backslashes.
 _GROUP = re.compile(
