@@ -15,7 +15,7 @@ from ..core.tokens import TokenCounter
 from ..core.turn import Turn, TurnRecord
 from ..detectors import DETECTORS
 from ..store import exchanges, prompts, turns
-from .clues import Clues, id_key, reply_key, reply_keys, wanted
+from .clues import Clues, agent_key, id_key, reply_key, reply_keys, wanted
 from .context import ThreadContext
 from .declared import DeclaredAnchors
 from .lineage import CLOCK_SKEW, Lineage, Placement
@@ -159,6 +159,8 @@ def _check_order(connection: Connection, clues: Clues, record: TurnRecord, previ
     if record.session_key and record.role == "main" and record.link != "session id":
         waiting = turns.with_any_key(connection, [wanted(id_key(record.session_key))], since)
         later += [other for other in waiting if other.time > record.time or other.session is None]
+    if record.agent and record.role == "main":
+        later += turns.with_any_key(connection, [wanted(agent_key(record.harness, record.agent))], record.time)
     if later:
         raise LateTurnError(later, record.time)
 

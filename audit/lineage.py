@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from ..core.harnesses import KEY_SIZE
 from ..core.turn import Role, TurnRecord
 from ..store import turns
-from .clues import Clues, agent_key, id_key, reply_key, speaker_key
+from .clues import Clues, agent_key, id_key, reply_key, speaker_key, wanted
 
 CLOCK_SKEW = 300
 """How far, in seconds, a turn's clock may be behind that of the turn that it plainly continues."""
@@ -118,16 +118,36 @@ class Lineage:
                 return self._follow(
                     parent, "history", *(["gap"] if clues.skips_turns(at) and self._is_head(parent) else [])
                 )
-        return None
+        return self._by_sibling()
+
+    def _by_sibling(self) -> Placement | None:
+        """The turn before was never seen, but another followed it too, such as a heartbeat that history drops."""
+        clues = self._clues
+        if clues.is_fresh or (len(clues.replies) < 2 and not self._reading.agent):
+            return None
+        siblings = self._find(wanted(clues.history_key(clues.replies[0])))
+        alike = (s for s in siblings if self._could_be(s) and s.session_key == self._reading.session_key)
+        sibling = next((s for s in alike if s.role != "side" and clues.said[clues.replies[0]].key in s.sketch), None)
+        return self._follow(sibling, "history") if sibling else None
 
     def _matches_whole(self, other: TurnRecord, at: int) -> bool:
-        """Many conversations open alike, so an opening counts only with the same reply or the same id."""
-        opening_only = at == self._clues.replies[-1] and at < 4
-        same_id = bool(other.session_key) and other.session_key == self._reading.session_key
-        return at > 0 and (same_id or not opening_only or self._clues.repeats_reply(other, at))
+        """Many conversations open alike, so an opening counts only with the same id, or the same reply and no gap."""
+        clues = self._clues
+        if at == 0 or self._shares_id(other) or at != clues.replies[-1] or at >= 4:
+            return at > 0
+        return clues.repeats_reply(other, at) and (not clues.skips_turns(at) or other.opening == clues.opening)
 
     def _matches_end(self, other: TurnRecord, at: int) -> bool:
-        return at > 0 and self._clues.overlap(other, at) > 0.5 and self._clues.repeats_reply(other, at)
+        """A few shared messages are weak evidence, and do not outweigh another id, or a gap and another prompt."""
+        clues = self._clues
+        if not self._shares_id(other):
+            other_id = other.session_key and self._reading.session_key
+            if other_id or (clues.skips_turns(at) and other.opening != clues.opening):
+                return False
+        return at > 0 and clues.overlap(other, at) > 0.5 and clues.repeats_reply(other, at)
+
+    def _shares_id(self, other: TurnRecord) -> bool:
+        return bool(other.session_key) and other.session_key == self._reading.session_key
 
     def _best(
         self, at: int, key: str, matches: Callable[[TurnRecord, int], bool], skew: float = 0
@@ -173,8 +193,9 @@ class Lineage:
                     return Placement("main", source, "summary", marks=["compaction"])
         reading = self._reading
         if reading.summary and reading.agent and not reading.session_key:
-            last = self._last(agent_key(reading.harness, reading.agent))
-            return Placement("main", last, "same agent") if last else None
+            if last := self._last(key := agent_key(reading.harness, reading.agent)):
+                return Placement("main", last, "same agent")
+            self._wants.append(key)
         return None
 
     def _repeat(self) -> Placement | None:

@@ -1,6 +1,6 @@
 import pytest
 
-from support.traffic import OTTO, WREN, Chat, audit, claude_code
+from support.traffic import HEARTBEAT, OTTO, WREN, Chat, audit, claude_code, openclaw
 
 SUMMARY = "They talked about the slipway, the price of paint and a launch in May."
 
@@ -72,3 +72,11 @@ def test_an_agent_that_is_called_as_a_tool_is_a_subagent():
         [],
         ["main", "subagent", "main"],
     )
+
+
+def test_heartbeats_that_history_drops_are_one_session_when_the_proxy_starts_late():
+    chat = Chat(openclaw({"SOUL.md": WREN})).say().say()
+    chat.events.clear()
+    for _ in range(3):
+        chat.branch().say(HEARTBEAT, "HEARTBEAT_OK")
+    assert (shape(found := audit(chat.say(system=openclaw({})))), found.alerts) == ([4], [("anchor_lost", 4)])
