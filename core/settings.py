@@ -5,6 +5,7 @@ import binascii
 import difflib
 import json
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -140,7 +141,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
 
 def _read_file(path: Path) -> dict[str, Any]:
     try:
-        values = tomllib.loads(decode_file(path.read_bytes()))
+        values = _parse(decode_file(path.read_bytes()))
     except OSError as error:
         raise UserError(f"cannot read the settings file {path}: {error.strerror}. Check --config.") from None
     except tomllib.TOMLDecodeError as error:
@@ -154,8 +155,18 @@ def _read_file(path: Path) -> dict[str, Any]:
     for table in (table for table in tables if isinstance(table, dict)):
         for name in ("data_dir", "upstream_ca", "file"):
             if isinstance(table.get(name), str):
+                if re.search(r"[\b\t\n\f\r]", table[name]):
+                    raise UserError(f"{name} in {path} has a backslash that reads as an escape. Use 'single' quotes.")
                 table[name] = path.parent / Path(table[name]).expanduser()
     return values
+
+
+def _parse(text: str) -> dict[str, Any]:
+    """Text pasted from a web page may bring no-break spaces and a code fence. Valid TOML is never altered."""
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        return tomllib.loads(re.sub(r"\A\s*```\w*|```\s*\Z", "", text.replace("\xa0", " ")))
 
 
 def _explain(problem: ErrorDetails, origin: str) -> str:

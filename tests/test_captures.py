@@ -11,6 +11,7 @@ from anchorwatch.audit.sources.files import Reading, read_capture
 from anchorwatch.core import limits
 from anchorwatch.core.codings import zstd
 from anchorwatch.core.errors import UserError
+from anchorwatch.core.settings import load_settings
 from support.traffic import WREN, Chat, as_har, audit, claude_code
 
 EVENTS = Chat(claude_code(WREN), session="s").say("Grüße, 世界", "Olé").say().say(system=claude_code()).events
@@ -179,3 +180,9 @@ def test_a_capture_with_no_model_call_does_not_look_healthy(tmp_path):
     )
     assert "nothing was audited" in done.stdout
     assert "no model call" in done.stderr
+
+
+def test_settings_pasted_from_a_page_or_with_a_windows_path(tmp_path):
+    assert load_settings(saved(tmp_path, "```toml\nport\xa0= 9\n```\n")).port == 9
+    with pytest.raises(UserError, match="backslash"):
+        load_settings(saved(tmp_path, r'data_dir = "C:\temp"'))

@@ -15,7 +15,7 @@ def entries(record: dict[str, Any]) -> list[Entry]:
     """Empty if the record is no request."""
     if is_call(record) and "request" not in record:
         return [Entry(body=as_bytes(record))]
-    asked = _message(first(record, "request", "req", "request_body", "requestBody") or record)
+    asked = _message(given) if (given := first(record, "request", "req", "request_body", "requestBody")) else record
     answered = _message(first(record, "response", "res", "response_body", "responseBody") or {})
     about = record | asked
     url, body = _url(about), _body(asked)
