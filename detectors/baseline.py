@@ -92,7 +92,7 @@ def judge(slot: str, baseline: Baseline, part: Part | None, turn: Turn, places: 
         before = _less_harness_text(before, baseline, slot, turn, places, context)
     if not before.strip():
         return Outcome("edited" if part else "whole")
-    if slot in turn.reading.emptied and part is None and slot.startswith("file:"):
+    if slot in turn.reading.emptied and part is None and slot.startswith(("file:", "style")):
         return Outcome("lost", 0, tuple(sentences(before)))
     outcome = compare(before, baseline.role, part, places)
     if baseline.mutable and not baseline.general and part and not part.cut and outcome.condition not in HEALTHY:
@@ -108,6 +108,8 @@ def _less_harness_text(before: str, baseline: Baseline, slot: str, turn: Turn, p
     doubtful = [paragraph for paragraph in re.split(r"\n\s*\n", before[: baseline.doubt]) if paragraph.strip()]
     present = {paragraph for paragraph in doubtful if not places.prompt.absent(sentences(paragraph))}
     switched = bool({"model", "upgrade"} & set(turn.record.marks))
+    # A tool server's instructions go with its tools.
+    switched |= context.previous is not None and len(turn.call.tools) < context.previous.tools
     emptied = slot in turn.reading.emptied
     operators = [paragraph for paragraph in doubtful if not (emptied if paragraph in present else switched)]
     if operators == doubtful:

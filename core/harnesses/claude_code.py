@@ -10,6 +10,7 @@ from . import openclaw
 from .base import Profile, first_texts, last_texts
 from .claude_layout import is_stock, layout
 from .claude_rules import rule_files
+from .claude_style import STYLE_SLOT, split_style, without_style
 from .general import general_parts
 
 NAME = "claude-code"
@@ -19,7 +20,6 @@ _BILLING = "x-anthropic-billing-header:"
 _IDENTITY = re.compile(r"You are (?:Claude Code, Anthropic's|a Claude agent, built on)[^\n]{0,120}\Z")
 _VERSION = re.compile(r"(?:claude-cli/|cc_version=)(\d+\.\d+\.\d+)")
 _SESSION = re.compile(r'_account_[\w-]{0,40}_session_([\w-]+)|"session_id": ?"([\w-]+)"')
-_STYLE = re.compile(r"^# Output Style: ([^\n]{1,100})\n", re.M)
 _SUMMARY = "This session is being continued from a previous conversation"
 _SUBAGENT = re.compile(r"Agent threads always have their cwd|\AYou are an agent for Claude Code|cc_is_subagent=true")
 _SIDE_MESSAGES = {
@@ -29,6 +29,7 @@ _SIDE_MESSAGES = {
     "The user stepped away": "recap",
     "Perform a web search for": "web search",
 }
+_CHORES = ("Current state:", "<session>")
 _SIDE_PROMPT = re.compile(
     r"title|naming a|new conversation topic|[Ss]ummar|file paths|git history|process Bash commands"
 )
@@ -96,6 +97,8 @@ def _side_purpose(call: Call, body: str, identity: str) -> str:
             return purpose
     if texts[-1:] == ["Warmup"] or call.options.get("max_tokens") == 1:
         return "warm-up"
+    if not call.tools and len(call.messages) == 1 and any(text.startswith(_CHORES) for text in texts[-1:]):
+        return "helper"
     request_class = call.headers.get("x-claude-code-request-class", "")
     if request_class in ("auxiliary", "compaction"):
         return "summary" if request_class == "compaction" else "helper"
@@ -114,13 +117,13 @@ def _read_prompt(reading: Reading, call: Call, body: str, identity: str) -> None
         reading.harness, reading.inside = openclaw.NAME, NAME
         openclaw.describe(reading, call, body)
         reading.agent = ""  # It goes when the prompt does, and the session id already parts the threads.
-    elif not any(part.owner == "operator" for part in parts):
+    elif not any(part.owner == "operator" and part.slot != STYLE_SLOT for part in parts):
         reading.emptied[SLOT] = ""
         if openclaw.sends_heartbeat(call):
             reading.expected = Part(name="OpenClaw's prompt", text="", slot=SLOT, mend=_OPENCLAW_MEND)
     files, revoked = rule_files(call)
     inside = (text for role, text in call.privileged()[len(call.system) :] if "\nContents of " not in text)
-    reading.parts += [*files, *(Part(name="Claude Code", text=text) for text in inside)]
+    reading.parts += [*files, *(Part(name="Claude Code", text=without_style(text)) for text in inside)]
     reading.emptied |= revoked
 
 
@@ -137,9 +140,12 @@ def _system_parts(body: str, identity: str) -> tuple[Part, ...]:
         own = (Part(name="Claude Code", text=body.strip()[len(text) :]),) if text != body.strip() else ()
         return Part(name="custom system prompt", text=text, owner="operator", slot=SLOT, mend=_REPLACE_MEND), *own
     unflagged = identity.startswith("You are a Claude agent")
-    found = layout(body, flagged="within the Claude Agent SDK" in identity)
+    flagged = "within the Claude Agent SDK" in identity
+    found = layout(body, flagged)
     if found is None:
         return (Part(name="Claude Code", text=body),) if unflagged else tuple(general_parts([("system", body)]))
+    if found.appended.startswith("# Output Style: ") and not flagged:
+        return tuple(split_style(found.head + found.appended)) + _own(found.trailer)
     appended = Part(
         name="appended prompt",
         text=found.appended,
@@ -148,19 +154,9 @@ def _system_parts(body: str, identity: str) -> tuple[Part, ...]:
         mend=_APPEND_MEND,
         doubt=found.doubt,
     )
-    parts = *_head_parts(found.head), appended, Part(name="Claude Code", text=found.trailer)
+    parts = *split_style(found.head), appended, *_own(found.trailer)
     return tuple(part for part in parts if part.text.strip())
 
 
-def _head_parts(head: str) -> list[Part]:
-    """An output style is the operator's text in the middle of Claude Code's own."""
-    style = _STYLE.search(head)
-    if style is None or style[1] in ("Explanatory", "Learning"):
-        return [Part(name="Claude Code", text=head)]
-    after = re.compile(r"^(?:# (?:Context management|MCP Server|Scratchpad|Environment$)|Here is useful info)", re.M)
-    end = match.start() if (match := after.search(head, style.end())) else len(head)
-    mend = "Set the same outputStyle on every resume."
-    operator = Part(
-        name="output style", text=head[style.end() : end].strip(), owner="operator", slot="style", mend=mend
-    )
-    return [Part(name="Claude Code", text=head[: style.end()]), operator, Part(name="Claude Code", text=head[end:])]
+def _own(text: str) -> tuple[Part, ...]:
+    return (Part(name="Claude Code", text=text),) if text.strip() else ()

@@ -6,6 +6,7 @@ from ..call import Call, Message
 from ..text import between
 from ..turn import Part
 from .base import file_name, remembered
+from .claude_style import STYLE_SLOT, style_changes
 
 _CARRIES_RULES = re.compile(r"^(?:# claudeMd$|Codebase and user instructions|Instruction files were re-read)", re.M)
 _FILE = re.compile(r"^Contents of (?P<path>[^\n]{1,500}?)(?: \((?P<about>[^\n()]{0,200})\))?:[ \t]*$", re.M)
@@ -24,7 +25,11 @@ def rule_files(call: Call) -> tuple[list[Part], dict[str, str]]:
     files: dict[str, Part | None] = {}
     for changes in filter(None, remembered(call.messages, "claude-code rules", _changes)):
         files.update(changes)
-    revoked = {slot: "the file was deleted" for slot, part in files.items() if part is None}
+    revoked = {
+        slot: "the output style was reset" if slot == STYLE_SLOT else "the file was deleted or emptied"
+        for slot, part in files.items()
+        if part is None
+    }
     return [part for part in files.values() if part], revoked
 
 
@@ -43,6 +48,8 @@ def _changes(message: Message) -> list[Change]:
                 changes += _files(reminder, message.role)
                 revoked = (path for line in _REVOKED.findall(reminder) for path in line.split(", "))
                 changes += [(f"file:{path.strip()}", None) for path in revoked]
+            else:
+                changes += style_changes(reminder)
     return changes
 
 
