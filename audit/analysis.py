@@ -10,11 +10,11 @@ from ..core.call import Call
 from ..core.digest import short_id
 from ..core.exchange import Request, Response
 from ..core.settings import Settings, Webhook
-from ..core.text import clip
+from ..core.text import clip, clip_middle
 from ..core.tokens import TokenCounter
 from ..core.turn import Turn, TurnRecord
 from ..detectors import DETECTORS
-from ..store import exchanges, prompts, turns
+from ..store import exchanges, prompts, search, turns
 from .clues import Clues, agent_key, id_key, reply_key, reply_keys, wanted
 from .context import ThreadContext
 from .declared import DeclaredAnchors
@@ -34,9 +34,13 @@ class LateTurnError(Exception):
 
 
 class Analysis:
-    def __init__(self, settings: Settings, webhooks: Sequence[Webhook], counter: TokenCounter) -> None:
+    def __init__(
+        self, settings: Settings, webhooks: Sequence[Webhook], counter: TokenCounter, *, searchable: bool
+    ) -> None:
         self._settings, self._webhooks, self._counter = settings, webhooks, counter
         self.declared = DeclaredAnchors(settings.anchor)
+        self._searchable = searchable
+        self._indexed: OrderedDict[str, list[str]] = OrderedDict()
         self._server = ServerState()
         self._awaited: OrderedDict[str, Call] = OrderedDict()
 
@@ -60,6 +64,7 @@ class Analysis:
             record.memory = context.run(DETECTORS, previous.memory if previous else "")
             record.notable = record.role == "main" and (context.reported or _stands_out(record, previous))
         turns.add(connection, record)
+        self._index(connection, record, [record.said], [part.text for part in clues.reading.anchors])
         keys = [] if record.role == "side" else list(clues.request_keys(record))
         unanswered = [key for key in placement.wants if record.role == "main" or record.session is None]
         turns.publish(connection, record, keys + [wanted(key) for key in unanswered])
@@ -78,7 +83,7 @@ class Analysis:
         assert call is not None
         reply = wire.decode_reply(call.api, response)
         self._server.remember(call, reply)
-        record.reply, record.error = clip(reply.text, _EXCERPT), reply.error and clip(reply.error, 300)
+        record.reply, record.error = clip_middle(reply.text, _EXCERPT), reply.error and clip(reply.error, 300)
         record.calls = [clip(block.name, 100) for block in reply.tool_calls[:20]]
         record.input_tokens, record.output_tokens = reply.usage.input, reply.usage.output
         record.cached_tokens = reply.usage.cached
@@ -87,6 +92,7 @@ class Analysis:
             turns.publish(connection, record, [reply_key(reply.id)] if reply.id else [])
         else:
             turns.publish(connection, record, reply_keys(record, reply))
+            self._index(connection, record, [reply.text], [])
             self._detect_in_reply(connection, Turn(call, harnesses.read(call), record, reply))
         turns.update(connection, record.id, notable=record.notable, **{name: getattr(record, name) for name in changed})
         return (
@@ -102,6 +108,23 @@ class Analysis:
         if memory != head.memory:
             turns.update(connection, head.id, memory=memory)
         record.notable |= context.reported and record.role == "main"
+
+    def _index(self, connection: Connection, record: TurnRecord, spoken: list[str], anchors: list[str]) -> None:
+        """An anchor is the same on most turns, so only its words that the session's last turn lacked are added."""
+        if not self._searchable or record.role != "main" or record.session is None:
+            return
+        words = set[bytes]().union(*map(search.words_of, spoken))
+        if anchors:
+            before = self._indexed.pop(record.session, []) if record.number > 1 else []
+            new, old = (
+                (text for text in anchors if text not in before),
+                (text for text in before if text not in anchors),
+            )
+            words |= set[bytes]().union(*map(search.words_of, new)).difference(*map(search.words_of, old))
+            self._indexed[record.session] = anchors
+            while len(self._indexed) > _AWAITED:
+                self._indexed.popitem(last=False)
+        search.index(connection, record.session, words)
 
     def _decode(self, connection: Connection, request: Request) -> Call:
         call = wire.decode_call(request)

@@ -29,7 +29,9 @@ class Auditor:
     ) -> None:
         self._database = database
         self._webhooks = settings.webhook if alert else []
-        self.analysis = Analysis(settings, self._webhooks, counter or TokenCounter())
+        self.analysis = Analysis(
+            settings, self._webhooks, counter or TokenCounter(), searchable=not database.is_temporary
+        )
 
     def handle(self, events: Iterable[Event]) -> int:
         """Commit the records, findings and alerts of some events together. Returns how many requests were new."""

@@ -107,6 +107,7 @@ class Settings(BaseSettings):
     listen: str = "127.0.0.1"
     port: Port = 8788
     dashboard_port: Port = 8789
+    public_url: HttpUrl | None = None
     dashboard_token: str | None = Field(None, repr=False)
     proxy_password: str | None = Field(None, repr=False)
     audit_host: Annotated[list[Annotated[str, AfterValidator(_host)]], NoDecode, LISTED] = []

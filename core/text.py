@@ -19,6 +19,12 @@ def clip(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
+def clip_middle(text: str, length: int) -> str:
+    """Keeps the end too, which is where a reply's stray token stands."""
+    tail = length // 4
+    return text if len(text) <= length else f"{text[: length - tail - 3]} … {text[-tail:]}"
+
+
 def printable(text: str) -> str:
     """Captured text with nothing left that a terminal would obey or that reorders what surrounds it."""
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))

@@ -3,27 +3,96 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
 
-from ..store import views
+from ..core.finding import Severity
+from ..store import decisions, deletion, tables, views
 from ..store.health import Health
 from ..store.views import FindingView, Page, SessionView
-from .backend import Reader, TheBackend
+from .backend import Reader, TheBackend, Writer
+from .filters import Filters, Text
 
 router = APIRouter(prefix="/api/v1")
 
 Limit = Annotated[int, Query(ge=1, le=500)]
+Cursor = Annotated[str | None, Query(description="The `next` value of the page before.")]
+
+
+class Naming(BaseModel):
+    name: str | None = Field(max_length=decisions.NAME_LENGTH)
 
 
 @router.get("/health")
 def health(backend: TheBackend) -> Health:
+    """Counts of exchanges, and whether the store and the webhooks are well."""
     return backend.health()
 
 
 @router.get("/sessions")
-def sessions(connection: Reader, limit: Limit = 100, cursor: str | None = None) -> Page[SessionView]:
-    return views.list_sessions(connection, limit=limit, cursor=cursor)
+def list_sessions(connection: Reader, filters: Filters, limit: Limit = 100, cursor: Cursor = None) -> Page[SessionView]:
+    """Sessions, the most recently active first."""
+    return views.list_sessions(connection, *filters.conditions(), limit=limit, cursor=cursor)
+
+
+@router.get("/sessions/{id}")
+def get_session(connection: Reader, id: str) -> SessionView:
+    """One session."""
+    return views.get_session(connection, id)
+
+
+@router.patch("/sessions/{id}")
+def name_session(connection: Writer, id: str, body: Naming) -> SessionView:
+    """Name a session. Null or an empty name removes the name."""
+    session = views.get_session(connection, id)["id"]
+    decisions.name_session(connection, session, body.name or "")
+    return views.get_session(connection, session)
+
+
+@router.delete("/sessions/{id}", status_code=204)
+def delete_session(connection: Writer, id: str) -> None:
+    """Delete a session with its exchanges and findings. Takes only a whole id."""
+    if views.get_session(connection, id)["id"] != id:
+        raise views.NotFoundError(f"there is no session {id!r}. Deleting takes the whole id.")
+    deletion.delete_session(connection, id)
 
 
 @router.get("/findings")
-def findings(connection: Reader, limit: Limit = 100, cursor: str | None = None) -> Page[FindingView]:
-    return views.list_findings(connection, limit=limit, cursor=cursor)
+def list_findings(
+    connection: Reader,
+    session: Annotated[str, Text] = "",
+    kind: Annotated[str, Text] = "",
+    severity: Severity | None = None,
+    open: bool | None = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Page[FindingView]:
+    """Findings, the newest first."""
+    column = tables.findings.c
+    conditions = [
+        column[name] == value
+        for name, value in {"session": session, "kind": kind, "severity": severity}.items()
+        if value
+    ]
+    if open is not None:
+        conditions.append(column.resolved.is_(None) if open else column.resolved.is_not(None))
+    return views.list_findings(connection, *conditions, limit=limit, cursor=cursor)
+
+
+@router.get("/findings/{id}")
+def get_finding(connection: Reader, id: str) -> FindingView:
+    """One finding."""
+    return views.get_finding(connection, id)
+
+
+@router.post("/findings/{id}/acknowledge")
+def acknowledge(connection: Writer, id: str) -> FindingView:
+    """Mark a finding as seen. It stays open while its condition lasts."""
+    decisions.acknowledge(connection, views.get_finding(connection, id))
+    return views.get_finding(connection, id)
+
+
+@router.post("/findings/{id}/accept")
+def accept(connection: Writer, id: str) -> FindingView:
+    """Accept a change to an anchor as the new baseline, which resolves the finding."""
+    decisions.accept(connection, views.get_finding(connection, id))
+    return views.get_finding(connection, id)

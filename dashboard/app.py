@@ -1,43 +1,57 @@
 """The FastAPI application."""
 
-import secrets
-from collections.abc import Awaitable, Callable
+from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from sqlalchemy.exc import DBAPIError
+from starlette.exceptions import HTTPException
 
 from ..core.errors import UserError
 from ..core.settings import Settings
 from ..store.views import NotFoundError
-from . import api, pages
+from . import access, actions, api, pages
 from .backend import Backend
+from .rendering import render
 
 
 def create_app(settings: Settings) -> FastAPI:
-    app = FastAPI(title="anchorwatch", docs_url=None, redoc_url=None)
+    app = FastAPI(title="anchorwatch", version=version("anchorwatch"), docs_url=None, redoc_url=None)
     app.state.backend = Backend(settings)
-    app.include_router(api.router)
-    app.include_router(pages.router)
+    for module in (api, pages, actions, access):
+        app.include_router(module.router)
+    app.mount("/static", StaticFiles(packages=[("anchorwatch.dashboard", "static")]))
+    app.middleware("http")(access.Gate(settings))
+    for error in (UserError, RequestValidationError, HTTPException, DBAPIError):
+        app.add_exception_handler(error, _explain)
 
     @app.get("/healthz", include_in_schema=False)
     def alive() -> dict[str, bool]:
         return {"alive": True}
 
-    @app.middleware("http")
-    async def require_token(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
-        token = settings.dashboard_token
-        if not token or request.url.path == "/healthz":
-            return await call_next(request)
-        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-        given = bearer or request.query_params.get("token") or request.cookies.get("anchorwatch") or ""
-        if not secrets.compare_digest(given.encode(), token.encode()):
-            return JSONResponse({"detail": "Pass the dashboard's token as ?token= or as a bearer token."}, 401)
-        response = await call_next(request)
-        response.set_cookie("anchorwatch", token, httponly=True, samesite="strict")
-        return response
-
-    @app.exception_handler(UserError)
-    def explain(request: Request, error: UserError) -> Response:
-        return JSONResponse({"detail": str(error)}, 404 if isinstance(error, NotFoundError) else 400)
-
     return app
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    match error:
+        case RequestValidationError():
+            problem = error.errors()[0]
+            status, message = 400, f"the value of {problem['loc'][-1]} is not valid: {problem['msg']}."
+        case HTTPException():
+            status, message = (
+                error.status_code,
+                "nothing is at this address." if error.status_code == 404 else error.detail,
+            )
+        case DBAPIError():
+            status, message = (
+                503,
+                f"the store cannot be used: {error.orig}. Traffic still flows, and waits in the spool.",
+            )
+        case _:
+            status, message = 404 if isinstance(error, NotFoundError) else 400, str(error)
+    message = message[0].upper() + message[1:]
+    if request.url.path.startswith("/api/"):
+        return JSONResponse({"detail": message}, status)
+    return render(request, "error.html", status_code=status, status=status, message=message)

@@ -49,3 +49,12 @@ def _reader(backend: TheBackend) -> Iterator[Connection]:
 
 
 Reader = Annotated[Connection, Depends(_reader)]
+
+
+def _writer(backend: TheBackend) -> Iterator[Connection]:
+    with backend.database.write() as connection:
+        yield connection
+
+
+# Committed before the answer leaves, so that the next request sees the change.
+Writer = Annotated[Connection, Depends(_writer, scope="function")]

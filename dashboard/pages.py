@@ -1,31 +1,190 @@
 """The pages."""
 
-from fastapi import APIRouter
-from fastapi.responses import HTMLResponse
-from jinja2 import Environment, PackageLoader
-from sqlalchemy import select
+import json
+from itertools import islice
+from typing import Annotated
 
-from ..store import comparison, tables, turns, views
-from .backend import Reader
+from fastapi import APIRouter, Query, Request, Response
+from sqlalchemy import Connection, func, select
 
-router = APIRouter(include_in_schema=False, default_response_class=HTMLResponse)
-templates = Environment(loader=PackageLoader("anchorwatch.dashboard"), autoescape=True)
+from ..core import wire
+from ..core.call import Call, Reply
+from ..core.datadir import DataDir
+from ..core.diff import Line, Section
+from ..core.errors import DecodeError
+from ..core.exchange import Request as CapturedRequest
+from ..core.exchange import Response as CapturedResponse
+from ..research.figure import Unit, draw_timeline
+from ..research.har import har_entry, har_file
+from ..store import comparison, decisions, exchanges, prompts, tables, turns, views
+from ..store.conversation import conversation
+from ..store.timeline import state_runs, timeline
+from .backend import Reader, TheBackend
+from .filters import STATES, Filters
+from .rendering import render
+
+router = APIRouter(include_in_schema=False)
+
+Number = Annotated[int | None, Query(ge=1, lt=2**31)]
+
+_SESSIONS = 40
+_INCIDENTS = 10
+_TURNS = 80
+_DIFF_LINES = 1200
+_DIFF_CHARS = 120_000
+
+_finding = tables.findings.c
 
 
 @router.get("/")
-def overview(connection: Reader, cursor: str | None = None) -> str:
-    return templates.get_template("overview.html").render(
-        page=views.list_sessions(connection, limit=100, cursor=cursor)
+def overview(
+    request: Request,
+    backend: TheBackend,
+    connection: Reader,
+    filters: Filters,
+    cursor: str | None = None,
+    incidents: str | None = None,
+) -> Response:
+    conditions = filters.conditions()
+    page = views.list_sessions(connection, *conditions, limit=_SESSIONS, cursor=cursor)
+    is_open = [_finding.resolved.is_(None)]
+    if conditions:
+        is_open.append(_finding.session.in_(select(tables.sessions.c.id).where(*conditions)))
+    unseen = views.list_findings(connection, *is_open, ~views.ACKNOWLEDGED, limit=_INCIDENTS, cursor=incidents)
+    session = tables.sessions.c
+    return render(
+        request,
+        "overview.html",
+        health=backend.health(),
+        incidents=unseen,
+        open_count=connection.scalar(select(func.count()).where(*is_open)),
+        acknowledged=views.list_findings(connection, *is_open, views.ACKNOWLEDGED, limit=_INCIDENTS).items,
+        page=page,
+        runs=state_runs(connection, page.items),
+        filters=filters,
+        filtered=bool(conditions or cursor),
+        states=STATES,
+        harnesses=connection.scalars(select(session.harness).distinct().order_by(session.harness)).all(),
+        personas=connection.scalars(
+            select(session.persona).distinct().where(session.persona != "").order_by(session.persona).limit(200)
+        ).all(),
+        settings=backend.settings,
+        ca=str(DataDir(backend.settings.data_dir).ca_certificate),
     )
 
 
-@router.get("/sessions/{session_id}")
-def session(connection: Reader, session_id: str) -> str:
-    found, column = views.get_session(connection, session_id), tables.turns.c
-    notable = select(tables.turns).where(column.session == found["id"], column.notable).order_by(column.number)
-    return templates.get_template("session.html").render(
-        session=found,
-        findings=views.list_findings(connection, tables.findings.c.session == found["id"], limit=100).items[::-1],
-        turns=turns.records(connection, notable.limit(500)),
-        diff=comparison.compare_turns(connection, found, None, None),
+@router.get("/sessions/{id}")
+def session_page(
+    request: Request, connection: Reader, id: str, until: Number = None, unit: Unit = "characters"
+) -> Response:
+    session = views.get_session(connection, id)
+    own = _finding.session == session["id"]
+    last = min(until or session["turns"], session["turns"])
+    first = max(last - _TURNS + 1, 1)
+    drawn = timeline(connection, session, last)
+    still_open = views.list_findings(connection, own, _finding.resolved.is_(None), limit=_INCIDENTS).items[::-1]
+    return render(
+        request,
+        "session.html",
+        session=session,
+        open=sorted(still_open, key=lambda finding: finding["severity"] != "critical"),
+        past=views.list_findings(
+            connection, own, _finding.resolved.is_not(None), _finding.number <= last, limit=20
+        ).items,
+        figure=draw_timeline(drawn, unit, links=True),
+        earlier=drawn.earlier,
+        unit=unit,
+        runs=conversation(connection, session, first, last),
+        first=first,
+        last=last,
+        later=min(last + _TURNS, session["turns"]),
     )
+
+
+@router.get("/sessions/{id}/diff")
+def diff_page(
+    request: Request,
+    connection: Reader,
+    id: str,
+    before: Annotated[int | None, Query(alias="from", ge=1, lt=2**31)] = None,
+    after: Annotated[int | None, Query(alias="to", ge=1, lt=2**31)] = None,
+) -> Response:
+    session = views.get_session(connection, id)
+    found = comparison.compare_turns(connection, session, before, after)
+    changes = [
+        finding
+        for finding in decisions.open_changes(connection, session["id"])
+        if finding["turn"] <= found.after.number
+    ]
+    return render(
+        request, "diff.html", session=session, diff=found, sections=_within_budget(found.sections), changes=changes[:3]
+    )
+
+
+def _within_budget(sections: list[Section]) -> list[tuple[Section, list[Line], bool]]:
+    """Each section, the lines of it that fit on one page, and whether that is all of them."""
+    shown, lines_left, chars_left = [], _DIFF_LINES, _DIFF_CHARS
+    for section in sections[:200]:
+        source, lines = section.lines(), []
+        for line in islice(source, lines_left if chars_left > 0 else 0):
+            lines.append(line)
+            chars_left -= min(len(line.text), 4000) + 4 * len(line.spans)
+            if chars_left <= 0:
+                break
+        lines_left -= len(lines)
+        shown.append((section, lines, next(source, None) is None))
+    return shown
+
+
+@router.get("/turns/{id}")
+def turn_page(request: Request, connection: Reader, id: str) -> Response:
+    asked, answered = _exchange(connection, id)
+    turn = turns.get(connection, id)
+    if turn is None:
+        raise views.NotFoundError(f"exchange {id} was not understood as a turn. It is kept at /turns/{id}/raw.")
+    call, reply = _decoded(asked, answered)
+    session = views.get_session(connection, turn.session) if turn.session else None
+    around = [turn.number - 1, turn.number + 1] if session and turn.role == "main" else []
+    return render(
+        request,
+        "turn.html",
+        turn=turn,
+        session=session,
+        parent=turns.get(connection, turn.parent) if turn.parent else None,
+        around=[turns.numbered(connection, turn.session or "", number) for number in around],
+        findings=views.list_findings(connection, _finding.session == turn.session, _finding.opened == turn.time).items,
+        parts=prompts.load(connection, turn.prompt),
+        asked=asked,
+        answered=answered,
+        call=call,
+        reply=reply,
+    )
+
+
+@router.get("/turns/{id}/raw")
+def download(connection: Reader, id: str, unmasked: bool = False) -> Response:
+    entry = har_entry(*_exchange(connection, id))
+    body = json.dumps(har_file([entry if unmasked else views.masked(entry)]))
+    return Response(
+        body, media_type="application/json", headers={"content-disposition": f'attachment; filename="{id}.har"'}
+    )
+
+
+@router.get("/docs")
+def api_page(request: Request) -> Response:
+    return render(request, "api.html", spec=request.app.openapi())
+
+
+def _exchange(connection: Connection, id: str) -> tuple[CapturedRequest, CapturedResponse | None]:
+    found = exchanges.load(connection, id) if id.isascii() and id.replace("-", "").isalnum() else None
+    if found is None:
+        raise views.NotFoundError(f"there is no turn {id[:40]!r}. Its session may have been deleted.")
+    return found
+
+
+def _decoded(request: CapturedRequest, response: CapturedResponse | None) -> tuple[Call, Reply | None]:
+    try:
+        call = wire.decode_call(request)
+    except DecodeError:
+        call = Call(api="unknown")
+    return call, wire.decode_reply(call.api, response) if response else None

@@ -32,6 +32,7 @@ class Database:
     def __init__(self, url: URL, **options: Any) -> None:
         # Parameters stay out of error messages, because they hold captured text.
         self.engine: Engine = create_engine(url, hide_parameters=True, **options)
+        self.is_temporary = not url.database
         if url.get_backend_name() == "sqlite":
             event.listen(self.engine, "connect", _configure_sqlite)
             event.listen(self.engine, "begin", _begin_sqlite)

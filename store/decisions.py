@@ -9,6 +9,7 @@ from . import findings, outbox, prompts, tables, turns, views
 from .database import insert_new
 from .views import FindingView
 
+NAME_LENGTH = 80
 ACCEPTABLE = ("anchor_lost", "anchor_replaced", "anchor_missing", "anchor_truncated", "anchor_demoted")
 
 
@@ -20,6 +21,12 @@ def _decide(connection: Connection, finding: FindingView, action: str) -> None:
 
 def acknowledge(connection: Connection, finding: FindingView) -> None:
     _decide(connection, finding, "acknowledge")
+
+
+def name_session(connection: Connection, session: str, name: str) -> None:
+    connection.execute(tables.names.delete().where(tables.names.c.session == session))
+    if name.strip():
+        connection.execute(tables.names.insert().values(session=session, name=name.strip()))
 
 
 def accept(connection: Connection, finding: FindingView) -> None:

@@ -148,6 +148,16 @@ sessions = Table(
     Column("persona", Captured),
     Column("agent", Captured, nullable=False),
     Index("sessions_by_time", "updated", "id"),
+    Index("sessions_by_harness", "harness"),
+    Index("sessions_by_persona", "persona"),
+)
+
+words = Table(
+    "words",
+    metadata,
+    Column("word", LargeBinary, primary_key=True),
+    Column("session", Text, primary_key=True),
+    sqlite_with_rowid=False,
 )
 
 findings = Table(

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Insert, Select, bindparam, select
 from ..core.digest import digest
 from ..core.turn import TurnRecord
 from .database import insert_new, upsert
-from .tables import exchanges, links, sessions, turns
+from .tables import exchanges, links, sessions, turns, words
 
 _CANDIDATES = 24
 
@@ -133,5 +133,5 @@ def forget(connection: Connection, turn: str) -> None:
 def forget_all(connection: Connection) -> None:
     session = select(turns.c.session).where(turns.c.id == exchanges.c.id).scalar_subquery()
     connection.execute(exchanges.update().values(former_session=session))
-    for table in (links, turns, sessions):
+    for table in (links, turns, sessions, words):
         connection.execute(table.delete())

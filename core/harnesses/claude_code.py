@@ -37,9 +37,7 @@ _LOCAL_TAGS = ("system-reminder", "local-command-caveat", "local-command-stdout"
 
 _APPEND_MEND = "Pass --append-system-prompt on every resume."
 _REPLACE_MEND = "Pass --system-prompt (or --agent) on every resume."
-_OPENCLAW_MEND = (
-    'Upgrade OpenClaw, or set its claude-cli backend\'s systemPromptWhen to "always", then start a new session.'
-)
+_OPENCLAW_MEND = "Upgrade OpenClaw: 2026.9.6 sends its prompt on every resume."
 
 
 class ClaudeCode(Profile):

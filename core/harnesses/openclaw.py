@@ -37,7 +37,6 @@ _SCHEDULED = (
     "An async command",
     "Pre-compaction memory flush",
     "Continue the OpenClaw runtime event",
-    "A new session was started via",
 )
 _FROM_AGENT = re.compile(
     r"\[Subagent Context\]|\[Inter-session message\]"

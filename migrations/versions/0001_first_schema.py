@@ -124,6 +124,8 @@ def upgrade() -> None:
         sa.Column("agent", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("sessions_by_harness", "sessions", ["harness"], unique=False)
+    op.create_index("sessions_by_persona", "sessions", ["persona"], unique=False)
     op.create_index("sessions_by_time", "sessions", ["updated", "id"], unique=False)
     op.create_table(
         "turns",
@@ -170,3 +172,10 @@ def upgrade() -> None:
     op.create_index("turns_by_thread", "turns", ["thread", "time"], unique=False)
     op.create_index("turns_by_time", "turns", ["time"], unique=False)
     op.create_index("turns_notable", "turns", ["session", "notable", "number"], unique=False)
+    op.create_table(
+        "words",
+        sa.Column("word", sa.LargeBinary(), nullable=False),
+        sa.Column("session", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("word", "session"),
+        sqlite_with_rowid=False,
+    )

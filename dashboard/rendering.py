@@ -1,0 +1,65 @@
+"""Turns templates into pages. Every value is escaped and has its keys masked, whatever template prints it."""
+
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader
+from markupsafe import Markup
+
+from ..core.digest import address
+from ..core.redact import mask_keys
+from ..core.text import clip, clip_middle, counted, printable
+from ..research.figure import KINDS
+
+
+def _safe(value: object) -> object:
+    return printable(mask_keys(value)) if type(value) is str else value
+
+
+def _when(time: float | str) -> Markup:
+    """UTC, which a script turns into local time."""
+    moment = datetime.fromisoformat(time) if isinstance(time, str) else datetime.fromtimestamp(time, UTC)
+    shown = moment.strftime("%Y-%m-%d %H:%M:%S UTC")
+    return Markup('<time datetime="{}" title="{}">{}</time>').format(moment.isoformat(timespec="seconds"), shown, shown)
+
+
+templates = Environment(
+    loader=PackageLoader("anchorwatch.dashboard"),
+    autoescape=True,
+    finalize=_safe,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.filters |= {
+    "when": _when,
+    "number": "{:,}".format,
+    "clip": clip,
+    "clip_middle": clip_middle,
+    "counted": counted,
+    "masked": mask_keys,
+}
+templates.globals["KINDS"] = KINDS
+
+
+def render(request: Request, template: str, *, status_code: int = 200, **values: Any) -> Response:
+    """A page that polls for news says which version it has, and gets no body while that is still right."""
+
+    def address_with(**changes: object) -> str:
+        query = {name: value for name, value in (dict(request.query_params) | changes).items() if value}
+        return f"{request.url.path}?{urlencode(query)}".rstrip("?")
+
+    html = templates.get_template(template).render(values, address_with=address_with)
+    version = address(html)
+    if request.headers.get("x-page-version") == version:
+        return Response(status_code=204)
+    ending = f'\n<div id="version" data-version="{version}" hidden></div>\n</body>\n</html>\n'
+    return HTMLResponse(html + ending, status_code, {"x-page-version": version})
+
+
+def local_path(path: str) -> str:
+    """A place to go back to, if it is on this site."""
+    return path if path.startswith("/") and path[1:2] not in ("/", "\\") and path.isprintable() else "/"
