@@ -86,8 +86,10 @@ class Lineage:
             reading.inside,
         ):
             return False
-        # A new id may be a fork of another, but an id that has a thread of its own is not.
-        return not other.session_key or other.session_key == reading.session_key or self._same_id is None
+        if not other.session_key or not reading.session_key or self._shares_id(other):
+            return True
+        # A new id may be a fork by the same program, but an id that has a thread of its own is not.
+        return self._same_id is None and bool(other.version) == bool(reading.version)
 
     def _follow(self, parent: TurnRecord, link: str, *marks: str) -> Placement:
         key = self._reading.session_key

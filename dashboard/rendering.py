@@ -13,10 +13,26 @@ from ..core.digest import address
 from ..core.redact import mask_keys
 from ..core.text import clip, clip_middle, counted, printable
 from ..research.figure import KINDS
+from ..store.views import FindingView
 
 
 def _safe(value: object) -> object:
     return printable(mask_keys(value)) if type(value) is str else value
+
+
+def _stories(findings: list[FindingView]) -> list[tuple[FindingView, list[FindingView]]]:
+    """Each incident with what the agent did after it, the gravest first. `findings` come newest first."""
+    stories: list[tuple[FindingView, list[FindingView]]] = []
+    after_change: dict[str | None, list[FindingView]] = {}
+    for finding in reversed(findings):
+        if finding["kind"].startswith("anchor_"):
+            stories.append((finding, []))
+            after_change[finding["session"]] = stories[-1][1]
+        elif finding["session"] in after_change:
+            after_change[finding["session"]].append(finding)
+        else:
+            stories.append((finding, []))
+    return sorted(stories[::-1], key=lambda story: story[0]["severity"] != "critical")
 
 
 def _when(time: float | str) -> Markup:
@@ -42,7 +58,7 @@ templates.filters |= {
     "counted": counted,
     "masked": mask_keys,
 }
-templates.globals["KINDS"] = KINDS
+templates.globals |= {"KINDS": KINDS, "stories": _stories}
 
 
 def render(request: Request, template: str, *, status_code: int = 200, **values: Any) -> Response:

@@ -55,7 +55,8 @@ def incident(changes: list[Change], turn: Turn, context: Context) -> Report:
     if turn.record.link in ("history", "explicit link") and not turn.reading.summary and facts:
         facts.append("history intact")
     verdict = f"{subject} {happened} {_when(turn, context)}{f', {cause}' if cause else ''}"
-    gone = "\n".join(unit for change in observed for unit in change.outcome.gone)
+    persona_first = sorted(observed, key=lambda change: change.baseline.persona is None)
+    gone = "\n".join(unit for change in persona_first for unit in change.outcome.gone)
     return Report(
         kind=f"anchor_{condition}",
         subject=first.slot,

@@ -95,7 +95,9 @@ def judge(slot: str, baseline: Baseline, part: Part | None, turn: Turn, places: 
     if slot in turn.reading.emptied and part is None and slot.startswith(("file:", "style")):
         return Outcome("lost", 0, tuple(sentences(before)))
     outcome = compare(before, baseline.role, part, places)
-    if baseline.mutable and not baseline.general and part and not part.cut and outcome.condition not in HEALTHY:
+    # A template that gives the agent a name has been made someone's own.
+    routine = baseline.mutable and not baseline.general and not baseline.persona
+    if routine and part and not part.cut and outcome.condition not in HEALTHY:
         return outcome._replace(condition="edited")
     return outcome
 

@@ -105,11 +105,11 @@ def draw_timeline(timeline: Timeline, unit: Unit = "characters", *, links: bool 
 
 
 def _cells(columns: list[Column], unit: Unit) -> list[_Cell]:
-    width = round(min(max(_PLOT / len(columns), 36), 110))
+    width = round(min(max(_PLOT / len(columns), 36), 92))
     cells, x = [], float(_LEFT)
     for column in columns:
         size = column.turn.tokens if unit == "tokens" else column.turn.chars
-        cells.append(_Cell(column, x, max(width, 76) if column.folded else width, size))
+        cells.append(_Cell(column, x, max(width, 50) if column.folded else width, size))
         x += cells[-1].width
     largest, labelled, free_from = max(cell.size for cell in cells) or 1, -1, 0.0
     for cell in cells:

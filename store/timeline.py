@@ -11,7 +11,7 @@ from .views import SessionView
 
 _SHOW_ALL = 32
 _NOTABLE = 100
-_TAIL = 3
+_TAIL = 2
 
 _turn = tables.turns.c
 
@@ -38,7 +38,7 @@ def timeline(connection: Connection, session: SessionView, until: int | None = N
     notable = select(_turn.number).where(own, _turn.notable == true(), _turn.number <= last)
     numbers = list(connection.scalars(notable.order_by(_turn.number.desc()).limit(_NOTABLE + 1)))
     first = numbers[_NOTABLE] + 1 if len(numbers) > _NOTABLE else 1
-    wanted = {near for number in numbers[:_NOTABLE] for near in (number - 1, number, number + 1)}
+    wanted = {near for number in numbers[:_NOTABLE] for near in (number - 1, number)}
     wanted |= {first, *range(last - (_SHOW_ALL if last <= _SHOW_ALL else _TAIL) + 1, last + 1)}
     wanted |= {number + 1 for number in wanted if number + 2 in wanted}  # One turn is not worth a fold.
     chosen = [number for number in wanted if first <= number <= last]

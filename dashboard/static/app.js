@@ -49,3 +49,8 @@ document.addEventListener("htmx:afterRequest", ({ detail }) => {
 });
 
 showLocalTimes();
+
+// A timeline that is wider than its frame opens on its latest finding.
+const figure = document.getElementById("figure");
+const flag = [...(figure?.querySelectorAll(".flag") ?? [])].at(-1);
+if (flag) figure.scrollLeft = flag.getBoundingClientRect().right - figure.getBoundingClientRect().right + 40;
