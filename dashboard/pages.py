@@ -15,7 +15,7 @@ from ..core.errors import DecodeError
 from ..core.exchange import Request as CapturedRequest
 from ..core.exchange import Response as CapturedResponse
 from ..research.figure import Unit, draw_timeline
-from ..research.har import har_entry, har_file
+from ..research.har import Json, har_entry, har_file
 from ..store import comparison, decisions, exchanges, prompts, tables, turns, views
 from ..store.conversation import conversation
 from ..store.timeline import state_runs, timeline
@@ -49,7 +49,8 @@ def overview(
     page = views.list_sessions(connection, *conditions, limit=_SESSIONS, cursor=cursor)
     is_open = [_finding.resolved.is_(None)]
     if conditions:
-        is_open.append(_finding.session.in_(select(tables.sessions.c.id).where(*conditions)))
+        its_session = select(tables.sessions.c.id).where(tables.sessions.c.id == _finding.session)
+        is_open.append(its_session.where(*conditions).exists())
     unseen = views.list_findings(connection, *is_open, ~views.ACKNOWLEDGED, limit=_INCIDENTS, cursor=incidents)
     session = tables.sessions.c
     return render(
@@ -163,8 +164,8 @@ def turn_page(request: Request, connection: Reader, id: str) -> Response:
 
 @router.get("/turns/{id}/raw")
 def download(connection: Reader, id: str, unmasked: bool = False) -> Response:
-    entry = har_entry(*_exchange(connection, id))
-    body = json.dumps(har_file([entry if unmasked else views.masked(entry)]))
+    exchange = _exchange(connection, id)
+    body = json.dumps(har_file([har_entry(*exchange) if unmasked else _masked_entry(*exchange)]))
     return Response(
         body, media_type="application/json", headers={"content-disposition": f'attachment; filename="{id}.har"'}
     )
@@ -173,6 +174,17 @@ def download(connection: Reader, id: str, unmasked: bool = False) -> Response:
 @router.get("/docs")
 def api_page(request: Request) -> Response:
     return render(request, "api.html", spec=request.app.openapi())
+
+
+def _masked_entry(request: CapturedRequest, response: CapturedResponse | None) -> Json:
+    """A stream splits a key across events, where no pattern finds it. So a reply with a key goes as its joined text."""
+    entry: Json = views.masked(har_entry(request, response))
+    _, reply = _decoded(request, response)
+    text = "\n\n".join(block.text for block in reply.blocks) if reply else ""
+    if (masked := views.masked(text)) != text:
+        note = "The reply held a key, so this is its masked text and not the body as it was sent."
+        entry["response"]["content"] = {"mimeType": "text/plain", "size": len(masked), "text": masked, "comment": note}
+    return entry
 
 
 def _exchange(connection: Connection, id: str) -> tuple[CapturedRequest, CapturedResponse | None]:

@@ -33,7 +33,10 @@ def index(connection: Connection, session: str, found: Iterable[bytes]) -> None:
 
 
 def matching(query: str) -> list[ColumnElement[bool]]:
-    """Conditions on sessions: each word of the query begins a word in them."""
+    """Conditions on sessions: each word of the query begins a word in them.
+
+    Each session costs one look-up, however many of its words begin alike, and a list stops once its page is full.
+    """
     wanted = sorted(words_of(query), key=len)[-8:]
-    holders = (select(words.c.session).where(words.c.word.between(word, word + b"\xff")) for word in wanted)
-    return [sessions.c.id.in_(holder) for holder in holders] or [false()]
+    own = select(words.c.word).where(words.c.session == sessions.c.id)
+    return [own.where(words.c.word.between(word, word + b"\xff")).exists() for word in wanted] or [false()]

@@ -155,8 +155,8 @@ sessions = Table(
 words = Table(
     "words",
     metadata,
-    Column("word", LargeBinary, primary_key=True),
     Column("session", Text, primary_key=True),
+    Column("word", LargeBinary, primary_key=True),
     sqlite_with_rowid=False,
 )
 

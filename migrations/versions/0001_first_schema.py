@@ -174,8 +174,8 @@ def upgrade() -> None:
     op.create_index("turns_notable", "turns", ["session", "notable", "number"], unique=False)
     op.create_table(
         "words",
-        sa.Column("word", sa.LargeBinary(), nullable=False),
         sa.Column("session", sa.Text(), nullable=False),
-        sa.PrimaryKeyConstraint("word", "session"),
+        sa.Column("word", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("session", "word"),
         sqlite_with_rowid=False,
     )
