@@ -16,6 +16,8 @@ def main() -> None:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         child.fail(f"the dashboard cannot listen on port {port}: {error.strerror}. Choose another --dashboard-port.")
+    # Or a body may wait for its headers to be acknowledged. asyncio sets this only on sockets that it makes.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     # No access log: a URL may hold the token or a search.
     config = uvicorn.Config(
         create_app(child.settings), log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=2
