@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, false, func, select
 
 from ..core import wire
 from ..core.call import Call, Reply
@@ -50,7 +50,8 @@ def overview(
     is_open = [_finding.resolved.is_(None)]
     if conditions:
         its_session = select(tables.sessions.c.id).where(tables.sessions.c.id == _finding.session)
-        is_open.append(its_session.where(*conditions).exists())
+        # When no session matches, no finding can, and the search need not run again for each.
+        is_open.append(its_session.where(*conditions).exists() if page.items or cursor else false())
     unseen = views.list_findings(connection, *is_open, ~views.ACKNOWLEDGED, limit=_INCIDENTS, cursor=incidents)
     session = tables.sessions.c
     return render(
