@@ -2,6 +2,8 @@
 
 import re
 
+from .redact import mask_keys
+
 _UNIT_END = re.compile(r"\n|(?<=[.!?])[ \t]+|(?<=[。！？])")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -20,9 +22,12 @@ def clip(text: str, length: int) -> str:
 
 
 def clip_middle(text: str, length: int) -> str:
-    """Keeps the end too, which is where a reply's stray token stands."""
+    """Keeps the end too, which is where a reply's stray token stands.
+
+    Keys in the end are masked first: one that has lost its start could not be recognised later.
+    """
     tail = length // 4
-    return text if len(text) <= length else f"{text[: length - tail - 3]} … {text[-tail:]}"
+    return text if len(text) <= length else f"{text[: length - tail - 3]} … {mask_keys(text)[-tail:]}"
 
 
 def printable(text: str) -> str:
