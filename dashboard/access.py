@@ -51,15 +51,16 @@ class Gate:
         if _same(bearer, self._token) or _same(request.cookies.get(_COOKIE, ""), _ticket(self._token)):
             return None
         linked, for_program = request.query_params.get("token", ""), path.startswith(("/api/", "/metrics"))
+        rest = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
+        address = f"{path}?{rest}".rstrip("?")
         if _same(linked, self._token):
             # A link with the token logs in, and then leaves the token out of the address bar.
-            rest = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
-            return None if for_program else _logged_in(request, self._token, f"{path}?{rest}".rstrip("?"))
+            return None if for_program else _logged_in(request, self._token, address)
         if for_program:
             return JSONResponse(
                 {"detail": "Send the dashboard's token as a bearer token."}, 401, {"www-authenticate": "Bearer"}
             )
-        return render(request, "login.html", status_code=401, back=path if request.method == "GET" else "/")
+        return render(request, "login.html", status_code=401, back=address if request.method == "GET" else "/")
 
     def _is_foreign(self, host: str) -> bool:
         """A name that someone else points at this address would let their page read ours."""
