@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from sqlalchemy import Connection, false, func, select
+from sqlalchemy import ColumnElement, Connection, false, func, select
 
 from ..core import wire
 from ..core.call import Call, Reply
@@ -47,7 +47,7 @@ def overview(
 ) -> Response:
     conditions = filters.conditions()
     page = views.list_sessions(connection, *conditions, limit=_SESSIONS, cursor=cursor)
-    is_open = [_finding.resolved.is_(None)]
+    is_open: list[ColumnElement[bool]] = [_finding.resolved.is_(None)]
     if conditions:
         its_session = select(tables.sessions.c.id).where(tables.sessions.c.id == _finding.session)
         # When no session matches, no finding can, and the search need not run again for each.
