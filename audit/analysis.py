@@ -12,7 +12,7 @@ from ..core.exchange import Request, Response
 from ..core.settings import Settings, Webhook
 from ..core.text import clip, clip_middle
 from ..core.tokens import TokenCounter
-from ..core.turn import Turn, TurnRecord
+from ..core.turn import Reading, Turn, TurnRecord
 from ..detectors import DETECTORS
 from ..store import exchanges, prompts, search, turns
 from .clues import Clues, agent_key, id_key, reply_key, reply_keys, wanted
@@ -21,7 +21,7 @@ from .declared import DeclaredAnchors
 from .lineage import CLOCK_SKEW, Lineage, Placement
 from .server_state import ServerState
 
-_EXCERPT = 1500
+_EXCERPT = 900
 _AWAITED = 64
 _TICK = 1e-6
 
@@ -42,7 +42,7 @@ class Analysis:
         self._searchable = searchable
         self._indexed: OrderedDict[str, list[str]] = OrderedDict()
         self._server = ServerState()
-        self._awaited: OrderedDict[str, Call] = OrderedDict()
+        self._awaited: OrderedDict[str, tuple[Call, Reading]] = OrderedDict()
 
     def request(
         self, connection: Connection, request: Request, *, in_order: bool = False, session: str | None = None
@@ -68,19 +68,17 @@ class Analysis:
         keys = [] if record.role == "side" else list(clues.request_keys(record))
         unanswered = [key for key in placement.wants if record.role == "main" or record.session is None]
         turns.publish(connection, record, keys + [wanted(key) for key in unanswered])
-        self._awaited[request.id] = call
+        self._awaited[request.id] = call, clues.reading
         while len(self._awaited) > _AWAITED:
             self._awaited.popitem(last=False)
 
     def response(self, connection: Connection, response: Response) -> list[TurnRecord]:
         """Returns the turns that cited this reply before it was known."""
         record = turns.get(connection, response.id)
-        call = self._awaited.pop(response.id, None)
+        awaited = self._awaited.pop(response.id, None)
         if record is None:
             return []
-        if call is None and (stored := exchanges.load(connection, response.id)):
-            call = self._decode(connection, stored[0])
-        assert call is not None
+        call, reading = awaited or self._read_again(connection, response.id)
         reply = wire.decode_reply(call.api, response)
         self._server.remember(call, reply)
         record.reply, record.error = clip_middle(reply.text, _EXCERPT), reply.error and clip(reply.error, 300)
@@ -93,7 +91,7 @@ class Analysis:
         else:
             turns.publish(connection, record, reply_keys(record, reply))
             self._index(connection, record, [reply.text], [])
-            self._detect_in_reply(connection, Turn(call, harnesses.read(call), record, reply))
+            self._detect_in_reply(connection, Turn(call, reading, record, reply))
         turns.update(connection, record.id, notable=record.notable, **{name: getattr(record, name) for name in changed})
         return (
             turns.with_any_key(connection, [wanted(reply_key(reply.id))], record.time - CLOCK_SKEW) if reply.id else []
@@ -125,6 +123,13 @@ class Analysis:
             while len(self._indexed) > _AWAITED:
                 self._indexed.popitem(last=False)
         search.index(connection, record.session, words)
+
+    def _read_again(self, connection: Connection, exchange: str) -> tuple[Call, Reading]:
+        """For a reply whose request was audited before a restart."""
+        stored = exchanges.load(connection, exchange)
+        assert stored is not None
+        call = self._decode(connection, stored[0])
+        return call, harnesses.read(call)
 
     def _decode(self, connection: Connection, request: Request) -> Call:
         call = wire.decode_call(request)

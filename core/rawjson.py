@@ -1,6 +1,7 @@
 """JSON read without copying or re-serialising, so that bodies stay evidence."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -45,8 +46,9 @@ def loads(data: bytes | Raw) -> Any:
     return _decode(msgspec.json.decode, data)
 
 
+@lru_cache(maxsize=1)
 def fields(body: bytes) -> Fields:
-    """The top-level fields of an object, each still unparsed."""
+    """The top-level fields of an object, each still unparsed. Scrubbing, storing and decoding ask in turn."""
     found: Fields = _decode(_FIELDS.decode, body)
     return found
 

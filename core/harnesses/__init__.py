@@ -71,11 +71,10 @@ def _unwrap(text: str) -> str:
 
 def _read_trigger(reading: Reading, call: Call) -> str:
     """The last user message is often the harness's own, so look back for what started this run."""
-    after_tool, marker, texts = False, None, []
-    for message in reversed(call.messages):
-        (said,) = remembered([message], "utterance", utterance)
-        texts += message.texts if message.role == "user" else []
-        if said is None:
+    spoken = remembered(call.messages, "utterance", utterance)
+    after_tool, marker, start = False, None, 0
+    for start in range(len(spoken) - 1, -1, -1):
+        if (said := spoken[start]) is None:
             continue
         if said.kind == "tool_result":
             after_tool = True
@@ -92,4 +91,5 @@ def _read_trigger(reading: Reading, call: Call) -> str:
     if reading.role == "subagent":
         reading.trigger = "agent"
     reading.kind = "tool_result" if after_tool else reading.trigger
-    return "\n".join(texts)
+    around = call.messages[start : start + 4] + call.messages[start + 4 :][-2:]
+    return "\n".join(text for message in around if message.role == "user" for text in message.texts)
