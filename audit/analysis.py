@@ -39,10 +39,13 @@ class Analysis:
     ) -> None:
         self._settings, self._webhooks, self._counter = settings, webhooks, counter
         self.declared = DeclaredAnchors(settings.anchor)
-        self._searchable = searchable
-        self._indexed: OrderedDict[str, list[str]] = OrderedDict()
+        self._words = search.Indexer() if searchable else None
         self._server = ServerState()
         self._awaited: OrderedDict[str, tuple[Call, Reading]] = OrderedDict()
+
+    def forget(self) -> None:
+        """Drop what is remembered of the store, after a transaction that was rolled back."""
+        self._words = self._words and search.Indexer()
 
     def request(
         self, connection: Connection, request: Request, *, in_order: bool = False, session: str | None = None
@@ -64,7 +67,7 @@ class Analysis:
             record.memory = context.run(DETECTORS, previous.memory if previous else "")
             record.notable = record.role == "main" and (context.reported or _stands_out(record, previous))
         turns.add(connection, record)
-        self._index(connection, record, [record.said], [part.text for part in clues.reading.anchors])
+        self._index(connection, record, [record.said, *(part.text for part in clues.reading.anchors)])
         keys = [] if record.role == "side" else list(clues.request_keys(record))
         unanswered = [key for key in placement.wants if record.role == "main" or record.session is None]
         turns.publish(connection, record, keys + [wanted(key) for key in unanswered])
@@ -90,7 +93,7 @@ class Analysis:
             turns.publish(connection, record, [reply_key(reply.id)] if reply.id else [])
         else:
             turns.publish(connection, record, reply_keys(record, reply))
-            self._index(connection, record, [reply.text], [])
+            self._index(connection, record, [reply.text])
             self._detect_in_reply(connection, Turn(call, reading, record, reply))
         turns.update(connection, record.id, notable=record.notable, **{name: getattr(record, name) for name in changed})
         return (
@@ -107,22 +110,9 @@ class Analysis:
             turns.update(connection, head.id, memory=memory)
         record.notable |= context.reported and record.role == "main"
 
-    def _index(self, connection: Connection, record: TurnRecord, spoken: list[str], anchors: list[str]) -> None:
-        """An anchor is the same on most turns, so only its words that the session's last turn lacked are added."""
-        if not self._searchable or record.role != "main" or record.session is None:
-            return
-        words = set[bytes]().union(*map(search.words_of, spoken))
-        if anchors:
-            before = self._indexed.pop(record.session, []) if record.number > 1 else []
-            new, old = (
-                (text for text in anchors if text not in before),
-                (text for text in before if text not in anchors),
-            )
-            words |= set[bytes]().union(*map(search.words_of, new)).difference(*map(search.words_of, old))
-            self._indexed[record.session] = anchors
-            while len(self._indexed) > _AWAITED:
-                self._indexed.popitem(last=False)
-        search.index(connection, record.session, words)
+    def _index(self, connection: Connection, record: TurnRecord, texts: list[str]) -> None:
+        if self._words and record.role == "main" and record.session:
+            self._words.add(connection, record.session, texts, is_first=record.number == 1)
 
     def _read_again(self, connection: Connection, exchange: str) -> tuple[Call, Reading]:
         """For a reply whose request was audited before a restart."""

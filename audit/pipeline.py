@@ -36,7 +36,7 @@ class Auditor:
     def handle(self, events: Iterable[Event]) -> int:
         """Commit the records, findings and alerts of some events together. Returns how many requests were new."""
         new = 0
-        with self._database.write() as connection:
+        with self._transaction() as connection:
             for event in events:
                 progress = exchanges.progress(connection, event.id)
                 if isinstance(event, Request) and progress == "new":
@@ -48,7 +48,8 @@ class Auditor:
 
     def reanalyze(self, track: Callable[[list[str]], Iterable[str]] = iter) -> int:
         """Derive everything again from the stored exchanges, in one transaction. Returns how many there are."""
-        with self._database.write() as connection:
+        self.analysis.forget()
+        with self._transaction() as connection:
             findings.rewind(connection)
             turns.forget_all(connection)
             ids = exchanges.inference_ids(connection)
@@ -58,6 +59,15 @@ class Auditor:
             findings.finish_recomputing(connection)
             decisions.refresh_accepted(connection)
         return len(ids)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        try:
+            with self._database.write() as connection:
+                yield connection
+        except BaseException:
+            self.analysis.forget()
+            raise
 
     def _request(self, connection: Connection, request: Request) -> None:
         request = _plain(replace(request, url=redact.scrub_url(request.url)))

@@ -1,13 +1,16 @@
 """The auditor's process: drains the spool and delivers alerts. `serve` starts it."""
 
+import gc
+import faulthandler
 import logging
 import os
-
-from sqlalchemy.exc import DBAPIError
+import signal
+import sys
+import traceback
 
 from ..alerts.delivery import start_senders
 from ..audit.pipeline import Auditor
-from ..audit.sources.spool import drain
+from ..audit.sources.spool import Drain, StoreError
 from ..core.child import Child, start_child
 from ..core.datadir import DataDir
 from ..core.errors import UserError
@@ -21,44 +24,66 @@ _RETRY = 2
 log = logging.getLogger("anchorwatch.auditor")
 
 
-def _open_store(child: Child) -> Database | None:
+def _complain(spool: Spool, problem: str) -> None:
+    """Once in the log, and for as long as it lasts in `status` and the overview."""
+    if not (noted := spool.store_error.read()) or not problem.startswith(noted):
+        log.error("%s", problem)
+        spool.store_error.write(problem)
+
+
+def _open_store(child: Child, spool: Spool) -> Database | None:
     """A store that is locked, damaged or away must not stop `serve`: traffic flows, and the spool holds the calls."""
-    complaint = ""
     while not child.stopping.is_set():
         try:
             return Database.open(child.settings)
         except NewerStoreError as error:
             child.fail(str(error))
         except UserError as error:
-            if not complaint:
-                child.ready()
-            if complaint != str(error):
-                log.error("%s Calls wait in the spool.", complaint := str(error))
+            _complain(spool, f"{error} Calls wait in the spool.")
+            child.ready()
             child.stopping.wait(_RETRY)
     return None
 
 
+def _log_crash(kind: type[BaseException], error: BaseException, _: object) -> None:
+    """Only the place, since the message may quote a body that still has its credentials."""
+    log.critical("stopped by a %s:\n%s", kind.__name__, "".join(traceback.format_tb(error.__traceback__)))
+
+
 def main() -> None:
     child = start_child()
+    sys.excepthook = _log_crash
+    faulthandler.enable()
+    faulthandler.register(signal.SIGALRM, chain=True)  # Says where a stalled auditor was, before the signal ends it.
     settings, counter = child.settings, TokenCounter()
-    database = _open_store(child)
+    spool = Spool(DataDir(settings.data_dir))
+    spool.store_error.write("")
+    database = _open_store(child, spool)
     if database is None:
         return
-    auditor = Auditor(database, settings, alert=True, counter=counter)
-    spool = Spool(DataDir(settings.data_dir))
+    drain = Drain(spool, database, Auditor(database, settings, alert=True, counter=counter))
     counter.load_or_fetch(offline=settings.offline, own_port=settings.port)
     senders = start_senders(database, settings, child.stopping)
     child.ready()
+    gc.freeze()
+    gc.set_threshold(10_000)  # Decoding makes many objects and few cycles.
     if hasattr(os, "nice"):
         os.nice(10)  # When cores are short, the agent's traffic goes first.
+    complained = True
     while not child.stopping.is_set():
         try:
-            if not drain(spool, auditor):
-                child.stopping.wait(_IDLE)
-                continue
-        except DBAPIError as error:
-            log.error("the store cannot be written (%s). Calls wait in the spool.", error.orig)
+            audited = drain.batch()
+        except StoreError as error:
+            _complain(spool, f"the store cannot be written: {error}. Calls wait in the spool until it can.")
+            complained = True
             child.stopping.wait(_RETRY)
+            continue
+        if complained:
+            spool.store_error.write("")
+            complained = False
+        if not audited:
+            child.stopping.wait(_IDLE)
+            continue
         for sender in senders:
             sender.wake.set()
     database.close()

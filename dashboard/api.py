@@ -31,7 +31,7 @@ def health(backend: TheBackend) -> Health:
 @router.get("/sessions")
 def list_sessions(connection: Reader, filters: Filters, limit: Limit = 100, cursor: Cursor = None) -> Page[SessionView]:
     """Sessions, the most recently active first."""
-    return views.list_sessions(connection, *filters.conditions(), limit=limit, cursor=cursor)
+    return views.list_sessions(connection, *filters.conditions(connection), limit=limit, cursor=cursor)
 
 
 @router.get("/sessions/{id}")

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Annotated, get_args
 
 from fastapi import Depends, Query
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, Connection
 
 from ..core.errors import UserError
 from ..core.turn import State
@@ -31,7 +31,7 @@ class SessionFilters:
     until: Annotated[str, Query(description="Begun by this time, in the same forms.")] = ""
     q: Annotated[str, Query(max_length=200, description="Words in the operator's text, messages or replies.")] = ""
 
-    def conditions(self) -> list[ColumnElement[bool]]:
+    def conditions(self, connection: Connection) -> list[ColumnElement[bool]]:
         if self.state and self.state not in STATES:
             raise UserError(f"there is no state {self.state!r}. Choose from {', '.join(STATES)}.")
         equal = {"state": self.state, "harness": self.harness, "persona": self.persona}
@@ -40,7 +40,7 @@ class SessionFilters:
             found.append(sessions.c.updated >= moment(self.since))
         if self.until:
             found.append(sessions.c.started <= moment(self.until))
-        return found + (search.matching(self.q) if self.q.strip() else [])
+        return found + (search.matching(connection, self.q) if self.q.strip() else [])
 
 
 def moment(text: str) -> float:

@@ -45,7 +45,7 @@ def overview(
     cursor: str | None = None,
     incidents: str | None = None,
 ) -> Response:
-    conditions = filters.conditions()
+    conditions = filters.conditions(connection)
     page = views.list_sessions(connection, *conditions, limit=_SESSIONS, cursor=cursor)
     is_open: list[ColumnElement[bool]] = [_finding.resolved.is_(None)]
     if conditions:

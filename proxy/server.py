@@ -28,6 +28,9 @@ from .writer import SpoolWriter
 IDLE_SECONDS = 24 * 3600
 """A model may think in silence for longer than mitmproxy's ten minutes. How long to wait is the client's choice."""
 
+_GC_THRESHOLD = 10_000
+"""Each event of a stream makes objects that die at once, and Python's default would collect many times a reply."""
+
 
 class _Started:
     def __init__(self) -> None:
@@ -51,6 +54,7 @@ async def relay(settings: Settings, ready: Callable[[], None], stopping: threadi
             raise UserError(f"the proxy cannot listen on {settings.listen}:{settings.port}. Choose another --port.")
         # What was imported lives for ever. Leaving it out keeps each collection short.
         gc.freeze()
+        gc.set_threshold(_GC_THRESHOLD)
         ready()
         while not stopping.is_set() and not running.done():
             await asyncio.sleep(0.1)

@@ -22,12 +22,15 @@ _ENTRY = 1 + SIZE
 _WORTH_CUTTING = 256
 _PLAIN, _ZSTD = b"\0", b"\1"
 
+# Making a compressor costs more than using it on one message. It has a lock of its own.
+_compressor = zstd.ZstdCompressor(3)
+
 _KNOWN = select(pieces.c.digest, pieces.c.tokens).where(pieces.c.digest.in_(bindparam("digests", expanding=True)))
 _LOAD = select(pieces.c.digest, pieces.c.data).where(pieces.c.digest.in_(bindparam("digests", expanding=True)))
 
 
 def pack(data: Buffer) -> bytes:
-    packed = zstd.compress(data, 3)
+    packed = _compressor.compress(data, _compressor.FLUSH_FRAME)
     return _ZSTD + packed if len(packed) < len(memoryview(data)) else _PLAIN + bytes(data)
 
 

@@ -4,6 +4,7 @@ The index is a plain table, since the two databases' own full-text search have n
 """
 
 import re
+from collections import OrderedDict
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -17,6 +18,9 @@ _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\W_{_UNSPACED}]+")
 # Scripts that leave no space between words are indexed by each pair of characters.
 _PAIR = re.compile(rf"(?=([{_UNSPACED}]{{1,2}}))")
+_RARE = 200
+_REMEMBERED_SESSIONS = 24
+_REMEMBERED_WORDS = 6000
 _LONGEST = 24
 _INDEXED_CHARS = 200_000
 
@@ -28,15 +32,34 @@ def words_of(text: str) -> frozenset[bytes]:
     return frozenset(word[:_LONGEST].encode() for word in found)
 
 
-def index(connection: Connection, session: str, found: Iterable[bytes]) -> None:
-    insert_new(connection, words, [{"word": word, "session": session} for word in sorted(found)])
+class Indexer:
+    """Remembers what it added lately, since an anchor and most words come again on every turn."""
+
+    def __init__(self) -> None:
+        self._recent: OrderedDict[str, tuple[set[int], set[bytes]]] = OrderedDict()
+
+    def add(self, connection: Connection, session: str, texts: Iterable[str], *, is_first: bool) -> None:
+        """`is_first` says that the session has just begun, or has begun again after a deletion."""
+        known_texts, known = self._recent.pop(session, None) or (set(), set())
+        if is_first or len(known) + len(known_texts) > _REMEMBERED_WORDS:
+            known_texts, known = set(), set()
+        fresh = [text for text in texts if hash(text) not in known_texts]
+        new = set[bytes]().union(*map(words_of, fresh)) - known
+        insert_new(connection, words, [{"word": word, "session": session} for word in sorted(new)])
+        known_texts.update(map(hash, fresh))
+        known |= new
+        self._recent[session] = known_texts, known
+        if len(self._recent) > _REMEMBERED_SESSIONS:
+            self._recent.popitem(last=False)
 
 
-def matching(query: str) -> list[ColumnElement[bool]]:
-    """Conditions on sessions: each word of the query begins a word in them.
+def matching(connection: Connection, query: str) -> list[ColumnElement[bool]]:
+    """Conditions on sessions: each word of the query begins a word in them."""
+    return [_holding(connection, word) for word in sorted(words_of(query), key=len)[-8:]] or [false()]
 
-    Each session costs one look-up, however many of its words begin alike, and a list stops once its page is full.
-    """
-    wanted = sorted(words_of(query), key=len)[-8:]
-    own = select(words.c.word).where(words.c.session == sessions.c.id)
-    return [own.where(words.c.word.between(word, word + b"\xff")).exists() for word in wanted] or [false()]
+
+def _holding(connection: Connection, start: bytes) -> ColumnElement[bool]:
+    """A rare word lists its sessions. A common one is looked up per session, since the page is soon full."""
+    holders = select(words.c.session).where(words.c.word.between(start, start + b"\xff"))
+    few = connection.scalars(holders.limit(_RARE)).all()
+    return sessions.c.id.in_(set(few)) if len(few) < _RARE else holders.where(words.c.session == sessions.c.id).exists()

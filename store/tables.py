@@ -157,6 +157,7 @@ words = Table(
     metadata,
     Column("session", Text, primary_key=True),
     Column("word", LargeBinary, primary_key=True),
+    Index("words_by_word", "word"),
     sqlite_with_rowid=False,
 )
 

@@ -27,6 +27,9 @@ class Utterance(NamedTuple):
     """Equal for the same message wherever it is repeated. Empty for one that is only framing."""
 
 
+_RESULT = Utterance("user", "", "tool_result", b"")
+
+
 def read(call: Call) -> Reading:
     reading = next(reading for profile in PROFILES if (reading := profile.read(call)))
     if call.purpose:
@@ -45,6 +48,10 @@ def utterance(message: Message) -> Utterance | None:
     if message.role in PRIVILEGED:
         return None
     texts = message.texts
+    # Harnesses prune and rewrite old results, and the call before a result already identifies it.
+    returns_result = any(block.kind == "tool_result" for block in message.blocks)
+    if returns_result and not texts:
+        return _RESULT
     spoken = [_unwrap(text) for text in texts] if message.role == "user" else [text.strip() for text in texts]
     text = "\n".join(filter(None, spoken))
     actions = [f"{block.name}{block.text}" for block in message.blocks if block.kind == "tool_call"]
@@ -52,9 +59,8 @@ def utterance(message: Message) -> Utterance | None:
     if message.role == "user":
         kinds = (profile.kind_of("\n".join(texts), text) for profile in PROFILES)
         kind = next(filter(None, kinds), "human")
-        # Harnesses prune and rewrite old results, and the call before a result already identifies it.
-        if not text and any(block.kind == "tool_result" for block in message.blocks):
-            return Utterance("user", "", "tool_result", b"")
+        if returns_result and not text:
+            return _RESULT
         if not text and kind == "human" and any(block.kind == "other" for block in message.blocks):
             text = "[attachment]"
     if not text and not actions:

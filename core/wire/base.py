@@ -52,7 +52,8 @@ class _Decoded:
         entry = self._entries.pop(key, None)
         if entry is None:
             value = rawjson.loads(raw)
-            rawjson.check_depth(value)
+            if (text := bytes(raw)).count(b"[") + text.count(b"{") > limits.JSON_DEPTH:
+                rawjson.check_depth(value)
             entry = decode(value), len(raw) + self.OVERHEAD
             self._size += entry[1]
             while self._size > self.BUDGET and self._entries:

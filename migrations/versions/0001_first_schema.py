@@ -179,3 +179,4 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("session", "word"),
         sqlite_with_rowid=False,
     )
+    op.create_index("words_by_word", "words", ["word"], unique=False)
