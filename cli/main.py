@@ -7,7 +7,7 @@ import typer
 
 from ..core.errors import UserError
 from ..core.text import printable, squeeze
-from . import captures, demo, records, service
+from . import captures, demo, records, service, upkeep
 
 app = typer.Typer(
     help="Tells you when an agent's persona leaves its system prompt.",
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (demo, service, captures, records):
+for module in (demo, service, captures, records, upkeep):
     app.add_typer(module.app)
 
 

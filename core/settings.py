@@ -113,6 +113,8 @@ class Settings(BaseSettings):
     audit_host: Annotated[list[Annotated[str, AfterValidator(_host)]], NoDecode, LISTED] = []
     upstream_ca: FilePath | None = None
     spool_limit_mb: float = Field(1024, gt=0)
+    retention_days: float | None = Field(None, gt=0, allow_inf_nan=False)
+    retention_mb: float | None = Field(None, gt=0, allow_inf_nan=False)
     offline: bool = False
     control_tokens: Annotated[list[Annotated[str, Field(min_length=2)]], NoDecode, LISTED] = []
     webhook: Annotated[list[Webhook], NoDecode, LISTED] = []

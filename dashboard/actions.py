@@ -7,7 +7,7 @@ from fastapi.responses import RedirectResponse
 
 from ..store import decisions
 from . import api
-from .backend import Writer
+from .backend import TheBackend, Writer
 from .rendering import local_path
 
 router = APIRouter(include_in_schema=False)
@@ -34,6 +34,6 @@ def name(
 
 
 @router.post("/sessions/{id}/delete")
-def delete(connection: Writer, id: str) -> RedirectResponse:
-    api.delete_session(connection, id)
+def delete(backend: TheBackend, id: str) -> RedirectResponse:
+    api.delete_session(backend, id)
     return RedirectResponse("/", 303)

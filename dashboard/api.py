@@ -1,5 +1,6 @@
 """The JSON API."""
 
+import logging
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -49,11 +50,14 @@ def name_session(connection: Writer, id: str, body: Naming) -> SessionView:
 
 
 @router.delete("/sessions/{id}", status_code=204)
-def delete_session(connection: Writer, id: str) -> None:
+def delete_session(backend: TheBackend, id: str) -> None:
     """Delete a session with its exchanges and findings. Takes only a whole id."""
-    if views.get_session(connection, id)["id"] != id:
-        raise views.NotFoundError(f"there is no session {id!r}. Deleting takes the whole id.")
-    deletion.delete_session(connection, id)
+    with backend.database.write() as connection:
+        if views.get_session(connection, id)["id"] != id:
+            raise views.NotFoundError(f"there is no session {id!r}. Deleting takes the whole id.")
+        deletion.delete_session(connection, id)
+    if problem := deletion.compact(backend.database):
+        logging.getLogger(__name__).warning("%s", problem)
 
 
 @router.get("/findings")

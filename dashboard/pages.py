@@ -81,8 +81,10 @@ def session_page(
 ) -> Response:
     session = views.get_session(connection, id)
     own = _finding.session == session["id"]
-    last = min(until or session["turns"], session["turns"])
-    first = max(last - _TURNS + 1, 1)
+    oldest = turns.nearest(connection, session["id"], 1, later=True) or 1
+    last = turns.nearest(connection, session["id"], until or session["turns"]) or oldest
+    first = turns.nearest(connection, session["id"], last - _TURNS + 1, later=True) or oldest
+    following = turns.nearest(connection, session["id"], last + 1, later=True) or last
     drawn = timeline(connection, session, last)
     still_open = views.list_findings(connection, own, _finding.resolved.is_(None), limit=_INCIDENTS).items[::-1]
     return render(
@@ -99,7 +101,8 @@ def session_page(
         runs=conversation(connection, session, first, last),
         first=first,
         last=last,
-        later=min(last + _TURNS, session["turns"]),
+        oldest=oldest,
+        later=min(following + _TURNS - 1, session["turns"]),
     )
 
 

@@ -32,13 +32,16 @@ def compare_turns(connection: Connection, session: SessionView, before: int | No
         after = incident.number if incident else session["turns"]
     whole = turns.get(connection, incident.evidence.get("last_whole_turn") or "") if incident else None
     if before is None:
-        before = whole.number if whole else max(after - 1, 1)
+        before = whole.number if whole else turns.nearest(connection, session["id"], after - 1) or after
     old, new = _numbered(connection, session, before), _numbered(connection, session, after)
     return Comparison(old, new, diff_prompts(_parts(connection, old), _parts(connection, new)))
 
 
 def _numbered(connection: Connection, session: SessionView, number: int) -> TurnRecord:
     turn = turns.numbered(connection, session["id"], number) if 0 < number <= session["turns"] else None
+    if turn is None and 0 < number <= session["turns"]:
+        following = turns.nearest(connection, session["id"], number, later=True)
+        raise NotFoundError(f"turn {number} was deleted by retention. The next that is kept is turn {following}.")
     if turn is None:
         raise NotFoundError(f"session {session['id']} has no turn {number}. Its last is turn {session['turns']}.")
     return turn

@@ -1,25 +1,121 @@
-"""Deletes a session and all that was derived from it."""
+"""Deletes exchanges and all that was derived from them, and then makes it leave the disk."""
 
-from sqlalchemy import Connection, func, select
+import re
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import batched
 
-from . import exchanges, tables
+import msgspec
+from sqlalchemy import Column, Connection, or_, select
+
+from . import exchanges, pieces, prompts, tables
+from .database import Database
+
+_BATCH = 500
+_ADDRESS = re.compile(rb'"([0-9a-f]{32})"')
+
+_exchange, _turn = tables.exchanges.c, tables.turns.c
 
 
 def delete_session(connection: Connection, session: str) -> int:
-    """Returns how many exchanges went."""
-    turns = select(tables.turns.c.id).where(tables.turns.c.session == session)
+    """Returns how many exchanges went. Call `compact` once this is committed."""
+    in_session = _exchange.id.in_(select(_turn.id).where(_turn.session == session))
+    set_aside_later = (_exchange.former_session == session) & (_exchange.kind == "unparsed")
+    ids = connection.scalars(select(_exchange.id).where(or_(in_session, set_aside_later))).all()
     findings = select(tables.findings.c.id).where(tables.findings.c.session == session)
-    stored = tables.exchanges.c.id.in_(turns)
-    kinds = connection.execute(
-        select(tables.exchanges.c.kind, func.count()).where(stored).group_by(tables.exchanges.c.kind)
-    ).all()
-    for kind, count in kinds:
-        exchanges.count(connection, kind, -count)
-    connection.execute(tables.exchanges.delete().where(stored))
-    connection.execute(tables.links.delete().where(tables.links.c.turn.in_(turns)))
-    for table in (tables.decisions, tables.outbox):
-        connection.execute(table.delete().where(table.c.finding.in_(findings)))
-    for table in (tables.findings, tables.turns, tables.words, tables.names):
-        connection.execute(table.delete().where(table.c.session == session))
-    connection.execute(tables.sessions.delete().where(tables.sessions.c.id == session))
-    return sum(count for _, count in kinds)
+    delete_findings(connection, connection.scalars(findings).all())
+    delete_exchanges(connection, ids)
+    forget_session(connection, session)
+    sweep(connection)
+    return len(ids)
+
+
+def delete_exchanges(connection: Connection, ids: Iterable[str]) -> None:
+    for batch in batched(ids, _BATCH):
+        for kind, count in Counter(connection.scalars(select(_exchange.kind).where(_exchange.id.in_(batch)))).items():
+            exchanges.count(connection, kind, -count)
+        _delete(connection, batch, tables.links.c.turn, _turn.id, _exchange.id)
+
+
+def delete_findings(connection: Connection, ids: Iterable[str]) -> None:
+    _delete(connection, ids, tables.decisions.c.finding, tables.outbox.c.finding, tables.findings.c.id)
+
+
+def forget_session(connection: Connection, session: str) -> None:
+    """Remove what is left of a session that has no turns."""
+    _delete(connection, [session], tables.words.c.session, tables.names.c.session, tables.sessions.c.id)
+
+
+def _delete[T](connection: Connection, keys: Iterable[T], *columns: Column[T]) -> None:
+    for batch in batched(keys, _BATCH):
+        for column in columns:
+            connection.execute(column.table.delete().where(column.in_(batch)))
+
+
+def sweep(connection: Connection) -> int:
+    """Delete the pieces that nothing refers to, and return how many.
+
+    This needs a write transaction: the auditor must not come to rely on a piece between the marking and the sweep.
+    """
+    used = _used_by_bodies(connection) | _used_by_turns(connection)
+    unused = [key for key in map(bytes, connection.scalars(select(tables.pieces.c.digest))) if key not in used]
+    _delete(connection, unused, tables.pieces.c.digest)
+    return len(unused)
+
+
+def _used_by_bodies(connection: Connection) -> set[bytes]:
+    bodies = connection.execute(select(_exchange.request_body, _exchange.response_body))
+    used = {entry for row in bodies for manifest in row if manifest for entry in pieces.entries_of(bytes(manifest))}
+    level = used
+    while level:
+        runs = contents(connection, [key for is_run, key in level if is_run])
+        level = {entry for run in runs for entry in pieces.entries_of(run)} - used
+        used |= level
+    return {key for _, key in used}
+
+
+def _used_by_turns(connection: Connection) -> set[bytes]:
+    listings, memories = (
+        {bytes.fromhex(address) for address in connection.scalars(select(column).distinct()) if address}
+        for column in (_turn.prompt, _turn.memory)
+    )
+    texts = {part.address for part in listed_parts(connection, listings)}
+    texts.update(found.decode() for memory in contents(connection, memories) for found in _ADDRESS.findall(memory))
+    return listings | memories | set(map(bytes.fromhex, texts))
+
+
+def listed_parts(connection: Connection, listings: Iterable[bytes]) -> Iterator[prompts.StoredPart]:
+    for listing in contents(connection, listings):
+        yield from msgspec.json.decode(listing, type=list[prompts.StoredPart])
+
+
+def contents(connection: Connection, keys: Iterable[bytes]) -> Iterator[bytes]:
+    """In no order, and a few at a time, so that a large store need not fit in memory."""
+    for batch in batched(keys, _BATCH):
+        yield from pieces.load(connection, batch).values()
+
+
+def compact(database: Database) -> str | None:
+    """Rewrite an SQLite store and empty its WAL. If deleted text may still be in a file, returns why.
+
+    Even `secure_delete` leaves stray copies of rows that once moved between pages, so only a rewrite will do.
+    """
+    if database.engine.dialect.name != "sqlite":
+        return None
+    # None of these statements can run in a transaction, and each connection of the engine begins one.
+    with closing(database.engine.raw_connection()) as pooled:
+        raw = pooled.driver_connection
+        assert isinstance(raw, sqlite3.Connection)
+        try:
+            # Free pages are given back first, because the rewrite needs room on a disk that may be nearly full.
+            raw.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE); VACUUM;")
+            busy, *_ = raw.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        except sqlite3.OperationalError as error:
+            return _leftover(str(error))
+    return _leftover("another program is still reading it") if busy else None
+
+
+def _leftover(reason: str) -> str:
+    return f"what was deleted may still be in the store's files ({reason}). Run 'anchorwatch prune' later."

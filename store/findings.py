@@ -1,9 +1,10 @@
 """Writes findings, and keeps their ids when a thread is recomputed."""
 
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, bindparam, or_, select, true
+from sqlalchemy import ColumnElement, Connection, bindparam, func, or_, select, true
 
 from ..core.digest import short_id
 from ..core.finding import Finding
@@ -46,9 +47,12 @@ def accepted_after(connection: Connection, finding: str) -> float | None:
     return connection.scalar(query)  # type: ignore[no-any-return]
 
 
-def rewind(connection: Connection, session: str | None = None, since: float = float("-inf")) -> None:
-    """Undo what turns from a time on did to the findings of a session, or of all sessions."""
-    scope = findings.c.session == session if session else findings.c.turn.is_not(None)
+def rewind(
+    connection: Connection, session: str | None = None, since: float = float("-inf"), *, spared: Collection[str] = ()
+) -> None:
+    """Undo what turns from a time on did to the findings of a session, or of all sessions but the spared."""
+    others = findings.c.turn.is_not(None) & func.coalesce(findings.c.session, "").not_in(list(spared))
+    scope = findings.c.session == session if session else others
     connection.execute(findings.update().where(scope, findings.c.opened >= since).values(stale=True))
     reopened = scope, findings.c.opened < since, findings.c.resolved >= since
     connection.execute(findings.update().where(*reopened).values(resolved=None))

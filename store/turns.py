@@ -1,11 +1,11 @@
 """Turns, the keys by which later turns find them, and the sessions that they add up to."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Insert, Select, bindparam, select
+from sqlalchemy import Connection, Insert, Select, bindparam, func, select
 
 from ..core.digest import digest
 from ..core.turn import TurnRecord
@@ -54,6 +54,15 @@ def head(connection: Connection, thread: str | None) -> TurnRecord | None:
 def numbered(connection: Connection, session: str, number: int) -> TurnRecord | None:
     query = select(turns).where(turns.c.session == session, turns.c.role == "main", turns.c.number == number)
     return next(iter(records(connection, query)), None)
+
+
+def nearest(connection: Connection, session: str, number: int, *, later: bool = False) -> int | None:
+    """The number of this main turn or, if retention took it, of the closest that is left before it, or after it."""
+    column = turns.c.number
+    query = select(func.min(column) if later else func.max(column)).where(
+        turns.c.session == session, turns.c.role == "main", column >= number if later else column <= number
+    )
+    return connection.scalar(query)  # type: ignore[no-any-return]
 
 
 def recent(connection: Connection, until: float, most: int) -> list[TurnRecord]:
@@ -130,8 +139,10 @@ def forget(connection: Connection, turn: str) -> None:
     connection.execute(turns.delete().where(turns.c.id == turn))
 
 
-def forget_all(connection: Connection) -> None:
+def forget_all(connection: Connection, spared: Collection[str] = ()) -> None:
+    """Forget the turns of all sessions but the spared."""
     session = select(turns.c.session).where(turns.c.id == exchanges.c.id).scalar_subquery()
     connection.execute(exchanges.update().values(former_session=session))
-    for table in (links, turns, sessions, words):
-        connection.execute(table.delete())
+    for column in (turns.c.session, sessions.c.id, words.c.session):
+        connection.execute(column.table.delete().where(func.coalesce(column, "").not_in(list(spared))))
+    connection.execute(links.delete().where(~select(turns.c.id).where(turns.c.id == links.c.turn).exists()))

@@ -1,0 +1,101 @@
+"""Commands that keep the store small, private and safe."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..core.errors import UserError
+from ..core.text import counted, printable
+from . import options
+from .records import Session
+
+app = typer.Typer()
+
+
+@app.command()
+def prune(
+    days: Annotated[float | None, typer.Option("--retention-days", metavar="DAYS", help="Delete older calls.")] = None,
+    megabytes: Annotated[
+        float | None, typer.Option("--retention-mb", metavar="MB", help="Delete the oldest calls past this size.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go, and delete nothing.")] = False,
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+    config: options.Config = None,
+) -> None:
+    """Delete old calls now. Keeps what open incidents and live threads need."""
+    from ..core import limits
+    from ..core.settings import load_settings
+    from ..store import retention
+    from ..store.database import Database
+
+    settings = load_settings(config, data_dir=data_dir, database=database, retention_days=days, retention_mb=megabytes)
+    with Database.open(settings) as store:
+        pruned = retention.prune(store, settings, dry_run=dry_run)
+    if settings.retention_days or settings.retention_mb:
+        print(
+            f"{'Would delete' if dry_run else 'Deleted'} {counted(pruned.exchanges, 'exchange')}, "
+            f"{counted(pruned.sessions, 'whole session')} and {counted(pruned.findings, 'resolved finding')}."
+        )
+    else:
+        print("No call is deleted, since no limit is set. Give --retention-days or --retention-mb.")
+    if pruned.spared:
+        print(f"Spared {counted(pruned.spared, 'old exchange')} that incidents or live threads need.")
+    before, after = pruned.size_before / limits.MB, pruned.size_after / limits.MB
+    print(f"Store: {before:,.1f} MB → {'about ' if dry_run else ''}{after:,.1f} MB.")
+    if settings.retention_mb and after > settings.retention_mb:
+        print("That is still over the limit. 'anchorwatch delete SESSION' removes a session whatever it holds.")
+    if pruned.problem:
+        raise UserError(pruned.problem)
+
+
+@app.command()
+def delete(
+    session: Session,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first at a terminal.")] = False,
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+    config: options.Config = None,
+) -> None:
+    """Delete a session for good, with its exchanges and findings."""
+    from ..core.settings import load_settings
+    from ..store import deletion, views
+    from ..store.database import Database
+
+    with Database.open(load_settings(config, data_dir=data_dir, database=database)) as store:
+        with store.read() as connection:
+            found = views.get_session(connection, session)
+        if not yes and sys.stdin.isatty():
+            about = printable(f"{found['name'] or found['persona'] or found['harness']}")
+            question = f"Delete session {found['id']} ({about}, {counted(found['turns'], 'turn')}) for good?"
+            if not typer.confirm(question):
+                return
+        with store.write() as connection:
+            count = deletion.delete_session(connection, found["id"])
+        print(f"Deleted session {found['id']} with its {counted(count, 'exchange')}.")
+        if problem := deletion.compact(store):
+            raise UserError(problem)
+
+
+@app.command()
+def backup(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The new file to write.")],
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+    config: options.Config = None,
+) -> None:
+    """Write a consistent copy of the store. The proxy can keep running."""
+    from ..core.datadir import DataDir
+    from ..core.settings import load_settings
+    from ..store.backup import back_up
+    from ..store.database import Database
+
+    settings = load_settings(config, data_dir=data_dir, database=database)
+    # Opening would make an empty store, and a scheduled backup of a mistyped folder would seem to work.
+    if not settings.database and not DataDir(settings.data_dir).database.exists():
+        raise UserError(f"there is no store in {settings.data_dir}. Check --data-dir.")
+    with Database.open(settings) as store:
+        back_up(store, file.expanduser())
+    print(f"Wrote {printable(str(file))}. It holds whole conversations, so keep it private.")
