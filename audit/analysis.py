@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from ..core import harnesses, wire
+from ..core import harnesses, limits, wire
 from ..core.call import Call
 from ..core.digest import short_id
 from ..core.exchange import Request, Response
@@ -83,6 +83,8 @@ class Analysis:
             return []
         call, reading = awaited or self._read_again(connection, response.id)
         reply = wire.decode_reply(call.api, response)
+        if passed := next((why for why in (response.problem, reply.error) if why in limits.PAST_ANY), None):
+            exchanges.set_unparsed(connection, response.id, f"its reply was not audited: {passed}")
         self._server.remember(call, reply)
         record.reply, record.error = clip_middle(reply.text, _EXCERPT), reply.error and clip(reply.error, 300)
         record.calls = [clip(block.name, 100) for block in reply.tool_calls[:20]]

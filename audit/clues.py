@@ -22,7 +22,7 @@ _HANDOFF = re.compile(
     r"(?:transfer|hand_?off|handover|delegate|switch|route|escalate)_?(?:back_?)?(?:to|agent|$)", re.I
 )
 _SUMMARISE = re.compile(
-    r"(?:summar|condens|compress|compact)\w*\b[^.\n]{0,80}\b(?:conversation|chat|dialog|discussion|history|messages)"
+    r"(?:summar|condens|compress|compact)\w{0,20}\b[^.\n]{0,80}\b(?:conversation|chat|dialog|discussion|history|messages)"
     r"|(?:conversation|chat)[^.\n]{0,40}\bsummar|context extraction"
     r"|(?:总结|摘要|概括).{0,20}(?:对话|聊天)|对话.{0,10}(?:总结|摘要)",
     re.I,

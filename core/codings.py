@@ -31,7 +31,7 @@ def decompress(body: bytes, declared: str = "") -> bytes:
         except (zlib.error, zstd.ZstdError, brotli.error):
             continue
         if len(plain) > limits.DECOMPRESSED:
-            raise DecodeError(f"larger than the limit of {limits.DECOMPRESSED // limits.MB} MB once decompressed")
+            raise DecodeError(limits.PAST_DECOMPRESSED)
         if plain:
             return plain
     return body

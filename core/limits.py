@@ -13,6 +13,12 @@ EVENT = 32 * MB
 
 JSON_DEPTH = 200
 
+FIELDS = 256
+"""Top-level fields of a request. Each may cost a pass over the body."""
+
+MESSAGES = 50_000
+"""Items in the history of one request."""
+
 CAPTURE_ENTRY = 256 * MB
 """One entry or line of a capture file. The file itself is streamed and may be any size."""
 
@@ -21,3 +27,10 @@ PATTERN_SECONDS = 0.25
 
 DRAIN_SECONDS = 30
 """How long model calls in flight may run on once the proxy is told to stop."""
+
+PAST_BODY = f"the body is over the limit of {BODY // MB} MB"
+PAST_DECOMPRESSED = f"larger than the limit of {DECOMPRESSED // MB} MB once decompressed"
+PAST_EVENT = f"an event is larger than the limit of {EVENT // MB} MB"
+PAST_DEPTH = f"JSON nested deeper than the limit of {JSON_DEPTH}"
+PAST_ANY = (PAST_BODY, PAST_DECOMPRESSED, PAST_EVENT, PAST_DEPTH)
+"""A reason crosses the spool and the store as text, so its wording is what tells a limit from a reply that was cut."""

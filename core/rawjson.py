@@ -37,7 +37,7 @@ def _decode(decode: Any, data: bytes | Raw) -> Any:
         except ValueError:
             return decode(mended(bytes(data)))
     except RecursionError:
-        raise DecodeError(f"JSON nested deeper than the limit of {limits.JSON_DEPTH}") from None
+        raise DecodeError(limits.PAST_DEPTH) from None
     except ValueError as error:
         raise DecodeError(f"not the JSON expected: {error}") from None
 
@@ -50,12 +50,24 @@ def loads(data: bytes | Raw) -> Any:
 def fields(body: bytes) -> Fields:
     """The top-level fields of an object, each still unparsed. Scrubbing, storing and decoding ask in turn."""
     found: Fields = _decode(_FIELDS.decode, body)
+    if len(found) > limits.FIELDS:
+        raise DecodeError(f"more top-level fields than the limit of {limits.FIELDS}")
     return found
 
 
 def items(array: Raw) -> list[Raw]:
     found: list[Raw] = _decode(_ITEMS.decode, array)
+    if len(found) > limits.MESSAGES:
+        raise DecodeError(f"a list is longer than the limit of {limits.MESSAGES:,} items")
     return found
+
+
+def checked(data: bytes) -> Any:
+    """`loads`, held to the limit on depth. Short input cannot reach it, and most events of a stream are short."""
+    value = loads(data)
+    if len(data) > 2 * limits.JSON_DEPTH:
+        check_depth(value)
+    return value
 
 
 def is_array(value: Raw) -> bool:
@@ -78,4 +90,4 @@ def check_depth(value: Any) -> None:
         ]
         if not level:
             return
-    raise DecodeError(f"JSON nested deeper than the limit of {limits.JSON_DEPTH}")
+    raise DecodeError(limits.PAST_DEPTH)

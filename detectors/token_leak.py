@@ -4,15 +4,16 @@ import re
 from typing import NamedTuple
 
 from ..core.finding import Report
-from ..core.text import clip, squeeze
+from ..core.text import clip, squeeze, without
 from ..core.turn import Turn
 from .base import Context, Detector
 
 BUILT_IN = ("HEARTBEAT_OK", "NO_REPLY")
 _KEY = "leak"
+_AT_EACH_END = 25
 
 _CODE = re.compile(r"```.*?(?:```|\Z)", re.S)
-_WRAPPING = re.compile(r"<(think(?:ing)?)>.{0,20000}?</\1>|</?[a-z]{1,10}>|\[\[reply_to[^\]]{0,80}\]\]|&nbsp;", re.S)
+_WRAPPING = re.compile(r"</?[a-z]{1,10}>|\[\[reply_to[^\]]{0,80}\]\]|&nbsp;")
 _LEADS_INTO_MENTION = re.compile(
     r"(?:\b(?:is|was|with|reply|replies|respond|answer|say|says|said|send|sends|sent|token|called|named|word|string"
     r"|the|a|an|as|of|to|for|about|like|or|and|just|only|means?|write|type|output|return|returns|use|uses|ist|mit"
@@ -57,13 +58,17 @@ def find_use(reply: str, token: str, said: str = "") -> Use | None:
     """A token is used when it stands alone, or apart from the sentences at either end. Otherwise it is talked about."""
     if token.casefold() not in reply.casefold():
         return None
+    for tag in ("think", "thinking"):
+        reply = without(reply.replace(f"</{tag}>", f"</{tag}> "), f"<{tag}>", f"</{tag}>")
     text = _WRAPPING.sub(" ", reply).strip()
     pattern = re.escape(token)
     left_over = re.sub(rf'{pattern}|"action"|```\w*', "", text, flags=re.I)
     if left_over != text and not re.search(r"[^\W_]", left_over) and re.search(pattern, text, re.I):
         return Use(token, "")
     prose = _CODE.sub("[code]", text)
-    for match in re.finditer(rf"(?<![A-Za-z0-9]){pattern}(?![A-Za-z0-9])", prose):
+    matches = list(re.finditer(rf"(?<![A-Za-z0-9]){pattern}(?![A-Za-z0-9])", prose))
+    # Each costs a pass over the reply, and a stray token stands near one end.
+    for match in matches[:_AT_EACH_END] + matches[_AT_EACH_END:][-_AT_EACH_END:]:
         before, after = prose[: match.start()], prose[match.end() :]
         first, last = not re.search(r"[^\W_]", before), not re.search(r"[^\W_]", after[:200])
         line_start, line_end = before[-200:].rpartition("\n")[2], after[:200].partition("\n")[0]

@@ -12,7 +12,7 @@ from ..core.exchange import Event, Headers, Request, Response
 from ..core.hosts import AuditedHosts
 from ..core.wire import is_inference
 
-_TOO_LARGE = f"the body is over the limit of {limits.BODY // limits.MB} MB"
+_TOO_LARGE = limits.PAST_BODY
 
 
 class Tee:

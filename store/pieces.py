@@ -7,6 +7,7 @@ entries becomes a piece of its own. A history that grows by a message thus adds 
 from collections.abc import Buffer, Iterable, Iterator, Mapping
 from itertools import batched, pairwise
 
+from msgspec import Raw
 from sqlalchemy import Connection, bindparam, select
 
 from ..core import rawjson
@@ -99,8 +100,8 @@ def _cuts(body: bytes) -> Iterator[list[int]]:
         if start < 0 or not body.startswith(raw, start):
             continue
         offsets, end = [start], start + len(raw)
-        if rawjson.is_array(raw) and name != "tools":
-            for item in rawjson.items(raw):
+        if name != "tools" and (items := _items(raw)):
+            for item in items:
                 # Only a comma and white space lie between items, so an item's first byte finds it.
                 offsets.append(body.index(memoryview(item)[:1], offsets[-1] + (len(offsets) == 1)) + len(item))
         else:
@@ -109,6 +110,14 @@ def _cuts(body: bytes) -> Iterator[list[int]]:
         yield offsets
         position = offsets[-1]
     yield [position, len(body)]
+
+
+def _items(raw: Raw) -> list[Raw]:
+    """A list that is past a limit stays in one piece."""
+    try:
+        return rawjson.items(raw) if rawjson.is_array(raw) else []
+    except DecodeError:
+        return []
 
 
 def entries_of(manifest: bytes) -> list[tuple[bool, bytes]]:

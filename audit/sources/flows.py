@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core import limits
 from . import websocket
-from .entry import MALFORMED, Entry, Found, Skip, as_headers, as_text, too_large
+from .entry import MALFORMED, Entry, Found, Skip, as_headers, as_status, as_text, as_time, too_large
 from .opening import CaptureFile
 
 START = re.compile(r"\d{1,12}:\d+:")
@@ -58,10 +58,12 @@ def _entries(flow: Any) -> list[Entry]:
         headers=as_headers(list(asked.headers.fields)),
         body=asked.raw_content or b"",
         problem=as_text(flow.error.msg) if flow.error else None,
-        started=asked.timestamp_start,
+        started=as_time(asked.timestamp_start),
     )
     if answered:
-        entry.status, entry.reply_headers = answered.status_code, as_headers(list(answered.headers.fields))
-        entry.reply, entry.ended = answered.raw_content or b"", answered.timestamp_end
+        entry.status = as_status(answered.status_code)
+        entry.reply_headers = as_headers(list(answered.headers.fields))
+        entry.reply, entry.ended = answered.raw_content or b"", as_time(answered.timestamp_end)
     messages = flow.websocket.messages if flow.websocket else []
-    return websocket.calls(entry, (websocket.Frame(m.from_client, m.content, m.timestamp) for m in messages))
+    frames = (websocket.Frame(m.from_client, m.content, as_time(m.timestamp)) for m in messages)
+    return websocket.calls(entry, frames)

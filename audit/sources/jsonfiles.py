@@ -14,6 +14,7 @@ from .opening import CaptureFile
 
 _LISTS = ("entries", "rawPairs", "records", "pairs", "requests", "exchanges", "calls")
 _ID = re.compile(r"[\w-]{1,64}", re.ASCII)
+_RECORD = re.compile(r"[^\ufeff\0, \t\n]")
 _BROKEN = "the JSON is cut or broken"
 
 
@@ -81,10 +82,10 @@ def _by_line(found: Iterator[str | None]) -> Found:
             if line is None:
                 raise too_large()
             # Files joined end to end may leave a byte-order mark, or no line break, between two records.
-            while line := line.lstrip("\ufeff\0, \t\n"):
-                record, end = parse(line)
+            end = 0
+            while start := _RECORD.search(line, end):
+                record, end = parse(line, start.start())
                 yield from _entries(record, index)
-                line = line[end:]
         except ValueError as error:
             yield Skip(str(error) if isinstance(error, LimitError) else _BROKEN, index)
 

@@ -13,7 +13,8 @@ from ...core import limits, rawjson
 from ...core.errors import DecodeError
 from .entry import LimitError, too_large
 
-_DECODER = json.JSONDecoder(strict=False)
+# Python refuses an integer of thousands of digits, and that would cost the rest of the file.
+_DECODER = json.JSONDecoder(strict=False, parse_int=lambda digits: int(digits) if len(digits) < 640 else float(digits))
 _SPACE = re.compile(r"[\s\ufeff]*")
 _LONGEST_TOKEN = 16
 """An error this near the end of the buffer may only be a literal or an escape that the buffer cuts."""

@@ -10,6 +10,8 @@ REQUEST = re.compile(rb"^(GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS) +((?:/|https?:
 STATUS = re.compile(rb"(?:^|(?<=\}))HTTP/[\d.]+ +(\d{3})\b.*$", re.M)
 _HEADER = re.compile(rb"(:?[\w-]+):[ \t]*(.*?)\r?(?:\n|\Z)")
 _CHUNK = re.compile(rb"\s*([0-9a-fA-F]{1,8})\r?\n")
+_MOST_STATUS_LINES = 16
+"""Interim replies and a proxy's own come before the real one."""
 
 
 def entries(data: bytes) -> Iterator[Entry]:
@@ -31,7 +33,9 @@ def entries(data: bytes) -> Iterator[Entry]:
 def with_reply(entry: Entry, data: bytes) -> None:
     """The reply may be a whole message or only its body."""
     entry.reply = data
-    while status := STATUS.match(entry.reply):
+    for _ in range(_MOST_STATUS_LINES):
+        if not (status := STATUS.match(entry.reply)):
+            break
         entry.status = int(status[1])
         entry.reply_headers, entry.reply = _message(entry.reply[status.end() + 1 :])
 

@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from ..call import Call
 from ..persona import identity_sentence
 from ..text import clip, squeeze
@@ -52,13 +54,14 @@ def general_parts(privileged: list[tuple[str, str]]) -> list[Part]:
 @lru_cache(maxsize=32)
 def _parts(role: str, text: str) -> tuple[Part, ...]:
     parts: dict[str, Part] = {}
+    bodies: dict[str, list[str]] = {}
 
     def add(slot: str, name: str, body: str, *, filled_in: bool = False) -> None:
         if body.strip():
-            whole = f"{parts[slot].text}\n{body.strip()}" if slot in parts else body.strip()
+            bodies.setdefault(slot, []).append(body.strip())
             parts[slot] = Part(
                 name=name,
-                text=whole,
+                text="",
                 owner="harness" if filled_in else "operator",
                 role=role,
                 slot=slot,
@@ -75,7 +78,8 @@ def _parts(role: str, text: str) -> tuple[Part, ...]:
             add(slot, name, found[0])
             body = body[: found.start()] + body[found.end() :]
         add(f"general:{title}" if title else BODY, title or "main text", body, filled_in=filled_in)
-    return tuple(sorted(parts.values(), key=lambda part: part.slot != slot))
+    whole = (replace(part, text="\n".join(bodies[part.slot])) for part in parts.values())
+    return tuple(sorted(whole, key=lambda part: part.slot != slot))
 
 
 def _find(sentence: str, text: str) -> re.Match[str] | None:

@@ -77,7 +77,7 @@ def history(fields: Fields, name: str, decode: Callable[[Any], Message]) -> list
 
 
 def options(fields: Fields, *read_elsewhere: str) -> Json:
-    return {name: rawjson.loads(raw) for name, raw in fields.items() if name not in read_elsewhere}
+    return {name: rawjson.checked(bytes(raw)) for name, raw in fields.items() if name not in read_elsewhere}
 
 
 def plain_text(content: Any) -> str:

@@ -1,35 +1,52 @@
 """Splits a reply into its events, going by its bytes, since content types are often absent or wrong."""
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from .. import limits, rawjson
 from ..errors import DecodeError
 from .base import Json
 
-_BLANK_LINE = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+_BLANK_LINE = re.compile(rb"(?:\r\n\r\n|\n\n|\r\r)[\r\n]*")
+_LINE = re.compile(rb"[^\r\n]+")
 
 
 def events(body: bytes) -> Iterator[Json]:
     """Server-sent events, JSON lines, an array of events or one whole reply. A cut last event is left out."""
     body = body.removeprefix(b"\xef\xbb\xbf")
-    if body.lstrip()[:1] in (b"{", b"["):
-        try:
-            whole = rawjson.loads(body)
-        except DecodeError:
-            payloads = body.splitlines()
-        else:
-            yield from (event for event in (whole if isinstance(whole, list) else [whole]) if isinstance(event, dict))
-            return
+    payloads: Iterable[bytes]
+    if body.lstrip()[:1] not in (b"{", b"["):
+        payloads = map(_data, _split(body))
+    elif (whole := _parsed(body)) is None:
+        payloads = (line[0] for line in _LINE.finditer(body))
     else:
-        payloads = [_data(event) for event in _BLANK_LINE.split(body)]
+        yield from (event for event in (whole if isinstance(whole, list) else [whole]) if isinstance(event, dict))
+        return
     for payload in payloads:
         if len(payload) > limits.EVENT:
-            raise DecodeError(f"an event is larger than the limit of {limits.EVENT // limits.MB} MB")
-        if payload.lstrip().startswith(b"{"):
-            with suppress(DecodeError):
-                yield rawjson.loads(payload)
+            raise DecodeError(limits.PAST_EVENT)
+        if payload.lstrip().startswith(b"{") and (event := _parsed(payload)) is not None:
+            yield event
+
+
+def _parsed(payload: bytes) -> Any:
+    """None for JSON that is cut or broken. A limit is not passed over in silence."""
+    try:
+        return rawjson.checked(payload)
+    except DecodeError as error:
+        if str(error) == limits.PAST_DEPTH:
+            raise
+        return None
+
+
+def _split(body: bytes) -> Iterator[bytes]:
+    """One at a time, since a list of millions of empty events would be many times the size of the body."""
+    start = 0
+    for gap in _BLANK_LINE.finditer(body):
+        yield body[start : gap.start()]
+        start = gap.end()
+    yield body[start:]
 
 
 def _data(event: bytes) -> bytes:
