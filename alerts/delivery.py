@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 class Sender:
     def __init__(self, database: Database, settings: Settings, webhook: Webhook) -> None:
         self._database, self._settings, self._webhook = database, settings, webhook
+        self._unsaved: tuple[str, str, str, float] | None = None
         self.wake = threading.Event()
 
     def run(self, stopping: threading.Event) -> None:
@@ -44,6 +45,8 @@ class Sender:
 
     def send_next(self, client: httpx.Client) -> bool:
         """Make one attempt, if any alert is due."""
+        # While the store cannot take the last outcome, that alert still looks due and would be sent again and again.
+        self._save_attempt()
         with self._database.read() as connection:
             alert = outbox.next_due(connection, self._webhook, time.time())
         if alert is None:
@@ -54,9 +57,15 @@ class Sender:
         if status == "pending" and time.time() - alert.created > _GIVE_UP_AFTER:
             status = "failed"
         delay = _DELAYS[min(alert.attempts, len(_DELAYS) - 1)] * random.uniform(0.8, 1.2)
-        with self._database.write() as connection:
-            outbox.record_attempt(connection, alert.id, status, answer, time.time() + delay)
+        self._unsaved = alert.id, status, answer, time.time() + delay
+        self._save_attempt()
         return True
+
+    def _save_attempt(self) -> None:
+        if self._unsaved:
+            with self._database.write() as connection:
+                outbox.record_attempt(connection, *self._unsaved)
+            self._unsaved = None
 
     def _post(self, client: httpx.Client, alert: Row[Any]) -> tuple[str, str]:
         body, now = json.dumps(alert.payload), datetime.now(UTC)

@@ -190,6 +190,8 @@ def status(data_dir: DataDir = None, database: Database = None, config: Config =
     else:
         print("Not running. Start it with 'anchorwatch serve' or 'anchorwatch run -- COMMAND'.")
     print("Calls      " + ", ".join(f"{facts['health'][name]:,} {name}" for name in _COUNTS if name in facts["health"]))
+    if problem := facts["health"]["store_error"]:
+        print(f"Problem    {problem}")
     print(f"Data       {data.root} ({decimal(facts['data_bytes'])})")
 
 

@@ -1,7 +1,7 @@
 """The auditor's process: drains the spool and delivers alerts. `serve` starts it."""
 
-import gc
 import faulthandler
+import gc
 import logging
 import os
 import signal
@@ -17,6 +17,7 @@ from ..core.errors import UserError
 from ..core.spool import Spool
 from ..core.tokens import TokenCounter
 from ..store.database import Database, NewerStoreError
+from ..store.retention import Schedule
 
 _IDLE = 0.04
 _RETRY = 2
@@ -61,7 +62,8 @@ def main() -> None:
     database = _open_store(child, spool)
     if database is None:
         return
-    drain = Drain(spool, database, Auditor(database, settings, alert=True, counter=counter))
+    auditor = Auditor(database, settings, alert=True, counter=counter)
+    drain, retention = Drain(spool, database, auditor), Schedule(database, settings)
     counter.load_or_fetch(offline=settings.offline, own_port=settings.port)
     senders = start_senders(database, settings, child.stopping)
     child.ready()
@@ -71,6 +73,8 @@ def main() -> None:
         os.nice(10)  # When cores are short, the agent's traffic goes first.
     complained = True
     while not child.stopping.is_set():
+        if retention.tick():
+            auditor.analysis.forget()
         try:
             audited = drain.batch()
         except StoreError as error:

@@ -36,7 +36,11 @@ _SECRET_FIELDS = frozenset(
         "subject_token",
     }
 )
-_SECRET_FIELD = re.compile(rb'"(?:%b)"\s*:\s*(?:"(?:[^"\\]++|\\.)*+"|\{[^{}]*+\})' % "|".join(_SECRET_FIELDS).encode())
+# A body may be cut inside a credential, and a header's value may hold braces.
+_STRING = rb'"(?:[^"\\]++|\\.)*+"?+'
+_SECRET_FIELD = re.compile(
+    rb'"(?:%b)"\s*:\s*(?:%b|\{(?:[^{}"\\]++|%b)*+(?:\}|\Z))' % ("|".join(_SECRET_FIELDS).encode(), _STRING, _STRING)
+)
 _CONVERSATION = frozenset({"messages", "input", "contents", "system", "instructions", "systemInstruction"})
 _SCHEMAS = frozenset({"input_schema", "inputSchema", "parameters", "parametersJsonSchema", "schema", "properties"})
 
@@ -85,9 +89,12 @@ def scrub_body(body: bytes) -> bytes:
     The conversation and tool schemas are left alone: a field named `headers` there is content, not a credential.
     """
     try:
-        fields = rawjson.fields(body)
-    except DecodeError:
+        return _scrub_fields(body, rawjson.fields(body))
+    except (DecodeError, RecursionError):
         return scrub_unparsed(body)
+
+
+def _scrub_fields(body: bytes, fields: rawjson.Fields) -> bytes:
     for name, raw in fields.items():
         if name in _CONVERSATION or not (name in _SECRET_FIELDS or _SECRET_FIELD.search(raw)):
             continue

@@ -14,10 +14,37 @@ _DECODER: msgspec.msgpack.Decoder[Event] = msgspec.msgpack.Decoder(Request | Res
 _SUFFIX = ".event"
 
 
+class Note:
+    """A line for another process. It is overwritten in place, so it works on a full disk once the file exists."""
+
+    _SIZE = 512
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def read(self) -> str:
+        with suppress(OSError):
+            return self._path.read_text("utf-8", errors="ignore").strip()
+        return ""
+
+    def write(self, text: str) -> None:
+        """Nothing may fail for want of a note."""
+        with suppress(OSError):
+            descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
+            try:
+                os.write(descriptor, text.encode(errors="replace")[: self._SIZE].ljust(self._SIZE))
+            finally:
+                os.close(descriptor)
+
+
 class Spool:
     def __init__(self, data: DataDir) -> None:
         self.folder = data.spool
-        self._dropped = data.root / "dropped"
+        self.in_hand = Note(data.root / "in-hand")
+        """The event that the auditor is working on, and which try this is."""
+        self.store_error = Note(data.root / "store-error")
+        """Why the auditor cannot empty the spool."""
+        self._dropped = Note(data.root / "dropped")
         self._last = 0
 
     def put(self, event: Event) -> int:
@@ -27,10 +54,20 @@ class Spool:
         write_private(self.folder / f"{self._last:020d}-{event.id}{_SUFFIX}", data)
         return len(data)
 
-    def waiting(self) -> list[Path]:
+    def waiting(self, most: int | None = None) -> list[Path]:
         with suppress(FileNotFoundError):
-            return [self.folder / name for name in sorted(os.listdir(self.folder)) if name.endswith(_SUFFIX)]
+            names = sorted(name for name in os.listdir(self.folder) if name.endswith(_SUFFIX))
+            return [self.folder / name for name in names[:most]]
         return []
+
+    def sweep(self) -> None:
+        """Remove the half-written files of a proxy that was killed. One that is finishing its streams keeps its own."""
+        for path in self.folder.glob(".*.part"):
+            with suppress(OSError, ValueError):
+                try:
+                    os.kill(int(path.name.split(".")[-2]), 0)
+                except ProcessLookupError:
+                    path.unlink()
 
     @staticmethod
     def read(path: Path) -> Event:
@@ -50,14 +87,10 @@ class Spool:
 
     def dropped(self) -> int:
         """The number of exchanges that were relayed but could not be spooled."""
-        with suppress(OSError, ValueError):
-            return int(self._dropped.read_text())
+        with suppress(ValueError):
+            return int(self._dropped.read())
         return 0
 
     def set_dropped(self, count: int) -> None:
-        """Overwrites in place, so that it works on a full disk once the file exists. Only the proxy calls this."""
-        descriptor = os.open(self._dropped, os.O_WRONLY | os.O_CREAT, 0o600)
-        try:
-            os.write(descriptor, b"%020d" % count)
-        finally:
-            os.close(descriptor)
+        """Only the proxy calls this."""
+        self._dropped.write(str(count))

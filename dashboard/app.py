@@ -51,6 +51,9 @@ def _explain(request: Request, error: Exception) -> Response:
             )
         case _:
             status, message = 404 if isinstance(error, NotFoundError) else 400, str(error)
+    if request.url.path == "/" and (health := request.app.state.backend.health())["store_error"]:
+        counts = f"{health['pending']:,} pending in the spool, {health['dropped']:,} dropped"
+        status, message = 503, f"traffic still flows ({counts}), but {health['store_error']}"
     message = message[0].upper() + message[1:]
     if request.url.path.startswith("/api/"):
         return JSONResponse({"detail": message}, status)

@@ -4,7 +4,6 @@ import logging
 import queue
 import threading
 import time
-from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -36,7 +35,8 @@ class SpoolWriter:
         self._dropped = spool.dropped()
         self._dropped_ids: set[str] = set()
         self._failing = False
-        self._save_count()
+        spool.set_dropped(self._dropped)
+        spool.sweep()
         self._thread = threading.Thread(target=self._run, name="spool", daemon=True)
         self._thread.start()
 
@@ -102,15 +102,10 @@ class SpoolWriter:
 
     def _count_drop(self, problem: str) -> None:
         self._dropped += 1
-        self._save_count()
+        self._spool.set_dropped(self._dropped)
         if not self._failing:
             self._failing = True
             log.warning("calls are relayed but not recorded: %s", problem)
-
-    def _save_count(self) -> None:
-        # The count stays in memory, and the next save that works catches up.
-        with suppress(OSError):
-            self._spool.set_dropped(self._dropped)
 
 
 def _scrubbed(event: Event) -> Event:

@@ -25,7 +25,8 @@ def report(data: DataDir, instance: Instance | None) -> dict[str, Any]:
         "ca": str(data.ca_certificate) if data.ca_certificate.exists() else None,
         "data_dir": str(data.root),
         "data_bytes": _size(data.root),
-        "health": health or {"pending": spool.pending(), "dropped": spool.dropped()},
+        "health": health
+        or {"pending": spool.pending(), "dropped": spool.dropped(), "store_error": spool.store_error.read() or None},
     }
 
 

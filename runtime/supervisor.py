@@ -42,8 +42,8 @@ class Supervisor:
         self._instance = Instance.of(settings)
         env = without_proxy(os.environ, settings.port)
         self._proxy = Supervised("proxy", "anchorwatch.proxy", settings, env, longest_wait=1)
-        self._auditor = Supervised("auditor", "anchorwatch.cli.worker", settings, env, longest_wait=30)
-        self._dashboard = Supervised("dashboard", "anchorwatch.dashboard", settings, env, longest_wait=30)
+        self._auditor = Supervised("auditor", "anchorwatch.cli.worker", settings, env, longest_wait=2)
+        self._dashboard = Supervised("dashboard", "anchorwatch.dashboard", settings, env, longest_wait=5)
         self._children = (self._proxy, self._auditor, self._dashboard)
         self._announced = False
         self._signals: list[int] = []

@@ -32,7 +32,7 @@ def health(database: Database | None, spool: Spool, store_error: str | None = No
         other=0,
         last_call=None,
         failed_alerts=0,
-        store_error=store_error,
+        store_error=store_error or spool.store_error.read() or None,
     )
     if database is None:
         return found
