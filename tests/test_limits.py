@@ -12,6 +12,7 @@ from anchorwatch.audit.sources.files import Reading, read_capture
 from anchorwatch.core import limits
 from anchorwatch.core.codings import zstd
 from anchorwatch.core.errors import UserError
+from anchorwatch.core.redact import mask_keys
 from anchorwatch.core.settings import Settings
 from anchorwatch.detectors.token_leak import find_use
 from anchorwatch.store import exchanges
@@ -125,6 +126,11 @@ def test_many_records_on_one_line(tmp_path):
 
 def test_endless_status_lines():
     assert len(parsers.capture(b"POST /v1/messages\n\n{}\n" + 8 * megabyte(b"HTTP/1.1 100\n\n"))) == 2
+
+
+def test_a_key_is_masked_after_endless_false_starts():
+    starts = 8 * megabyte("eyJ-")
+    assert mask_keys(f"{starts} eyJ{'a' * 9}.{'b' * 9}.{'c' * 9}") == f"{starts} [redacted]"
 
 
 def test_a_pattern_from_the_settings_is_given_up_on():
