@@ -1,12 +1,14 @@
 """The one way in for events, live or from a file: keep the evidence first, then analyse it."""
 
 import logging
+import math
+import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from msgspec.structs import replace
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
 from ..core import limits, redact
@@ -16,9 +18,11 @@ from ..core.exchange import Event, Request, Response, header
 from ..core.settings import Settings
 from ..core.tokens import TokenCounter
 from ..core.turn import TurnRecord
-from ..store import decisions, exchanges, findings, outbox, turns
+from ..store import decisions, exchanges, findings, outbox, retention, tables, turns
 from ..store.database import Database
 from .analysis import Analysis, LateTurnError
+
+_LAST_TIME = 1e11
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +54,14 @@ class Auditor:
         """Derive everything again from the stored exchanges, in one transaction. Returns how many there are."""
         self.analysis.forget()
         with self._transaction() as connection:
-            findings.rewind(connection)
-            turns.forget_all(connection)
-            ids = exchanges.inference_ids(connection)
+            horizons = retention.horizons(connection)
+            findings.rewind(connection, spared=horizons)
+            turns.forget_all(connection, spared=horizons)
+            for session, horizon in horizons.items():
+                findings.rewind(connection, session, after := math.nextafter(horizon, math.inf))
+                turns.rewind(connection, session, after)
+            settled = set(connection.scalars(select(tables.turns.c.id)))
+            ids = [exchange for exchange in exchanges.inference_ids(connection) if exchange not in settled]
             for exchange in track(ids):
                 exchanges.set_unparsed(connection, exchange, None)
                 self._replay(connection, exchange, in_order=False)
@@ -117,9 +126,11 @@ class Auditor:
 
 def _plain[E: (Request, Response)](event: E) -> E:
     """Without credentials in its headers, and without its content coding."""
+    if not 0 <= event.time < _LAST_TIME:  # NaN too, which no store can order and no page can show.
+        event = replace(event, time=time.time())
     event = replace(event, headers=redact.scrub_headers(event.headers), size=event.size or len(event.body))
     if len(event.body) > limits.BODY:
-        return replace(event, body=b"", problem=f"larger than the limit of {limits.BODY // limits.MB} MB")
+        return replace(event, body=b"", problem=limits.PAST_BODY)
     try:
         return replace(event, body=decompress(event.body, header(event.headers, "content-encoding")))
     except DecodeError as error:

@@ -70,7 +70,7 @@ def main() -> None:
     gc.freeze()
     gc.set_threshold(10_000)  # Decoding makes many objects and few cycles.
     if hasattr(os, "nice"):
-        os.nice(10)  # When cores are short, the agent's traffic goes first.
+        os.nice(5)  # When cores are short, the agent's traffic goes first.
     complained = True
     while not child.stopping.is_set():
         if retention.tick():
