@@ -56,7 +56,10 @@ class TokenCounter:
         import tiktoken
 
         os.environ["TIKTOKEN_CACHE_DIR"] = str(path.parent)
-        self._encoding = tiktoken.get_encoding("o200k_base")
+        encoding = tiktoken.get_encoding("o200k_base")
+        # Counting uses only the copy of the vocabulary in tiktoken's Rust core, and this one takes 25 MB.
+        getattr(encoding, "_mergeable_ranks", {}).clear()
+        self._encoding = encoding
         return True
 
     def load_or_fetch(self, *, offline: bool, own_port: int) -> None:

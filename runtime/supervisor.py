@@ -40,7 +40,8 @@ class Supervisor:
     def __init__(self, settings: Settings) -> None:
         self._data = DataDir(settings.data_dir)
         self._instance = Instance.of(settings)
-        env = without_proxy(os.environ, settings.port)
+        # glibc gives each thread a heap of its own, and those only grow.
+        env = {"MALLOC_ARENA_MAX": "1"} | without_proxy(os.environ, settings.port)
         self._proxy = Supervised("proxy", "anchorwatch.proxy", settings, env, longest_wait=1)
         self._auditor = Supervised("auditor", "anchorwatch.cli.worker", settings, env, longest_wait=2)
         self._dashboard = Supervised("dashboard", "anchorwatch.dashboard", settings, env, longest_wait=5)

@@ -40,7 +40,7 @@ class Indexer:
 
     def add(self, connection: Connection, session: str, texts: Iterable[str], *, is_first: bool) -> None:
         """`is_first` says that the session has just begun, or has begun again after a deletion."""
-        known_texts, known = self._recent.pop(session, None) or (set(), set())
+        known_texts, known = self._recent.pop(session, (set[int](), set[bytes]()))
         if is_first or len(known) + len(known_texts) > _REMEMBERED_WORDS:
             known_texts, known = set(), set()
         fresh = [text for text in texts if hash(text) not in known_texts]

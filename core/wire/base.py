@@ -39,7 +39,7 @@ class WireFormat(ABC):
 class _Decoded:
     """Agents re-send their history on every call, so each distinct piece is decoded once."""
 
-    BUDGET = 24 * limits.MB
+    BUDGET = 16 * limits.MB
     OVERHEAD = 1000
 
     def __init__(self) -> None:
