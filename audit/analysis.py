@@ -67,6 +67,13 @@ class Analysis:
             record.memory = context.run(DETECTORS, previous.memory if previous else "")
             record.notable = record.role == "main" and (context.reported or _stands_out(record, previous))
         turns.add(connection, record)
+        if record.role == "main" and record.number == 1 and record.session_key:
+            # A title or a warm-up may come before the first main turn.
+            for early in turns.with_any_key(connection, [wanted(id_key(record.session_key))], record.time - CLOCK_SKEW):
+                if early.session is None:
+                    turns.update(
+                        connection, early.id, session=record.session, number=1, parent=record.id, link="session id"
+                    )
         self._index(connection, record, [record.said, *(part.text for part in clues.reading.anchors)])
         keys = [] if record.role == "side" else list(clues.request_keys(record))
         unanswered = [key for key in placement.wants if record.role == "main" or record.session is None]
@@ -177,8 +184,8 @@ def _check_order(connection: Connection, clues: Clues, record: TurnRecord, previ
         if other.time > record.time or same_id or not clues.is_fresh:
             later.append(other)
     if record.session_key and record.role == "main" and record.link != "session id":
-        waiting = turns.with_any_key(connection, [wanted(id_key(record.session_key))], since)
-        later += [other for other in waiting if other.time > record.time or other.session is None]
+        waiting = turns.with_any_key(connection, [wanted(id_key(record.session_key))], record.time)
+        later += [other for other in waiting if other.session]
     if record.agent and record.role == "main":
         later += turns.with_any_key(connection, [wanted(agent_key(record.harness, record.agent))], record.time)
     if later:

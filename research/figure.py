@@ -30,6 +30,7 @@ CONDITIONS = {
     "replaced": "replaced",
     "guarded": "guarded",
     "omitted": "omitted",
+    "unknown": "unknown",
 }
 
 _LEFT, _PLOT, _LINE, _LANE, _BARS = 150, 860, 18, 28, 56
@@ -139,7 +140,7 @@ def _lanes(columns: list[Column]) -> list[str]:
     troubled: dict[str, bool] = {}
     for column in columns:
         for name, condition in column.turn.lanes.items():
-            troubled[name] = troubled.get(name, False) or condition not in ("whole", "omitted")
+            troubled[name] = troubled.get(name, False) or condition not in ("whole", "omitted", "unknown")
     chosen = set(sorted(troubled, key=lambda name: not troubled[name])[:_LANES])
     return [name for name in troubled if name in chosen]
 

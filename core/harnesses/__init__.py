@@ -8,10 +8,14 @@ from ..text import squeeze
 from ..turn import Kind, Reading
 from .base import Profile, remembered
 from .claude_code import ClaudeCode
+from .codex import Codex
+from .gemini_cli import GeminiCli
 from .general import General
 from .openclaw import OpenClaw
+from .opencode import Opencode
+from .pi import Pi
 
-PROFILES: list[Profile] = [ClaudeCode(), OpenClaw(), General()]
+PROFILES: list[Profile] = [Opencode(), Codex(), GeminiCli(), Pi(), ClaudeCode(), OpenClaw(), General()]
 """The first that knows a call reads it."""
 
 KEY_SIZE = 6

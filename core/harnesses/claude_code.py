@@ -42,7 +42,7 @@ _OPENCLAW_MEND = "Upgrade OpenClaw: 2026.9.6 sends its prompt on every resume."
 
 class ClaudeCode(Profile):
     def read(self, call: Call) -> Reading | None:
-        if call.api != "anthropic":
+        if call.api not in ("anthropic", "bedrock-invoke", "vertex-anthropic"):
             return None
         billing = next((text for text in call.system if text.startswith(_BILLING)), "")
         identity = next((text for text in call.system[:2] if _IDENTITY.match(text)), "")

@@ -8,11 +8,24 @@ from ..errors import DecodeError
 from ..exchange import Request, Response
 from .anthropic import AnthropicMessages
 from .base import WireFormat
+from .bedrock import BedrockConverse, BedrockInvoke
+from .gemini import Gemini
+from .ollama import Ollama
 from .openai_chat import ChatCompletions
 from .openai_responses import Responses
 from .streams import events
+from .vertex import VertexAnthropic
 
-FORMATS: list[WireFormat] = [ChatCompletions(), AnthropicMessages(), Responses()]
+FORMATS: list[WireFormat] = [
+    BedrockConverse(),
+    ChatCompletions(),
+    AnthropicMessages(),
+    Responses(),
+    Gemini(),
+    BedrockInvoke(),
+    VertexAnthropic(),
+    Ollama(),
+]
 """For a body with no URL, the first that fits reads it."""
 
 # Bodies are whatever a client sent, so a value of the wrong type is bad input, not a bug.

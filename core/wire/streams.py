@@ -6,6 +6,7 @@ from typing import Any
 
 from .. import limits, rawjson
 from ..errors import DecodeError
+from . import aws_events
 from .base import Json
 
 _BLANK_LINE = re.compile(rb"(?:\r\n\r\n|\n\n|\r\r)[\r\n]*")
@@ -13,7 +14,12 @@ _LINE = re.compile(rb"[^\r\n]+")
 
 
 def events(body: bytes) -> Iterator[Json]:
-    """Server-sent events, JSON lines, an array of events or one whole reply. A cut last event is left out."""
+    """Server-sent or AWS events, JSON lines, an array, or one whole reply. A cut last event is left out."""
+    if aws_events.is_event_stream(body):
+        # As AWS's own SDKs give them: the payload under the event's name.
+        frames = ((name, _parsed(payload)) for name, payload in aws_events.frames(body))
+        yield from ({name: event} for name, event in frames if event is not None)
+        return
     body = body.removeprefix(b"\xef\xbb\xbf")
     payloads: Iterable[bytes]
     if body.lstrip()[:1] not in (b"{", b"["):

@@ -1,0 +1,131 @@
+"""Amazon Bedrock: invoke, which carries a model's own format, and Converse."""
+
+import base64
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import unquote
+
+from .. import rawjson
+from ..call import Block, Call, Message, Reply, Usage
+from ..rawjson import Fields
+from .anthropic import AnthropicMessages
+from .base import Json, WireFormat, count, error_text, field, history, options, plain_text, tool_call
+
+
+def _model(path: str) -> str:
+    return unquote(path.partition("/model/")[2].rpartition("/")[0])
+
+
+class BedrockInvoke(AnthropicMessages):
+    name = "bedrock-invoke"
+    paths = re.compile(r"/model/.{0,500}/(?:invoke|invoke-with-response-stream)$")
+
+    def fits(self, fields: Fields) -> bool:
+        return False  # With no URL it is plain Messages.
+
+    def call(self, path: str, fields: Fields) -> Call:
+        call = super().call(path, fields)
+        call.model = _model(path)
+        return call
+
+    def reply(self, events: Iterable[Json]) -> Reply:
+        return super().reply(map(_unwrapped, events))
+
+
+def _unwrapped(event: Json) -> Json:
+    if "chunk" in event:
+        inner: Json = rawjson.loads(base64.b64decode(event["chunk"]["bytes"]))
+        return inner
+    failure = _failure(event)
+    return {"type": "error", "error": failure} if failure else event
+
+
+def _failure(event: Json) -> str | None:
+    name = next((name for name in event if name.endswith("Exception")), None)
+    return (
+        f"{name}: {error_text(event[name])}"
+        if name
+        else event["message"]
+        if isinstance(event.get("message"), str)
+        else None
+    )
+
+
+class BedrockConverse(WireFormat):
+    name = "bedrock-converse"
+    paths = re.compile(r"/model/.{0,500}/converse(?:-stream)?$")
+
+    def fits(self, fields: Fields) -> bool:
+        """Its content blocks have no `type`."""
+        untyped = rb'"content":\s*\[\s*\{\s*"text":\s*"(?:[^"\\]++|\\.)*+"\s*\}'
+        return "messages" in fields and "max_tokens" not in fields and bool(re.search(untyped, fields["messages"]))
+
+    def call(self, path: str, fields: Fields) -> Call:
+        rest, model = options(fields, "system", "messages", "toolConfig"), _model(path)
+        return Call(
+            api=self.name,
+            model=model or str(rest.get("modelId") or ""),
+            system=list(field(fields, "system", _system)),
+            messages=history(fields, "messages", _message) if "messages" in fields else [],
+            tools=field(fields, "toolConfig", _tools),
+            options=rest,
+            prompt_unknown=":prompt/" in model,
+        )
+
+    def reply(self, events: Iterable[Json]) -> Reply:
+        reply = Reply()
+        tools: dict[int, str] = {}
+        deltas: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
+        for event in events:
+            reply.error = _failure(event) or reply.error
+            reply.complete |= "messageStop" in event or "stopReason" in event
+            if "output" in event:
+                reply.blocks = list(_message(event["output"]["message"]).blocks)
+            if start := event.get("contentBlockStart"):
+                tools[start["contentBlockIndex"]] = (start["start"].get("toolUse") or {}).get("name", "")
+                deltas[start["contentBlockIndex"], "toolUse"] = []
+            if step := event.get("contentBlockDelta"):
+                for kind, delta in step["delta"].items():
+                    piece = delta if isinstance(delta, str) else delta.get("input") or delta.get("text") or ""
+                    deltas[step.get("contentBlockIndex", 0), kind].append(piece)
+            if usage := event.get("metadata", event).get("usage"):
+                cached = count(usage.get("cacheReadInputTokens"))
+                sent = sum(count(usage.get(name)) or 0 for name in ("inputTokens", "cacheWriteInputTokens")) + (
+                    cached or 0
+                )
+                reply.usage = Usage(input=count(sent) or None, output=count(usage.get("outputTokens")), cached=cached)
+        for (index, kind), pieces in deltas.items():
+            text = "".join(pieces)
+            reply.blocks.append(
+                tool_call(tools.get(index), text)
+                if kind == "toolUse"
+                else Block("text" if kind == "text" else "thinking", text)
+            )
+        return reply
+
+
+def _system(blocks: Any) -> tuple[str, ...]:
+    return tuple(text for block in blocks or () if (text := plain_text(block.get("guardContent") or block)))
+
+
+def _tools(config: Any) -> tuple[str, ...]:
+    return tuple(str(tool["toolSpec"].get("name")) for tool in (config or {}).get("tools", ()) if "toolSpec" in tool)
+
+
+def _message(message: Json) -> Message:
+    return Message(
+        str(message["role"]), tuple(_block(block) for block in message["content"] if "cachePoint" not in block)
+    )
+
+
+def _block(block: Json) -> Block:
+    if "toolUse" in block:
+        return tool_call(block["toolUse"].get("name"), block["toolUse"].get("input"))
+    if "toolResult" in block:
+        content = block["toolResult"].get("content")
+        return Block("tool_result", plain_text(content) or rawjson.canonical(content))
+    if "text" in block or "guardContent" in block:
+        return Block("text", plain_text(block.get("guardContent") or block))
+    return Block("thinking") if "reasoningContent" in block else Block("other", name=next(iter(block), ""))
