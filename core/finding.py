@@ -14,6 +14,11 @@ SEVERITIES: dict[str, Severity] = {
     "anchor_demoted": "warning",
     "anchor_restored": "info",
     "anchor_edited": "info",
+    "prompt_duplicated": "warning",
+    "tools_dropped": "warning",
+    "history_lost": "warning",
+    "prompt_not_counted": "warning",
+    "cache_busted": "info",
     "token_leak": "warning",
 }
 

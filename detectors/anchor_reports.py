@@ -126,7 +126,9 @@ def _cause(change: Change, turn: Turn, context: Context) -> str:
     if marks:
         return listed(marks)
     if change.slot.startswith("file:") and _others_stayed(change, turn):
-        return "because the file was emptied or removed" if part is None else "because the file was rewritten"
+        return (
+            "because the file is empty, gone or no longer loaded" if part is None else "because the file was rewritten"
+        )
     # Claude Code fixes these flags at launch, so a change within one history means that it was launched again.
     relaunched = reading.harness == "claude-code" and context.previous and change.baseline.whole
     return "a resumed turn" if relaunched else ""
@@ -141,7 +143,7 @@ def _mend(change: Change, condition: str, turn: Turn) -> str:
     name = change.baseline.name
     if change.part and change.part.cut:
         return f"Shorten {name}, or raise the harness's limit."
-    if change.slot.startswith("file:") and change.baseline.role != "user" and _others_stayed(change, turn):
+    if change.slot.startswith("file:") and "{name}" not in change.baseline.mend and _others_stayed(change, turn):
         mend = f"Put {name} back."
     else:
         mend = change.baseline.mend.replace("{name}", name)

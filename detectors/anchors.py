@@ -33,7 +33,10 @@ class Anchors(Detector):
     name = "anchors"
 
     def on_request(self, turn: Turn, context: Context) -> None:
-        if turn.record.role != "main" or turn.call.prompt_unknown:
+        if turn.record.role != "main":
+            return
+        if turn.call.prompt_unknown:
+            turn.record.lanes = dict.fromkeys(turn.record.lanes or ["prompt on the server"], "unknown")
             return
         baselines = msgspec.convert(context.state, dict[str, Baseline])
         parts = {part.slot: part for part in turn.reading.anchors}

@@ -1,0 +1,62 @@
+"""A line early in the prompt that changes on every call, so that the provider can cache nothing after it."""
+
+from functools import lru_cache
+from zlib import crc32
+
+from ..core.finding import Report
+from ..core.text import clip
+from ..core.tokens import estimate
+from ..core.turn import Turn
+from ..core.volatile import is_steady_block
+from .base import Context, Detector
+
+_LINES = 120
+_CHANGES = 2
+_WORTH_SAYING = 500
+
+
+class CacheBusted(Detector):
+    name = "cache_busted"
+
+    def on_request(self, turn: Turn, context: Context) -> None:
+        state = context.state
+        if state.get("told") or turn.record.role != "main":
+            return
+        before, now = state.get("lines", ""), _fingerprints(_prompt(turn))
+        pairs = enumerate(zip(before.split(), now.split(), strict=False))
+        line = next((number for number, (old, new) in pairs if old != new), None) if before != now else None
+        changes = 0 if line is None else state["changes"] + 1 if line == state.get("line") else 1
+        state.update(lines=now, line=line, changes=changes)
+
+    def on_reply(self, turn: Turn, context: Context) -> None:
+        state, reply = context.state, turn.reply
+        if state.get("changes", 0) < _CHANGES or reply is None or reply.error:
+            return
+        lines = _prompt(turn).split("\n")
+        line, cost = "".join(lines[state["line"] :][:1]), estimate("\n".join(lines[state["line"] :]))
+        uncached = (reply.usage.input or cost) - (reply.usage.cached or 0)
+        if cost < _WORTH_SAYING or (reply.usage.cached and uncached < cost / 2):
+            return
+        verdict = (
+            f'Line {state["line"] + 1} of the system prompt, "{clip(line.strip(), 80)}", changes on every call, '
+            f"so the {cost:,} tokens from there on, and all of the history, cannot be cached."
+        )
+        evidence = {"line": state["line"] + 1, "tokens": cost, "excerpt": clip(line, 300)}
+        context.note(
+            Report(
+                kind="cache_busted",
+                verdict=verdict,
+                mend="Move that line into the last user message.",
+                evidence=evidence,
+            )
+        )
+        context.state = {"told": True}
+
+
+def _prompt(turn: Turn) -> str:
+    return "\n".join(filter(is_steady_block, turn.call.leading()))
+
+
+@lru_cache(maxsize=32)
+def _fingerprints(prompt: str) -> str:
+    return " ".join(f"{crc32(line.encode()) & 0xFFFF:x}" for line in prompt.split("\n", _LINES)[:_LINES])

@@ -1,0 +1,53 @@
+"""A conversation that goes on under its id and prompt with only the last message left."""
+
+from ..core.finding import Report
+from ..core.turn import Turn
+from .base import Context, Detector
+
+_KEY = "history"
+_RESETS = ("/new", "/reset", "/clear")
+
+
+class HistoryLost(Detector):
+    name = "history_lost"
+
+    def on_request(self, turn: Turn, context: Context) -> None:
+        record, reading, previous = turn.record, turn.reading, context.previous
+        if record.role != "main" or reading.trigger != "human" or turn.call.prompt_unknown:
+            return
+        if any(message.role == "assistant" for message in turn.call.messages):
+            context.state["seen"] = True
+            context.resolve(_KEY)
+            return
+        # Some programs never send a history, so with no profile there must have been one to lose.
+        had_history = context.state.get("seen") or (
+            reading.harness != "generic" and previous and previous.reply is not None and not previous.error
+        )
+        if previous is None or not had_history or record.link != "session id" or record.sketch == previous.sketch:
+            return
+        if (
+            reading.summary
+            or reading.reset
+            or _asks_for_reset(turn)
+            or previous.said.startswith(_RESETS)
+            or previous.purpose == "summary"
+        ):
+            context.state["seen"] = False
+            return
+        empty = " after an empty reply" if previous.reply == "" and not previous.calls else ""
+        cause = f", the first on {record.model}" if "model" in record.marks else empty
+        report = Report(
+            kind="history_lost",
+            verdict=f"The conversation's history vanished on turn {record.number}{cause}: "
+            f"{previous.messages:,} → {record.messages:,} messages under the same session id, with no summary.",
+            mend="Resume from the saved transcript, and check how the harness treats empty replies and fallbacks.",
+            evidence={"messages_before": previous.messages, "messages_after": record.messages},
+        )
+        context.open(_KEY, report)
+
+
+def _asks_for_reset(turn: Turn) -> bool:
+    texts = [text for message in turn.call.messages if message.role == "user" for text in message.texts]
+    return turn.reading.said.startswith(_RESETS) or any(
+        f"<command-name>{command}<" in text for text in texts for command in _RESETS
+    )

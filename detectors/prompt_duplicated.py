@@ -1,0 +1,71 @@
+"""The prompt, or a large part of it, sent more than once within one request."""
+
+from functools import lru_cache
+
+from ..core.finding import Report
+from ..core.text import clip, sentences
+from ..core.tokens import estimate
+from ..core.turn import Turn
+from ..core.volatile import is_steady_block
+from .base import Context, Detector
+
+_KEY = "duplicate"
+_LARGE = 1200
+"""Harnesses repeat up to about 600 characters of their own."""
+_LEAST = 60
+
+
+class PromptDuplicated(Detector):
+    name = "prompt_duplicated"
+
+    def on_request(self, turn: Turn, context: Context) -> None:
+        if turn.record.role != "main":
+            return
+        general = turn.reading.harness == "generic"
+        # A known harness restates its own notices inside the history by design.
+        texts = [text for _, text in turn.call.privileged()] if general else turn.call.leading()
+        anchors = tuple(part.text for part in turn.reading.anchors if part.role != "user")
+        repeated, copies = _repeat(tuple(filter(is_steady_block, texts)), anchors, general)
+        if not repeated:
+            context.resolve(_KEY)
+            return
+        wasted = estimate(repeated) * (copies - 1)
+        report = Report(
+            kind="prompt_duplicated",
+            verdict=f"{len(repeated):,} characters of the system prompt are sent {copies} times "
+            f"on turn {turn.record.number}, which wastes about {wasted:,} tokens a call.",
+            mend="Add the prompt in one place only, and do not append it to a history that already holds it.",
+            detail=f"The repeated text starts: {clip(repeated, 300)}",
+            evidence={"copies": copies, "wasted_tokens": wasted, "excerpt": clip(repeated, 600)},
+        )
+        context.open(_KEY, report)
+
+
+@lru_cache(maxsize=32)
+def _repeat(texts: tuple[str, ...], anchors: tuple[str, ...], general: bool) -> tuple[str, int]:
+    """The longest run of sentences that stands twice, if it is large enough to matter, and how often it stands."""
+    units = sentences("\n".join(texts))
+    run = list(dict.fromkeys(_longest_run(units)))
+    size = sum(len(unit.encode()) for unit in run)
+    if size < _LEAST:
+        return "", 0
+    operators = {unit for text in anchors for unit in sentences(text)}
+    share = sum(len(unit) for unit in run if unit in operators) / max(sum(map(len, operators)), 1)
+    # With no profile, two retrieved passages may be the same one, so size alone does not count there.
+    opening = bool(anchors) and set(sentences(anchors[0])) <= set(run)
+    if share >= 0.8 or (size >= _LARGE and (not general or opening or share >= 0.3)):
+        return "\n".join(run), units.count(max(run, key=len))
+    return "", 0
+
+
+def _longest_run(units: list[str]) -> list[str]:
+    first: dict[str, int] = {}
+    best, best_size, at = (0, 0), 0, 0
+    while at < len(units):
+        earlier, length = first.setdefault(units[at], at), 0
+        while earlier + length < at and at + length < len(units) and units[earlier + length] == units[at + length]:
+            length += 1
+        if (size := sum(map(len, units[at : at + length]))) > best_size:
+            best, best_size = (at, at + length), size
+        at += max(length, 1)
+    return units[best[0] : best[1]]

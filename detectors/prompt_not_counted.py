@@ -1,0 +1,61 @@
+"""The request was whole, but the server counted far fewer tokens: something behind us dropped or cut it."""
+
+from ..core.call import Message
+from ..core.finding import Report
+from ..core.harnesses.base import remembered
+from ..core.turn import Turn
+from .base import Context, Detector
+
+_KEY = "uncounted"
+_CAPS = (2048, 4096, 8192, 16384, 32768)
+_LEAST_SHORTFALL = 200
+
+
+class PromptNotCounted(Detector):
+    name = "prompt_not_counted"
+
+    def on_reply(self, turn: Turn, context: Context) -> None:
+        call, reply = turn.call, turn.reply
+        if reply is None or not reply.complete or reply.error or not reply.usage.input or turn.record.role != "main":
+            return
+        counted, sent = reply.usage.input, sum(map(_at_least, call.system))
+        # A server that was asked to trim the history counts less of it, and rightly.
+        trims = (
+            call.options.get("context_management")
+            or call.options.get("truncation") == "auto"
+            or call.options.get("transforms")
+        )
+        sent += sum(remembered(call.messages[:1] if trims else call.messages, "least tokens", _message_at_least))
+        cap = next((cap for cap in _CAPS if cap - 8 <= counted <= cap), None)
+        # Ollama leaves out of its count what it had cached.
+        comparable = call.api != "ollama" or context.previous is None
+        if (cap and sent > 1.1 * cap) or (comparable and counted < sent / 2 and sent - counted >= _LEAST_SHORTFALL):
+            context.open(_KEY, _report(turn, counted, sent, cap))
+        elif comparable or not cap:
+            context.resolve(_KEY)
+
+
+def _at_least(text: str) -> int:
+    """Fewer tokens than any tokenizer makes of it. White space is left out, since long runs of it cost little."""
+    return (len(text) - text.count(" ") - text.count("\n") - text.count("--") * 2 - text.count("==") * 2) // 4
+
+
+def _message_at_least(message: Message) -> int:
+    return sum(_at_least(block.text) for block in message.blocks if block.kind in ("text", "tool_call", "tool_result"))
+
+
+def _report(turn: Turn, counted: int, sent: int, cap: int | None) -> Report:
+    why = (
+        f"That is a context limit of {cap:,}"
+        if cap
+        else "A gateway or server behind the proxy may drop or cut the prompt"
+    )
+    return Report(
+        kind="prompt_not_counted",
+        verdict=f"The server counted {counted:,} input tokens on turn {turn.record.number}, "
+        f"though about {sent:,} or more were sent. {why}.",
+        mend="Raise the server's context length (num_ctx in Ollama)."
+        if cap
+        else "Check that the gateway passes system text on.",
+        evidence={"counted_tokens": counted, "sent_tokens": sent},
+    )

@@ -1,0 +1,77 @@
+"""Tools that vanish across a compaction, or all of one MCP server's."""
+
+from ..core.finding import Report
+from ..core.text import listed
+from ..core.turn import Turn
+from .base import Context, Detector
+
+_KEY = "tools"
+
+
+class ToolsDropped(Detector):
+    name = "tools_dropped"
+
+    def on_request(self, turn: Turn, context: Context) -> None:
+        record, state = turn.record, context.state
+        state["marks"] = sorted({*state.get("marks", ()), *record.marks})
+        # Heartbeats and jobs get fewer tools by design, so a person's turn is compared with a person's.
+        if record.role != "main" or turn.reading.trigger != "human" or turn.call.prompt_unknown:
+            return
+        marks, now = set(state.pop("marks")), set(turn.call.tools)
+        known = state.get("tools")
+        state["tools"] = context.keep("\n".join(sorted(now)))
+        if context.is_open(_KEY):
+            still_gone = set(context.text(state["gone"]).split("\n")) - now if "gone" in state else set()
+            context.extend(_KEY) if still_gone and "upgrade" not in marks and not _defers(now) else context.resolve(
+                _KEY
+            )
+        if known is None or known == state["tools"]:
+            return
+        before = set(context.text(known).split("\n")) - {""}
+        state["late"] = sorted({*state.get("late", ()), *(_servers(now) - _servers(before))})
+        if "upgrade" not in marks and (found := _dropped(before, now, marks, set(state["late"]))):
+            gone, what = found
+            state["gone"] = context.keep("\n".join(gone))
+            context.open(_KEY, _report(turn, gone, what, compacted="compaction" in marks))
+
+
+def _server(tool: str) -> str:
+    return tool.split("__")[1] if tool.startswith("mcp__") else ""
+
+
+def _servers(tools: set[str]) -> set[str]:
+    return set(map(_server, tools)) - {""}
+
+
+def _defers(tools: set[str]) -> bool:
+    """With a search tool, the others leave the list without being gone."""
+    return any(tool.lower().replace("_", "").startswith("toolsearch") for tool in tools)
+
+
+def _dropped(before: set[str], now: set[str], marks: set[str], late: set[str]) -> tuple[list[str], str] | None:
+    gone = before - now
+    if _defers(now):
+        return None
+    if "compaction" in marks and len(gone) > len(before) / 2:
+        return sorted(gone), f"{len(gone)} of {len(before)} tools"
+    servers = _servers(before) - _servers(now)
+    if "compaction" not in marks:
+        # Other launch options change the built-in tools too, and a server that was late once is late after a resume.
+        relaunched = any(not _server(tool) for tool in before ^ now)
+        servers = set() if relaunched else servers - late
+    if not servers:
+        return None
+    return sorted(
+        tool for tool in gone if _server(tool) in servers
+    ), f"All tools of the MCP server {listed(sorted(servers))}"
+
+
+def _report(turn: Turn, gone: list[str], what: str, *, compacted: bool) -> Report:
+    cause = ", the first after a compaction" if compacted else ""
+    return Report(
+        kind="tools_dropped",
+        verdict=f"{what} left the request on turn {turn.record.number}{cause}.",
+        mend="Reconnect the server, or restart the harness with the same tools, and resume the session.",
+        detail=f"Gone: {listed(gone, 20)}.",
+        evidence={"tools": gone[:100]},
+    )
