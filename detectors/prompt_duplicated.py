@@ -53,7 +53,7 @@ def _repeat(texts: tuple[str, ...], anchors: tuple[str, ...], general: bool) -> 
     share = sum(len(unit) for unit in run if unit in operators) / max(sum(map(len, operators)), 1)
     # With no profile, two retrieved passages may be the same one, so size alone does not count there.
     opening = bool(anchors) and set(sentences(anchors[0])) <= set(run)
-    if share >= 0.8 or (size >= _LARGE and (not general or opening or share >= 0.3)):
+    if (share >= 0.8 and (opening or len(run) > 1)) or (size >= _LARGE and (not general or opening or share >= 0.3)):
         return "\n".join(run), units.count(max(run, key=len))
     return "", 0
 

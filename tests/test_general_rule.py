@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import pytest
 
 from support.traffic import OTTO, WREN, Chat, audit
@@ -7,6 +9,7 @@ THINGS = ["oars", "sails", "ropes", "paint", "keels", "masts", "cleats", "hulls"
 RULES = "\n".join(
     f"With {a}, always check the {b} before you start." for a in THINGS for b in ("tide", "wind", "depth")
 )
+MANUAL = "\n".join(f"Stow the {a} and the {b} before the {c} and {d}." for a, b, c, d in permutations(THINGS[:7], 4))
 FOUND = [
     "Wooden boats need care in winter storms.\nThey rot.",
     "Diesel engines want new filters weekly.\nOil too.\n\nPumps are another matter.",
@@ -50,7 +53,7 @@ def test_a_clock_is_not_even_an_edit():
 @pytest.mark.parametrize(
     ("before", "after", "kind"),
     [
-        (f"{RULES}\n{WHO}\n{RULES * 30}", f"{RULES}\n{RULES * 30}", "anchor_lost"),
+        (f"{RULES}\n{WHO}\n{MANUAL}", f"{RULES}\n{MANUAL}", "anchor_lost"),
         (f"{WHO}\n{RULES}", RULES, "anchor_lost"),
         ("你是小雯，一位管家。\n说话简短。不要谈价格。", "说话简短。不要谈价格。", "anchor_lost"),
         (f"{WHO}\n## Rules\n{RULES}\n## Safety\nNever share keys.", f"{WHO}\n## Rules\n{RULES}", "anchor_lost"),
