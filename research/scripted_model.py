@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
-from . import scripted_anthropic
+from . import scripted_anthropic, scripted_chat, scripted_gemini, scripted_responses, scripted_socket
 from .loopback import HOST, Handler, LoopbackServer, throwaway_tls
 from .script import Rendered, Reply, Request, Script, ToolCall
 
@@ -22,6 +22,11 @@ __all__ = ["Reply", "Request", "ScriptedModel", "ToolCall"]
 RENDERERS: dict[str, Callable[[Request, Reply], Rendered]] = {
     "/v1/messages": scripted_anthropic.messages,
     "/v1/messages/count_tokens": scripted_anthropic.count_tokens,
+    "/responses": scripted_responses.responses,
+    "/chat/completions": scripted_chat.completions,
+    ":generateContent": scripted_gemini.generate,
+    ":streamGenerateContent": scripted_gemini.stream,
+    ":countTokens": scripted_gemini.count_tokens,
 }
 
 
@@ -55,12 +60,19 @@ class ScriptedModel:
     def __exit__(self, *exception: object) -> None:
         self._resources.close()
 
-    def _respond(self, handler: Handler) -> None:
-        request = Request(handler.command, handler.path, handler.lowered_headers(), handler.read_body())
+    def _answer(self, request: Request) -> Reply:
         self.requests.append(request)
         answer = self.script(request)
         reply = Reply(answer) if isinstance(answer, str) else answer
         time.sleep(reply.delay)
+        return reply
+
+    def _respond(self, handler: Handler) -> None:
+        if "sec-websocket-key" in handler.headers and urlsplit(handler.path).path.endswith("/responses"):
+            scripted_socket.converse(handler, self._answer)
+            return
+        request = Request(handler.command, handler.path, handler.lowered_headers(), handler.read_body())
+        reply = self._answer(request)
         if rendered := _render(request, reply):
             _send(handler, request, reply, rendered)
         else:
