@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that the others start fast."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -20,6 +22,9 @@ for module in (demo, service, captures, records, upkeep):
 
 
 def main() -> None:
+    # Most of a short command's time goes on imports, whose objects live to the end. Collecting them finds nothing.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="anchorwatch")
     except UserError as error:
