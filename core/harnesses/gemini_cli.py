@@ -20,6 +20,8 @@ _SUMMARY = "<state_snapshot>"
 
 
 class GeminiCli(Profile):
+    priority = 30
+
     def read(self, call: Call) -> Reading | None:
         system, client = "\n".join(call.system), call.headers.get("user-agent", "")
         setup = next((text for text in first_texts(call) if _SETUP in text[:100]), "")
@@ -46,7 +48,11 @@ class GeminiCli(Profile):
         return reading
 
     def unwrap(self, text: str) -> str:
-        return "" if text.startswith(_SETUP) else without(text, "<session_context>", "</session_context>")
+        if text.startswith(_SETUP):
+            return ""
+        for tag in ("session_context", "hook_context"):
+            text = without(text, f"<{tag}>", f"</{tag}>")
+        return text
 
 
 def _files(text: str, role: str) -> list[Part]:

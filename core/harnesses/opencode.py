@@ -10,7 +10,9 @@ from .general import general_parts, session_key
 NAME = "opencode"
 
 _VERSION = re.compile(r"opencode/(\d+\.\d+\.\d+)")
-_STOCK = re.compile(r"\s*You are [^\n]{0,30}(?:opencode|OpenCode)\b")
+# Each family of models has a default of its own. A persona that only mentions opencode is not one of them.
+_STOCK = re.compile(r"\s*You are (?:(?:an|a|the) [^\n]{0,30})?(?:opencode|OpenCode)\b")
+_UNNAMED_STOCK = "You are an AI coding agent. Help the user"
 _ENVIRONMENT = re.compile(
     r"^(?:You are powered by the model named |Here is some useful information about the env)", re.M
 )
@@ -21,6 +23,8 @@ _SUMMARY = "What did we do so far?"
 
 
 class Opencode(Profile):
+    priority = 10
+
     def read(self, call: Call) -> Reading | None:
         headers, leading = call.headers, call.leading()
         prompt = "\n".join(text for text in leading if not text.startswith("You are Claude Code, Anthropic's"))
@@ -59,7 +63,7 @@ def _parts(prompt: str, environment: int, role: str) -> list[Part]:
     end = trailer.start() if trailer else len(prompt)
     own, *files = _FILE.split(prompt[environment:end])
     parts = [
-        Part(name=NAME, text=head, role=role) if _STOCK.match(head) else agent,
+        Part(name=NAME, text=head, role=role) if _STOCK.match(head) or head.startswith(_UNNAMED_STOCK) else agent,
         Part(name=NAME, text=own, role=role),
     ]
     mend = "Put {name} back, and keep it among opencode's instructions."

@@ -10,10 +10,11 @@ from .general import general_parts, session_key
 NAME = "pi"
 
 _VERSION = re.compile(r"pi/(\d+\.\d+\.\d+)")
-_STOCK = re.compile(r"\s*You are [^\n]{0,60} inside pi, ")
+_STOCK = re.compile(r"\s*You are an? [^\n]{0,60} inside pi, ")
 _OPENING_TAG = re.compile(r"^<(tools|rules|docs|addendum|project_context|skills|model|cwd)>\n", re.M)
 _CHANGE = re.compile(r'^(Updated|Removed) system prompt section "([\w-]{1,60})"[:.]', re.M)
 _FILE = re.compile(r'^<project_instructions path="([^"\n]{1,500})">\n', re.M)
+_SUMMARISER = re.compile(r"\s*You are a context summari[sz]ation ")
 _SUMMARY = "The conversation history before this point was compacted"
 
 _OPERATORS = {
@@ -23,6 +24,8 @@ _OPERATORS = {
 
 
 class Pi(Profile):
+    priority = 40
+
     def read(self, call: Call) -> Reading | None:
         leading, version = call.leading(), _VERSION.match(call.headers.get("user-agent", ""))
         prompt = "\n\n".join(text for text in leading if not text.startswith("You are Claude Code, Anthropic's"))
@@ -35,6 +38,10 @@ class Pi(Profile):
         reading = Reading(harness=NAME, version=version[1] if version else "", session_key=session_key(call))
         reading.summary = next((text for text in first_texts(call) if text.startswith(_SUMMARY)), "")
         sections = _sections(prompt)
+        if not call.tools and _SUMMARISER.match(prompt):
+            reading.role, reading.purpose = "side", "summary"
+            reading.parts = [Part(name=NAME, text=prompt)]
+            return reading
         if len(sections) == 1:
             reading.parts = general_parts(privileged)
             return reading
