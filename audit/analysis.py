@@ -13,7 +13,7 @@ from ..core.settings import Settings, Webhook
 from ..core.text import clip, clip_middle
 from ..core.tokens import TokenCounter
 from ..core.turn import Reading, Turn, TurnRecord
-from ..detectors import DETECTORS
+from ..detectors import detectors
 from ..store import exchanges, prompts, search, turns
 from .clues import Clues, agent_key, id_key, reply_key, reply_keys, wanted
 from .context import ThreadContext
@@ -40,6 +40,10 @@ class Analysis:
         self._settings, self._webhooks, self._counter = settings, webhooks, counter
         self.declared = DeclaredAnchors(settings.anchor)
         self._words = search.Indexer() if searchable else None
+        self._detectors = detectors()
+        # Loaded now, so that a broken install stops the start and does not set every exchange aside.
+        wire.formats()
+        harnesses.profiles()
         self._server = ServerState()
         self._awaited: OrderedDict[str, tuple[Call, Reading]] = OrderedDict()
 
@@ -64,7 +68,7 @@ class Analysis:
         if record.role != "side":
             turn = Turn(call, clues.reading, record, live=request.source is None)
             context = self._context(connection, turn, previous)
-            record.memory = context.run(DETECTORS, previous.memory if previous else "")
+            record.memory = context.run(self._detectors, previous.memory if previous else "")
             record.notable = record.role == "main" and (context.reported or _stands_out(record, previous))
         turns.add(connection, record)
         if record.role == "main" and record.number == 1 and record.session_key:
@@ -114,7 +118,7 @@ class Analysis:
         record = turn.record
         head = turns.head(connection, record.thread) or record
         context = self._context(connection, turn, turns.get(connection, record.parent) if record.parent else None)
-        memory = context.run(DETECTORS, head.memory)
+        memory = context.run(self._detectors, head.memory)
         if memory != head.memory:
             turns.update(connection, head.id, memory=memory)
         record.notable |= context.reported and record.role == "main"

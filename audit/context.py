@@ -5,14 +5,16 @@ from typing import Any
 
 import msgspec
 from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
 
+from ..core import plugins
 from ..core.digest import digest, short_id
 from ..core.finding import SEVERITIES, Finding, Report
 from ..core.settings import Settings, Webhook
 from ..core.text import clip
 from ..core.turn import Turn, TurnRecord
 from ..detectors.base import Declared, Detector
-from ..store import findings, outbox, pieces
+from ..store import exchanges, findings, outbox, pieces
 from .declared import DeclaredAnchors
 
 
@@ -23,6 +25,11 @@ class Memory(msgspec.Struct, omit_defaults=True):
     state: dict[str, Any] = {}
     open: dict[str, str] = {}
     """The detector's key for each open incident, and its finding's id."""
+
+
+def _recall(detector: Detector, stored: msgspec.Raw | None) -> Memory:
+    own = msgspec.json.decode(stored, type=Memory) if stored else Memory(detector.version)
+    return own if own.version == detector.version else Memory(detector.version, open=own.open)
 
 
 class ThreadContext:
@@ -47,12 +54,9 @@ class ThreadContext:
 
     def run(self, detectors: Sequence[Detector], memory: str) -> str:
         """Tell each detector of the request, or of the reply if there is one. Returns the address of their memory."""
-        memories = msgspec.json.decode(self.text(memory), type=dict[str, Memory]) if memory else {}
+        memories = msgspec.json.decode(self.text(memory), type=dict[str, msgspec.Raw]) if memory else {}
         for detector in detectors:
-            own = memories.get(detector.name) or Memory(detector.version)
-            self.state, self._open = own.state if own.version == detector.version else {}, own.open
-            (detector.on_request if self._turn.reply is None else detector.on_reply)(self._turn, self)
-            memories[detector.name] = Memory(detector.version, self.state, self._open)
+            memories[detector.name] = msgspec.Raw(self._tell(detector, memories.get(detector.name)))
         after = self.keep(msgspec.json.encode(memories).decode())
         if after != memory:
             stored = pieces.known(self._connection, self._kept)
@@ -63,6 +67,23 @@ class ThreadContext:
             if finding.alerts:
                 outbox.announce(self._connection, finding.id, self._webhooks)
         return after
+
+    def _tell(self, detector: Detector, before: msgspec.Raw | None) -> bytes:
+        """Returns the detector's memory. One that raises keeps its incidents, and its state as it was before."""
+        own = _recall(detector, before)
+        self.state, self._open = own.state, own.open
+        try:
+            (detector.on_request if self._turn.reply is None else detector.on_reply)(self._turn, self)
+            return msgspec.json.encode(Memory(detector.version, dict(self.state), self._open))
+        except DBAPIError:
+            raise  # The store's trouble, which is the pipeline's to handle.
+        except (Exception, SystemExit) as error:
+            plugins.name_failure(f"detector {detector.name}", error)
+            if plugins.is_built_in(detector):
+                # The turn was not fully audited, which must show in the counts.
+                reason = f"the detector {detector.name} failed on it ({type(error).__name__})"
+                exchanges.set_unparsed(self._connection, self._turn.record.id, reason)
+            return msgspec.json.encode(Memory(detector.version, _recall(detector, before).state, self._open))
 
     def open(self, key: str, report: Report) -> None:
         if key in self._open:
@@ -102,6 +123,8 @@ class ThreadContext:
         return self._declared.current()
 
     def _add(self, report: Report, resolved: float | None) -> Finding:
+        # A value that the store refuses would look like an outage, and hold up the spool.
+        msgspec.convert(msgspec.structs.asdict(report), Report)
         record = self._turn.record
         finding = Finding(
             id=short_id(report.kind, report.subject, record.id),

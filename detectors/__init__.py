@@ -1,20 +1,19 @@
 """Detectors, a file each."""
 
-from .anchors import Anchors
-from .base import Detector
-from .cache_busted import CacheBusted
-from .history_lost import HistoryLost
-from .prompt_duplicated import PromptDuplicated
-from .prompt_not_counted import PromptNotCounted
-from .token_leak import TokenLeak
-from .tools_dropped import ToolsDropped
+from functools import cache
 
-DETECTORS: list[Detector] = [
-    Anchors(),
-    PromptDuplicated(),
-    ToolsDropped(),
-    HistoryLost(),
-    PromptNotCounted(),
-    CacheBusted(),
-    TokenLeak(),
-]
+from ..core import plugins
+from .base import Detector
+
+
+@cache
+def detectors() -> list[Detector]:
+    return plugins.load("anchorwatch.detectors", Detector, _check)
+
+
+def _check(detector: Detector, loaded: list[Detector]) -> None:
+    if not (isinstance(detector.name, str) and isinstance(detector.version, int)):
+        raise TypeError("its name must be text, and its version a whole number")
+    # State is stored under the name.
+    if any(other.name == detector.name for other in loaded):
+        raise ValueError(f"another detector is named {detector.name}")

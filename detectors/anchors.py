@@ -31,6 +31,7 @@ type Baselines = dict[str, Baseline]
 
 class Anchors(Detector):
     name = "anchors"
+    priority = 10
 
     def on_request(self, turn: Turn, context: Context) -> None:
         if turn.record.role != "main":

@@ -55,6 +55,8 @@ class Detector:
     """Told of each request and each reply of main and subagent threads."""
 
     name: str
+    priority = 500
+    """The lowest runs first. The default is after the built-in ones, which set the turn's state and persona."""
     version = 1
     """Raise it when the state's layout changes: older state is then dropped."""
 

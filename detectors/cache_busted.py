@@ -17,6 +17,7 @@ _WORTH_SAYING = 500
 
 class CacheBusted(Detector):
     name = "cache_busted"
+    priority = 60
 
     def on_request(self, turn: Turn, context: Context) -> None:
         state = context.state

@@ -10,6 +10,7 @@ _RESETS = ("/new", "/reset", "/clear")
 
 class HistoryLost(Detector):
     name = "history_lost"
+    priority = 40
 
     def on_request(self, turn: Turn, context: Context) -> None:
         record, reading, previous = turn.record, turn.reading, context.previous

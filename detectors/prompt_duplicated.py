@@ -17,6 +17,7 @@ _LEAST = 60
 
 class PromptDuplicated(Detector):
     name = "prompt_duplicated"
+    priority = 20
 
     def on_request(self, turn: Turn, context: Context) -> None:
         if turn.record.role != "main":

@@ -13,6 +13,7 @@ _LEAST_SHORTFALL = 200
 
 class PromptNotCounted(Detector):
     name = "prompt_not_counted"
+    priority = 50
 
     def on_reply(self, turn: Turn, context: Context) -> None:
         call, reply = turn.call, turn.reply

@@ -41,6 +41,7 @@ class Use(NamedTuple):
 
 class TokenLeak(Detector):
     name = "token_leak"
+    priority = 70
 
     def on_reply(self, turn: Turn, context: Context) -> None:
         reply, reading = turn.reply, turn.reading

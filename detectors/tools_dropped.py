@@ -10,6 +10,7 @@ _KEY = "tools"
 
 class ToolsDropped(Detector):
     name = "tools_dropped"
+    priority = 30
 
     def on_request(self, turn: Turn, context: Context) -> None:
         record, state = turn.record, context.state

@@ -9,9 +9,11 @@ from ..core.errors import UserError
 def main() -> None:
     child = start_child()
     # Imported late, so that a signal during the slow import already finds its handler.
+    from ..core.wire import formats
     from .server import relay
 
     try:
+        formats()  # Now, so that no call waits while plug-ins are imported.
         asyncio.run(relay(child.settings, child.ready, child.stopping))
     except UserError as error:
         child.fail(str(error))

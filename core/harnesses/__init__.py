@@ -1,22 +1,15 @@
 """Harness profiles, a file each, and the reading of a call through them."""
 
+from functools import cache
 from typing import NamedTuple
 
+from .. import plugins
 from ..call import PRIVILEGED, Call, Message
 from ..digest import digest
 from ..text import squeeze
 from ..turn import Kind, Reading
 from .base import Profile, remembered
-from .claude_code import ClaudeCode
-from .codex import Codex
-from .gemini_cli import GeminiCli
-from .general import General
-from .openclaw import OpenClaw
-from .opencode import Opencode
-from .pi import Pi
-
-PROFILES: list[Profile] = [Opencode(), Codex(), GeminiCli(), Pi(), ClaudeCode(), OpenClaw(), General()]
-"""The first that knows a call reads it."""
+from .guarded import Guarded
 
 KEY_SIZE = 6
 
@@ -34,12 +27,19 @@ class Utterance(NamedTuple):
 _RESULT = Utterance("user", "", "tool_result", b"")
 
 
+@cache
+def profiles() -> list[Profile]:
+    """The first that knows a call reads it."""
+    loaded = plugins.load("anchorwatch.profiles", Profile)
+    return [profile if plugins.is_built_in(profile) else Guarded(profile) for profile in loaded]
+
+
 def read(call: Call) -> Reading:
-    reading = next(reading for profile in PROFILES if (reading := profile.read(call)))
+    reading = next(reading for profile in profiles() if (reading := profile.read(call)))
     if call.purpose:
         reading.role, reading.purpose = "side", call.purpose
     message = _read_trigger(reading, call)
-    for profile in PROFILES:
+    for profile in profiles():
         profile.refine(reading, message)
     return reading
 
@@ -61,7 +61,7 @@ def utterance(message: Message) -> Utterance | None:
     actions = [f"{block.name}{block.text}" for block in message.blocks if block.kind == "tool_call"]
     kind: Kind = "human"
     if message.role == "user":
-        kinds = (profile.kind_of("\n".join(texts), text) for profile in PROFILES)
+        kinds = (profile.kind_of("\n".join(texts), text) for profile in profiles())
         kind = next(filter(None, kinds), "human")
         if returns_result and not text:
             return _RESULT
@@ -74,7 +74,7 @@ def utterance(message: Message) -> Utterance | None:
 
 
 def _unwrap(text: str) -> str:
-    for profile in PROFILES:
+    for profile in profiles():
         text = profile.unwrap(text)
     return text.strip()
 

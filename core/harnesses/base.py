@@ -11,6 +11,9 @@ from ..turn import Kind, Reading
 class Profile(ABC):
     """Knows where one harness puts the operator's text. It holds structure and short markers, never a prompt."""
 
+    priority = 0
+    """The lowest is tried first. The default is before the built-in ones; the general rule has 1000."""
+
     @abstractmethod
     def read(self, call: Call) -> Reading | None:
         """None when the call is not this harness's."""

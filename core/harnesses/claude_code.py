@@ -41,6 +41,8 @@ _OPENCLAW_MEND = "Upgrade OpenClaw: 2026.9.6 sends its prompt on every resume."
 
 
 class ClaudeCode(Profile):
+    priority = 50
+
     def read(self, call: Call) -> Reading | None:
         if call.api not in ("anthropic", "bedrock-invoke", "vertex-anthropic"):
             return None

@@ -40,6 +40,8 @@ _MENDS = {
 
 
 class Codex(Profile):
+    priority = 20
+
     def read(self, call: Call) -> Reading | None:
         headers, metadata = call.headers, _metadata(call)
         client = f"{headers.get('originator', '')} {headers.get('user-agent', '')}"

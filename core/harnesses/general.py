@@ -32,6 +32,8 @@ _SENTENCE = re.compile(r".+?(?:[.!?](?=\s)|[。！？]|$)", re.M)
 
 
 class General(Profile):
+    priority = 1000
+
     def read(self, call: Call) -> Reading:
         return Reading(harness="generic", session_key=session_key(call), parts=general_parts(call.privileged()))
 

@@ -54,6 +54,8 @@ _SIDE_CALLS = {"You are a context summarization assistant": "summary", "Write an
 
 
 class OpenClaw(Profile):
+    priority = 60
+
     def read(self, call: Call) -> Reading | None:
         leading = call.leading()
         for marker, purpose in _SIDE_CALLS.items():

@@ -1,39 +1,40 @@
 """Model APIs, a file each."""
 
+import re
+from functools import cache, partial
 from urllib.parse import urlsplit
 
-from .. import rawjson
+from .. import plugins, rawjson
 from ..call import Call, Reply
 from ..errors import DecodeError
 from ..exchange import Request, Response
-from .anthropic import AnthropicMessages
 from .base import WireFormat
-from .bedrock import BedrockConverse, BedrockInvoke
-from .gemini import Gemini
-from .ollama import Ollama
-from .openai_chat import ChatCompletions
-from .openai_responses import Responses
 from .streams import events
-from .vertex import VertexAnthropic
-
-FORMATS: list[WireFormat] = [
-    BedrockConverse(),
-    ChatCompletions(),
-    AnthropicMessages(),
-    Responses(),
-    Gemini(),
-    BedrockInvoke(),
-    VertexAnthropic(),
-    Ollama(),
-]
-"""For a body with no URL, the first that fits reads it."""
 
 # Bodies are whatever a client sent, so a value of the wrong type is bad input, not a bug.
 _WRONG_SHAPE = (AttributeError, KeyError, IndexError, TypeError, RecursionError)
 
 
+@cache
+def formats() -> list[WireFormat]:
+    """The first whose path matches reads a call; for a body with no URL, the first that fits."""
+    return plugins.load("anchorwatch.wire_formats", WireFormat, _check)
+
+
+def _check(wire: WireFormat, _: list[WireFormat]) -> None:
+    # The proxy searches `paths` on every call, where nothing may raise.
+    if not (isinstance(wire.name, str) and isinstance(wire.paths, re.Pattern) and isinstance(wire.paths.pattern, str)):
+        raise TypeError("it needs a name, and a compiled text pattern as its paths")
+
+
+def _fits(wire: WireFormat, fields: rawjson.Fields) -> bool:
+    if plugins.is_built_in(wire):
+        return wire.fits(fields)
+    return plugins.attempt(f"wire format {wire.name}", partial(wire.fits, fields), False)
+
+
 def _for_path(path: str) -> WireFormat | None:
-    return next((wire for wire in FORMATS if wire.paths.search(path)), None)
+    return next((wire for wire in formats() if wire.paths.search(path)), None)
 
 
 def is_inference(method: str, path: str) -> bool:
@@ -43,7 +44,7 @@ def is_inference(method: str, path: str) -> bool:
 def decode_call(request: Request) -> Call:
     fields = rawjson.fields(request.body)
     path = urlsplit(request.url).path
-    wire = _for_path(path) or next((wire for wire in FORMATS if wire.fits(fields)), None)
+    wire = _for_path(path) or next((wire for wire in formats() if _fits(wire, fields)), None)
     if wire is None:
         raise DecodeError("the body is in no known API format")
     try:
@@ -56,7 +57,7 @@ def decode_call(request: Request) -> Call:
 
 def decode_reply(api: str, response: Response) -> Reply:
     """Never raises: a reply that cannot be read says so in `error`."""
-    own, *others = sorted(FORMATS, key=lambda wire: wire.name != api)
+    own, *others = sorted(formats(), key=lambda wire: wire.name != api)
     reply = _fold(own, response)
     if not (reply.blocks or reply.complete or reply.error):
         # Some capture tools rewrite every reply into one format.
@@ -75,3 +76,8 @@ def _fold(wire: WireFormat, response: Response) -> Reply:
         return Reply(error=str(error))
     except _WRONG_SHAPE:
         return Reply(error=f"the reply is not well-formed {wire.name}")
+    except Exception as error:
+        if plugins.is_built_in(wire):
+            raise
+        plugins.name_failure(f"wire format {wire.name}", error)
+        return Reply(error=f"the wire format {wire.name} failed on the reply")

@@ -12,6 +12,7 @@ from .base import Json, WireFormat, count, error_text, field, history, options, 
 
 class AnthropicMessages(WireFormat):
     name = "anthropic"
+    priority = 30
     paths = re.compile(r"(?:/v1|/anthropic)/messages(?:/count_tokens)?/?$|^/messages$")
 
     def fits(self, fields: Fields) -> bool:

@@ -21,6 +21,8 @@ class WireFormat(ABC):
     """One model API."""
 
     name: str
+    priority = 0
+    """The lowest is tried first. The default is before the built-in ones."""
     paths: re.Pattern[str]
     """Searched in the URL's path. Only calls on these paths have their bodies kept."""
 

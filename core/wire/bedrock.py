@@ -20,6 +20,7 @@ def _model(path: str) -> str:
 
 class BedrockInvoke(AnthropicMessages):
     name = "bedrock-invoke"
+    priority = 60
     paths = re.compile(r"/model/.{0,500}/(?:invoke|invoke-with-response-stream)$")
 
     def fits(self, fields: Fields) -> bool:
@@ -55,6 +56,7 @@ def _failure(event: Json) -> str | None:
 
 class BedrockConverse(WireFormat):
     name = "bedrock-converse"
+    priority = 10
     paths = re.compile(r"/model/.{0,500}/converse(?:-stream)?$")
 
     def fits(self, fields: Fields) -> bool:

@@ -14,6 +14,7 @@ _SYSTEM = ("systemInstruction", "system_instruction")
 
 class Gemini(WireFormat):
     name = "gemini"
+    priority = 50
     paths = re.compile(r"(?::|%3A)(?:generateContent|streamGenerateContent|countTokens)$")
 
     def fits(self, fields: Fields) -> bool:

@@ -12,6 +12,7 @@ from .openai_chat import message, tool_names
 
 class Ollama(WireFormat):
     name = "ollama"
+    priority = 80
     paths = re.compile(r"/api/(?:chat|generate)$")
 
     def fits(self, fields: Fields) -> bool:

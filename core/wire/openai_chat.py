@@ -14,6 +14,7 @@ _ONLY_ANTHROPIC = re.compile(rb'"type": ?"(?:tool_use|tool_result|thinking)"|"in
 
 class ChatCompletions(WireFormat):
     name = "openai-chat"
+    priority = 20
     paths = re.compile(r"/chat/completions/?$")
 
     def fits(self, fields: Fields) -> bool:

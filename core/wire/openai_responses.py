@@ -16,6 +16,7 @@ _PURPOSES = {"compact": "summary", "input_tokens": "token count"}
 
 class Responses(WireFormat):
     name = "openai-responses"
+    priority = 40
     paths = re.compile(r"/responses(?:/compact|/input_tokens)?/?$")
 
     def fits(self, fields: Fields) -> bool:

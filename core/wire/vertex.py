@@ -10,6 +10,7 @@ from .anthropic import AnthropicMessages
 
 class VertexAnthropic(AnthropicMessages):
     name = "vertex-anthropic"
+    priority = 70
     paths = re.compile(r"/publishers/anthropic/models/([^/:]+?)(?::|%3A)(?:rawPredict|streamRawPredict)$")
 
     def fits(self, fields: Fields) -> bool:

@@ -42,7 +42,7 @@ def request(data):
 
 
 def reply(data):
-    for api in wire.FORMATS:
+    for api in wire.formats():
         found = wire.decode_reply(api.name, Response(id="a", time=1, status=200, body=data))
         assert found.complete or found.error
         assert isinstance(found.text, str)
