@@ -27,6 +27,11 @@ class Note:
             return self._path.read_text("utf-8", errors="ignore").strip()
         return ""
 
+    def written_at(self) -> float:
+        with suppress(OSError):
+            return self._path.stat().st_mtime
+        return 0
+
     def write(self, text: str) -> None:
         """Nothing may fail for want of a note."""
         with suppress(OSError):
@@ -91,6 +96,10 @@ class Spool:
             return int(self._dropped.read())
         return 0
 
+    def dropped_at(self) -> float:
+        return self._dropped.written_at()
+
     def set_dropped(self, count: int) -> None:
         """Only the proxy calls this."""
-        self._dropped.write(str(count))
+        if str(count) != self._dropped.read():
+            self._dropped.write(str(count))

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from ..core.finding import Severity
-from ..store import decisions, deletion, tables, views
+from ..store import decisions, deletion, exchanges, tables, views
 from ..store.health import Health
 from ..store.views import FindingView, Page, SessionView
 from .backend import Reader, TheBackend, Writer
@@ -27,6 +27,13 @@ class Naming(BaseModel):
 def health(backend: TheBackend) -> Health:
     """Counts of exchanges, and whether the store and the webhooks are well."""
     return backend.health()
+
+
+@router.get("/unparsed")
+def list_unparsed(connection: Reader) -> list[dict[str, str]]:
+    """When and why the last 20 calls that were not understood failed, newest first."""
+    found = exchanges.last_unparsed(connection, 20)
+    return [{"time": views.iso(time), "reason": views.masked(reason or "")} for time, reason in found]
 
 
 @router.get("/sessions")

@@ -12,7 +12,7 @@ from ..core.trust import certificates, system_roots
 from .instance import Instance
 
 _PROXY = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy")
-_NO_PROXY = ("NO_PROXY", "no_proxy")
+NO_PROXY = ("NO_PROXY", "no_proxy")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 _REPLACE_ROOTS = (
@@ -21,6 +21,8 @@ _REPLACE_ROOTS = (
     "CURL_CA_BUNDLE",
     "AWS_CA_BUNDLE",
     "CODEX_CA_CERTIFICATE",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "HTTPLIB2_CA_CERTS",
 )
 """These stand in place of the system's roots, which tunnelled hosts still need."""
 
@@ -36,7 +38,9 @@ def harness_environment(instance: Instance, data: DataDir, current: Mapping[str,
     roots = system_roots()
     return {
         **dict.fromkeys(_PROXY, instance.proxy_login),
-        **dict.fromkeys(_NO_PROXY, ",".join(_bypassed(instance, current))),
+        **dict.fromkeys(NO_PROXY, ",".join(_bypassed(instance, current))),
+        # Without it Node's own fetch, which the vendors' SDKs use, ignores the proxy variables.
+        "NODE_USE_ENV_PROXY": current.get("NODE_USE_ENV_PROXY") or "1",
         "NODE_EXTRA_CA_CERTS": trusting("NODE_EXTRA_CA_CERTS"),
         **{name: trusting(name, roots) for name in _REPLACE_ROOTS},
     }
@@ -58,18 +62,22 @@ def _bundle(data: DataDir, trusted: list[bytes]) -> Path:
 
 def _bypassed(instance: Instance, current: Mapping[str, str]) -> list[str]:
     """Loopback and the user's own entries, less any that would take a model's traffic around the proxy."""
-    audited = AuditedHosts(instance.audit_host)
+    theirs = [entry for name in NO_PROXY for entry in bypass_entries(current.get(name, ""))]
+    return [entry for entry in dict.fromkeys([*theirs, *_LOOPBACK]) if not hides_a_model(entry, instance)]
+
+
+def bypass_entries(value: str) -> list[str]:
+    return value.replace(",", " ").split()
+
+
+def hides_a_model(entry: str, instance: Instance) -> bool:
+    name = (entry.rpartition(":")[0] if entry.count(":") == 1 else entry).lstrip("*.").strip("[]").lower()
+    if not name or name in AuditedHosts(instance.audit_host):
+        return True
     # Some clients take any loopback name for all of them.
-    local_model = any(map(is_loopback, instance.audit_host))
-
-    def hides_a_model(entry: str) -> bool:
-        name = (entry.rpartition(":")[0] if entry.count(":") == 1 else entry).lstrip("*.").strip("[]").lower()
-        if not name or name in audited or (local_model and is_loopback(name.partition("/")[0])):
-            return True
-        return any(host.endswith(f".{name}") for host in (*MODEL_HOSTS, *instance.audit_host))
-
-    theirs = [entry for name in _NO_PROXY for entry in current.get(name, "").replace(",", " ").split()]
-    return [entry for entry in dict.fromkeys([*theirs, *_LOOPBACK]) if not hides_a_model(entry)]
+    if is_loopback(name.partition("/")[0]) and any(map(is_loopback, instance.audit_host)):
+        return True
+    return any(host.endswith(f".{name}") for host in (*MODEL_HOSTS, *instance.audit_host))
 
 
 def without_proxy(current: Mapping[str, str], port: int) -> dict[str, str]:

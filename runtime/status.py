@@ -15,7 +15,7 @@ from .instance import Instance
 def report(data: DataDir, instance: Instance | None) -> dict[str, Any]:
     """Holds no secret. Without a dashboard to ask, `health` has only the counts that the spool knows."""
     spool = Spool(data)
-    health = _health(instance) if instance else None
+    health = ask_dashboard(instance, "health") if instance else None
     return {
         "running": instance is not None,
         "pid": instance and instance.pid,
@@ -30,10 +30,10 @@ def report(data: DataDir, instance: Instance | None) -> dict[str, Any]:
     }
 
 
-def _health(instance: Instance) -> Any:
+def ask_dashboard(instance: Instance, what: str) -> Any:
     headers = {b"Authorization": f"Bearer {instance.dashboard_token}".encode()} if instance.dashboard_token else {}
     with suppress(httpx.HTTPError, ValueError), httpx.Client(trust_env=False, timeout=5) as client:
-        return client.get(f"{instance.dashboard_url}/api/v1/health", headers=headers).raise_for_status().json()
+        return client.get(f"{instance.dashboard_url}/api/v1/{what}", headers=headers).raise_for_status().json()
     return None
 
 

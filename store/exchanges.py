@@ -65,6 +65,12 @@ def set_unparsed(connection: Connection, exchange: str, reason: str | None) -> N
         count(connection, new)
 
 
+def last_unparsed(connection: Connection, most: int) -> list[tuple[float, str]]:
+    """The time and the reason of each, newest first."""
+    found = select(exchanges.c.time, exchanges.c.unparsed).where(exchanges.c.kind == "unparsed")
+    return [(row.time, row.unparsed) for row in connection.execute(found.order_by(exchanges.c.time.desc()).limit(most))]
+
+
 def unparsed_reasons(connection: Connection, ids: list[str]) -> dict[str, str]:
     """Why each of these exchanges was set aside, for those that were."""
     found = select(exchanges.c.id, exchanges.c.unparsed).where(exchanges.c.id.in_(ids))

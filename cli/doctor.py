@@ -1,0 +1,38 @@
+"""The command that answers "why do I see nothing?"."""
+
+import json
+import os
+
+import typer
+
+from ..core.text import printable
+from .options import AsJson, Config, Database, DataDir
+
+app = typer.Typer()
+
+
+@app.command()
+def doctor(data_dir: DataDir = None, database: Database = None, config: Config = None, as_json: AsJson = False) -> None:
+    """Find out why calls are not being recorded. Exits with 1 if there is a fault."""
+    from ..core import harnesses, plugins, wire
+    from ..core.settings import load_settings
+    from ..detectors import detectors
+    from ..runtime.checks import fault
+    from ..runtime.checkup import examine
+
+    settings = load_settings(config, data_dir=data_dir, database=database)
+    checks = list(examine(settings, os.environ))
+    for load in (wire.formats, harnesses.profiles, detectors):
+        load()
+    checks += [fault("plugin_failed", problem, "Upgrade or uninstall its package.") for problem in plugins.skipped]
+    faults = [check for check in checks if check.status == "fault"]
+    if as_json:
+        report = {"faults": faults, "checks": checks}
+        print(json.dumps({name: [check._asdict() for check in found] for name, found in report.items()}, indent=2))
+    else:
+        for check in checks:
+            print(f"{'FAULT' if check.status == 'fault' else check.status:<6} {printable(check.message)}")
+            if check.mend:
+                print(f"{'':<6} {printable(check.mend)}")
+        print(f"\n{len(faults) or 'No'} fault{'' if len(faults) == 1 else 's'} found.")
+    raise typer.Exit(1 if faults else 0)
