@@ -38,6 +38,13 @@ AuditHost = Annotated[
 UpstreamCa = Annotated[
     Path | None, typer.Option("--upstream-ca", metavar="FILE", help="Trust this CA as well as the system's roots.")
 ]
+UpstreamProxy = Annotated[
+    str | None, typer.Option("--upstream-proxy", metavar="URL", help="Reach the network through this proxy.")
+]
+Reverse = Annotated[
+    list[str] | None,
+    typer.Option("--reverse", metavar="PORT=URL", help="Stand for this API on this port, as a base URL. Repeatable."),
+]
 Webhook = Annotated[list[str] | None, typer.Option("--webhook", metavar="URL", help="Send alerts here. Repeatable.")]
 
 _COUNTS = ("recorded", "pending", "dropped", "unparsed", "other")
@@ -63,6 +70,8 @@ def serve(
     make_secrets: MakeSecrets = False,
     audit_host: AuditHost = None,
     upstream_ca: UpstreamCa = None,
+    upstream_proxy: UpstreamProxy = None,
+    reverse: Reverse = None,
     webhook: Webhook = None,
     data_dir: DataDir = None,
     database: Database = None,
@@ -84,8 +93,10 @@ def _welcome(instance: "Instance", folder: Path) -> str:
     flag = "" if folder == default else f" --data-dir {shlex.quote(str(folder))}"
     ca = datadir.DataDir(folder).ca_certificate
     token = f"  ('anchorwatch status{flag}' gives the link with its token)" if instance.dashboard_token else ""
+    login = "/PASSWORD" if instance.proxy_password else ""
     lines = [
         f"Proxy      {instance.proxy_url}" + ("  (needs its password)" if instance.proxy_password else ""),
+        *(f"Base URL   {base}{login} for {upstream}" for base, upstream in instance.reverse.items()),
         f"Dashboard  {instance.dashboard_url}{token}",
         f"CA         {ca}",
         "",
@@ -111,6 +122,8 @@ def run(
     make_secrets: MakeSecrets = False,
     audit_host: AuditHost = None,
     upstream_ca: UpstreamCa = None,
+    upstream_proxy: UpstreamProxy = None,
+    reverse: Reverse = None,
     webhook: Webhook = None,
     data_dir: DataDir = None,
     database: Database = None,
@@ -125,6 +138,8 @@ def run(
     from ..runtime.environment import harness_environment
 
     variables = harness_environment(_started(settings), datadir.DataDir(settings.data_dir), os.environ)
+    # It may hold a password, and what an agent finds in its environment can end up in a prompt.
+    os.environ.pop("ANCHORWATCH_UPSTREAM_PROXY", None)
     # Python ignores these two, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
@@ -137,11 +152,12 @@ def run(
 
 def _started(settings: "Settings") -> "Instance":
     from ..runtime import background
+    from ..runtime.access import with_shell_proxy
     from ..runtime.instance import find
 
     instance = find(datadir.DataDir(settings.data_dir))
     if instance is None:
-        instance = background.start(settings)
+        instance = background.start(with_shell_proxy(settings, os.environ))
         _note(f"now serving in the background, until 'anchorwatch stop'. Dashboard: {instance.dashboard_url}")
     elif different := instance.differs_in(settings):
         # Other agents may be using it, so it is not restarted; nor is this one kept from starting.
@@ -151,21 +167,6 @@ def _started(settings: "Settings") -> "Instance":
 
 def _note(message: str) -> None:
     print(f"anchorwatch: {message}", file=sys.stderr, flush=True)
-
-
-@app.command()
-def env(data_dir: DataDir = None, config: Config = None, as_json: AsJson = False) -> None:
-    """Print the variables that send a shell's agents through the running proxy."""
-    from ..runtime.environment import harness_environment
-    from ..runtime.instance import find
-
-    data = _folder(config, data_dir)
-    instance = find(data)
-    if instance is None:
-        raise UserError(f"nothing is serving from {data.root}. Start 'anchorwatch serve', or check --data-dir.")
-    variables = harness_environment(instance, data, os.environ)
-    exports = (f"export {name}={shlex.quote(value)}" for name, value in variables.items())
-    print(json.dumps(variables, indent=2) if as_json else "\n".join(exports))
 
 
 @app.command()
@@ -185,6 +186,8 @@ def status(data_dir: DataDir = None, database: Database = None, config: Config =
     if instance:
         print(f"Running    process {instance.pid}")
         print(f"Proxy      {instance.proxy_url}")
+        for base, upstream in instance.reverse_logins.items():
+            print(f"Base URL   {base} for {upstream}")
         print(f"Dashboard  {instance.dashboard_login}" + ("" if facts["dashboard_answers"] else "  (not answering)"))
         print(f"CA         {data.ca_certificate}")
     else:

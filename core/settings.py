@@ -36,6 +36,14 @@ def _http_url(url: str) -> str:
     return url
 
 
+def proxy_url(url: str) -> str:
+    try:
+        return _http_url(url if "://" in url else f"http://{url}")
+    except ValueError:
+        # The parser's own message may quote the password.
+        raise ValueError("must be http[s]://[USER:PASSWORD@]HOST:PORT, with the password percent-encoded") from None
+
+
 def _signing_secret(secret: str) -> str:
     try:
         key = base64.b64decode(secret.removeprefix("whsec_") + "==")
@@ -72,6 +80,29 @@ class Webhook(Table):
     @classmethod
     def _from_url(cls, value: Any) -> Any:
         return {"url": value} if isinstance(value, str) else value
+
+
+class Reverse(Table):
+    """A port that stands for one model API."""
+
+    port: Port
+    url: HttpUrl
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        port, _, url = value.partition("=")
+        if not port.isdigit():
+            raise ValueError("must be PORT=URL, such as 11435=http://localhost:11434")
+        return {"port": port, "url": url}
+
+    @model_validator(mode="after")
+    def _base_only(self) -> Self:
+        if "@" in urlsplit(self.url).netloc or re.search(r"[?#]|[^!-~]", self.url):
+            raise ValueError("takes a base URL in ASCII, with no login, query or space")
+        return self
 
 
 class Anchor(Table):
@@ -112,6 +143,8 @@ class Settings(BaseSettings):
     proxy_password: str | None = Field(None, repr=False)
     audit_host: Annotated[list[Annotated[str, AfterValidator(_host)]], NoDecode, LISTED] = []
     upstream_ca: FilePath | None = None
+    upstream_proxy: Annotated[str, AfterValidator(proxy_url)] | None = Field(None, repr=False)
+    reverse: Annotated[list[Reverse], NoDecode, LISTED] = []
     spool_limit_mb: float = Field(1024, gt=0)
     retention_days: float | None = Field(None, gt=0, allow_inf_nan=False)
     retention_mb: float | None = Field(None, gt=0, allow_inf_nan=False)
@@ -179,6 +212,6 @@ def _explain(problem: ErrorDetails, origin: str) -> str:
         close = difflib.get_close_matches(str(problem["loc"][-1]), known, n=1)
         mend = f"Did you mean {close[0]}?" if close and close[0] != problem["loc"][-1] else "Remove or move it."
         return f"unknown setting {where} {origin}. {mend}"
-    secret = any(word in where for word in ("webhook", "token", "password", "database", "key", "proxy"))
+    secret = any(word in where for word in ("webhook", "token", "password", "database", "key", "proxy", "reverse"))
     value = "" if secret or isinstance(problem["input"], dict) else f" = {problem['input']!r}"
     return f"setting {where}{value} {origin}: {problem['msg'].removeprefix('Value error, ')}."

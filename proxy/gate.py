@@ -4,12 +4,13 @@ import asyncio
 import base64
 import hmac
 import socket
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from mitmproxy import connection, http
 from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
 from ..core import limits
+from .reverse import readdress, refusal
 
 _HEADER = "Proxy-Authorization"
 
@@ -17,9 +18,10 @@ _HEADER = "Proxy-Authorization"
 class Gate:
     """Any user name goes with the password. mitmproxy's proxyauth is not used: it cannot take a colon in one."""
 
-    def __init__(self, password: str | None, own_ports: Collection[int]) -> None:
+    def __init__(self, password: str | None, own_ports: Collection[int], reverse: Mapping[int, str]) -> None:
         self._password = password
         self._own_ports = own_ports
+        self._reverse = reverse
         self._tunnels: set[str] = set()
 
     def http_connect(self, flow: http.HTTPFlow) -> None:
@@ -47,7 +49,12 @@ class Gate:
 
     def _check(self, flow: http.HTTPFlow) -> None:
         given = _password_in(flow.request.headers.pop(_HEADER, ""))
-        if self._password and not hmac.compare_digest(given, self._password.encode()):
+        if upstream := self._reverse.get(flow.client_conn.sockname[1]):
+            if reason := refusal(flow.request, self._password):
+                flow.response = http.Response.make(403, f"{reason}\n", {"Content-Type": "text/plain"})
+            else:
+                readdress(flow, upstream)
+        elif self._password and not hmac.compare_digest(given, self._password.encode()):
             flow.response = http.Response.make(
                 407,
                 "This proxy needs a password. 'anchorwatch env' prints its URL with the password in it.\n",

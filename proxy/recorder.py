@@ -8,36 +8,15 @@ from mitmproxy import http, tcp
 from mitmproxy.proxy import layer, layers
 
 from ..core import limits
-from ..core.exchange import Event, Headers, Request, Response
+from ..core.exchange import Event, Request, Response
 from ..core.hosts import AuditedHosts
 from ..core.wire import is_inference
+from .reverse import REVERSED
+from .sockets import SocketCalls
+from .tee import Tee, headers_of, spoolable
 
 _TOO_LARGE = limits.PAST_BODY
-
-
-class Tee:
-    """A stream callback. mitmproxy drops a chunk if this raises, so it does as little as it can."""
-
-    def __init__(self, keep: bool) -> None:
-        self.size = 0
-        self.too_large = False
-        self._keep = keep
-        self._chunks: list[bytes] = []
-
-    def __call__(self, chunk: bytes) -> list[bytes]:
-        self.size += len(chunk)
-        if self._keep and self.size > limits.BODY:
-            self._keep, self.too_large = False, True
-            self._chunks.clear()
-        if self._keep:
-            self._chunks.append(chunk)
-        # An empty chunk would end a chunked body early.
-        return [chunk] if chunk else []
-
-    def take(self) -> bytes:
-        """Flows sit in reference cycles, so let go of the bytes now and not when the collector comes."""
-        chunks, self._chunks, self._keep = self._chunks, [], False
-        return b"".join(chunks)
+_STOPPED = "anchorwatch stopped before the reply ended"
 
 
 @dataclass
@@ -54,10 +33,11 @@ class Recorder:
         self._hosts = hosts
         self._emit = emit
         self._copies: dict[str, _Copy] = {}
+        self._sockets: dict[str, SocketCalls] = {}
 
     @property
     def in_flight(self) -> int:
-        return len(self._copies)
+        return len(self._copies) + sum(len(calls.open) for calls in self._sockets.values())
 
     def next_layer(self, choice: layer.NextLayer) -> None:
         """Tunnel by the host that the client asked for. mitmproxy's allow_hosts would also go by SNI and Host."""
@@ -69,7 +49,7 @@ class Recorder:
         if flow.response or flow.error:
             return  # The gate has refused it.
         flow.request.stream = True
-        if flow.request.host in self._hosts:
+        if self._audits(flow):
             inference = is_inference(flow.request.method, flow.request.path)
             flow.request.stream = tee = Tee(inference)
             self._copies[flow.id] = _Copy(flow, inference, tee, Tee(inference))
@@ -87,12 +67,23 @@ class Recorder:
         self._finish(flow, None)
 
     def error(self, flow: http.HTTPFlow) -> None:
-        self._finish(flow, f"the connection broke: {_text(flow.error.msg) if flow.error else 'no reason given'}")
+        self._finish(flow, f"the connection broke: {spoolable(flow.error.msg) if flow.error else 'no reason given'}")
+
+    def websocket_start(self, flow: http.HTTPFlow) -> None:
+        if self._audits(flow) and is_inference("WEBSOCKET", flow.request.path):
+            self._sockets[flow.id] = SocketCalls(flow, self._emit)
 
     def websocket_message(self, flow: http.HTTPFlow) -> None:
-        # mitmproxy keeps every message of a connection for as long as it lasts.
         if flow.websocket:
+            # mitmproxy keeps every message of a connection for as long as it lasts.
             del flow.websocket.messages[:-1]
+            if calls := self._sockets.get(flow.id):
+                message = flow.websocket.messages[-1]
+                (calls.sent if message.from_client else calls.received)(message.content)
+
+    def websocket_end(self, flow: http.HTTPFlow) -> None:
+        if calls := self._sockets.pop(flow.id, None):
+            calls.close("the connection broke: the WebSocket closed before the reply ended")
 
     def tcp_message(self, flow: tcp.TCPFlow) -> None:
         del flow.messages[:-1]
@@ -100,20 +91,25 @@ class Recorder:
     def abandon(self) -> None:
         """Keep what has arrived of the replies that are still running when the proxy must stop."""
         for copy in list(self._copies.values()):
-            self._finish(copy.flow, "anchorwatch stopped before the reply ended")
+            self._finish(copy.flow, _STOPPED)
+        for calls in self._sockets.values():
+            calls.close(_STOPPED)
+
+    def _audits(self, flow: http.HTTPFlow) -> bool:
+        return REVERSED in flow.metadata or flow.request.host in self._hosts
 
     def _emit_request(self, flow: http.HTTPFlow, copy: _Copy, problem: str | None) -> None:
         tee, copy.request = copy.request, None
         if tee is None:
             return
-        url = _text(flow.request.url)
+        url = spoolable(flow.request.url)
         self._emit(
             Request(
                 id=flow.id,
                 time=flow.request.timestamp_start,
-                method=_text(flow.request.method),
+                method=spoolable(flow.request.method),
                 url=url if copy.inference else url.partition("?")[0],
-                headers=_headers(flow.request) if copy.inference else [],
+                headers=headers_of(flow.request) if copy.inference else [],
                 body=tee.take(),
                 size=tee.size,
                 inference=copy.inference,
@@ -131,18 +127,9 @@ class Recorder:
                 id=flow.id,
                 time=time.time(),
                 status=flow.response.status_code if flow.response else None,
-                headers=_headers(flow.response) if flow.response and copy.inference else [],
+                headers=headers_of(flow.response) if flow.response and copy.inference else [],
                 body=copy.response.take(),
                 size=copy.response.size,
                 problem=_TOO_LARGE if copy.response.too_large else problem,
             )
         )
-
-
-def _headers(message: http.Message) -> Headers:
-    return [(name.decode(errors="replace"), value.decode(errors="replace")) for name, value in message.headers.fields]
-
-
-def _text(text: str) -> str:
-    """mitmproxy passes bytes that are not UTF-8 as lone surrogates, which the spool cannot hold."""
-    return text.encode(errors="replace").decode()

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -21,7 +22,9 @@ from ..core.hosts import AuditedHosts
 from ..core.settings import Settings
 from ..core.spool import Spool
 from .authority import ensure_authority, upstream_roots
+from .chain import Chain
 from .gate import Gate
+from .lookout import Lookout
 from .recorder import Recorder
 from .writer import SpoolWriter
 
@@ -50,8 +53,7 @@ async def relay(settings: Settings, ready: Callable[[], None], stopping: threadi
     running = asyncio.create_task(master.run())
     try:
         await asyncio.wait([running, asyncio.create_task(started.event.wait())], return_when=asyncio.FIRST_COMPLETED)
-        if not server.listen_addrs():
-            raise UserError(f"the proxy cannot listen on {settings.listen}:{settings.port}. Choose another --port.")
+        _check_listening(settings, server)
         # What was imported lives for ever. Leaving it out keeps each collection short.
         gc.freeze()
         gc.set_threshold(_GC_THRESHOLD)
@@ -66,16 +68,30 @@ async def relay(settings: Settings, ready: Callable[[], None], stopping: threadi
         await running
 
 
+def _check_listening(settings: Settings, server: Proxyserver) -> None:
+    ports = {address[1] for address in server.listen_addrs()}
+    if not ports or (settings.port and settings.port not in ports):
+        raise UserError(f"the proxy cannot listen on {settings.listen}:{settings.port}. Choose another --port.")
+    for port in {route.port for route in settings.reverse} - ports:
+        raise UserError(f"the proxy cannot listen on {settings.listen}:{port}. Give --reverse another port.")
+
+
 def _master(settings: Settings, server: Proxyserver, recorder: Recorder, started: _Started) -> Master:
     data = DataDir(settings.data_dir)
     try:
         authority, roots = ensure_authority(data), upstream_roots(data, settings.upstream_ca)
     except OSError as error:
         raise UserError(f"cannot keep the CA in {data.root}: {error.strerror}. Choose another --data-dir.") from None
-    master = Master(Options(confdir=str(authority), listen_host=settings.listen, listen_port=settings.port))
-    gate = Gate(settings.proxy_password, {settings.port, settings.dashboard_port})
+    reverse = {route.port: route.url for route in settings.reverse}
+    modes = ["regular", *(f"regular@{port}" for port in reverse)]
+    master = Master(Options(confdir=str(authority), mode=modes, listen_host=settings.listen, listen_port=settings.port))
+    gate = Gate(settings.proxy_password, {settings.port, settings.dashboard_port, *reverse}, reverse)
     # Hooks run in this order: the gate refuses before anything is copied, and the recorder picks tunnels first.
     master.addons.add(Core(), server, gate, DisableH2C(), recorder, NextLayer(), TlsConfig(), started)
+    master.addons.add(Lookout(data, AuditedHosts(settings.audit_host)))
+    if settings.upstream_proxy:
+        no_proxy = ",".join(os.environ.get(name, "") for name in ("NO_PROXY", "no_proxy"))
+        master.addons.add(Chain(settings.upstream_proxy, no_proxy, roots, AuditedHosts(settings.audit_host)))
     master.options.update(ssl_verify_upstream_trusted_ca=str(roots), tcp_timeout=IDLE_SECONDS)
     return master
 

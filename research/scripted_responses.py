@@ -33,8 +33,11 @@ def _response(request: Request, reply: Reply) -> Json:
     # A warm-up only opens the chain.
     output = [] if request.json.get("generate") is False else list(_output(reply))
     read, written = len(request.body) // BYTES_PER_TOKEN, len(_encode(output)) // BYTES_PER_TOKEN
+    # A real server also counts the input that a call inherits. Carrying the sum in the id saves keeping state.
+    inherited = str(request.json.get("previous_response_id")).rpartition("_")[2]
+    read += int(inherited) if inherited.isdecimal() else 0
     return {
-        "id": _new_id("resp"),
+        "id": f"{_new_id('resp')}_{read + written}",
         "object": "response",
         "created_at": 0,
         "status": "completed",

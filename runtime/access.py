@@ -5,13 +5,16 @@ import secrets
 import socket
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
 
 from ..core.datadir import DataDir, write_private
 from ..core.errors import UserError
 from ..core.hosts import is_loopback
-from ..core.settings import Settings
+from ..core.settings import Settings, proxy_url
+from .environment import without_proxy
 
 _SECRETS = ("dashboard_token", "proxy_password")
 
@@ -31,6 +34,26 @@ def with_secrets(settings: Settings) -> Settings:
     return settings.model_copy(update=kept)
 
 
+def with_shell_proxy(settings: Settings, shell: Mapping[str, str]) -> Settings:
+    """`run` replaces the command's HTTPS_PROXY with ours, so the one that it had becomes our way out."""
+    theirs = without_proxy(shell, settings.port)
+    url = theirs.get("https_proxy") or theirs.get("HTTPS_PROXY")
+    if settings.upstream_proxy or not url:
+        return settings
+    try:
+        url = proxy_url(url)
+    except ValueError:
+        raise UserError(
+            "cannot chain through this shell's HTTPS_PROXY, which is not an http:// or https:// URL. "
+            "Unset it, or give --upstream-proxy."
+        ) from None
+    # What `anchorwatch env` left behind may name a port that was picked for an earlier `serve`.
+    ours = Path(shell.get("NODE_EXTRA_CA_CERTS", "")).parent == settings.data_dir
+    if ours and is_loopback(urlsplit(url).hostname or ""):
+        return settings
+    return settings.model_copy(update={"upstream_proxy": url})
+
+
 def check_exposure(settings: Settings) -> None:
     missing = [f"ANCHORWATCH_{name.upper()}" for name in _SECRETS if not getattr(settings, name)]
     if missing and not is_loopback(settings.listen):
@@ -45,15 +68,30 @@ def reserved_ports(settings: Settings, patience: float) -> Iterator[Settings]:
     """Gives the settings with real ports. `patience` is for the children of a killed `serve`, which are leaving."""
     if settings.port and settings.port == settings.dashboard_port:
         raise UserError(f"the proxy and the dashboard cannot share port {settings.port}. Change --dashboard-port.")
+    _check_routes(settings)
     with ExitStack() as held:
         ports = {}
         for name in ("port", "dashboard_port"):
             bound = _reserve(settings.listen, getattr(settings, name), f"--{name.replace('_', '-')}", patience)
             ports[name] = held.enter_context(bound).getsockname()[1]
+        routes = []
+        for route in settings.reverse:
+            bound = held.enter_context(_reserve(settings.listen, route.port, "--reverse", patience))
+            routes.append(route.model_copy(update={"port": bound.getsockname()[1]}))
         # Linux lets a child listen on a port that we keep bound, so nothing is handed that port during a restart.
         if sys.platform != "linux":
             held.close()
-        yield settings.model_copy(update=ports)
+        yield settings.model_copy(update={**ports, "reverse": routes})
+
+
+def _check_routes(settings: Settings) -> None:
+    ports = [port for port in (settings.port, settings.dashboard_port, *(r.port for r in settings.reverse)) if port]
+    for route in settings.reverse:
+        if ports.count(route.port) > 1:
+            raise UserError(f"port {route.port} is given twice. Give each --reverse a port of its own.")
+    for url in map(urlsplit, filter(None, [settings.upstream_proxy, *(route.url for route in settings.reverse)])):
+        if url.port in ports and (is_loopback(url.hostname or "") or url.hostname == settings.listen):
+            raise UserError(f"port {url.port} is anchorwatch's own. Point --reverse and --upstream-proxy elsewhere.")
 
 
 def _reserve(host: str, port: int, flag: str, patience: float) -> socket.socket:

@@ -38,6 +38,8 @@ class Instance(msgspec.Struct, kw_only=True):
     upstream_ca: str | None
     fingerprints: dict[str, str]
     children: dict[str, int] = {}
+    reverse: dict[str, str] = {}
+    """The upstream that each of our base URLs stands for."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Instance":
@@ -53,6 +55,7 @@ class Instance(msgspec.Struct, kw_only=True):
             dashboard_token=settings.dashboard_token,
             audit_host=settings.audit_host,
             upstream_ca=str(settings.upstream_ca) if settings.upstream_ca else None,
+            reverse={f"{origin}:{route.port}": route.url for route in settings.reverse},
             fingerprints=_fingerprints(settings),
         )
 
@@ -62,6 +65,11 @@ class Instance(msgspec.Struct, kw_only=True):
         return self.proxy_url.replace("//", f"//{login}")
 
     @property
+    def reverse_logins(self) -> dict[str, str]:
+        login = f"/{quote(self.proxy_password, safe='')}" if self.proxy_password else ""
+        return {base + login: upstream for base, upstream in self.reverse.items()}
+
+    @property
     def dashboard_login(self) -> str:
         return self.dashboard_url + (f"/?token={quote(self.dashboard_token, safe='')}" if self.dashboard_token else "")
 
@@ -69,6 +77,8 @@ class Instance(msgspec.Struct, kw_only=True):
         """The settings that were asked for and that this instance does not have."""
         asked = settings.model_fields_set - {"data_dir"}
         asked -= {name for name in ("port", "dashboard_port") if getattr(settings, name) == 0}
+        if [(0, url) for url in self.reverse.values()] == [(route.port, route.url) for route in settings.reverse]:
+            asked -= {"reverse"}
         wanted = _fingerprints(settings)
         return sorted(name for name in asked if wanted[name] != self.fingerprints.get(name))
 
