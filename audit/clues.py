@@ -18,6 +18,7 @@ from ..core.volatile import steady
 _LOOK_BACK = 12
 _SKETCH = 12
 _TAIL = 3
+_DISTINCTIVE = 16
 _HANDOFF = re.compile(
     r"(?:transfer|hand_?off|handover|delegate|switch|route|escalate)_?(?:back_?)?(?:to|agent|$)", re.I
 )
@@ -63,6 +64,7 @@ class Clues:
         return f"tail:{self._span(end - _TAIL, end).hex()}"
 
     def exchange_key(self, reply_at: int) -> str:
+        """Of a reply and the message before it, or of the reply alone if the history was trimmed to start with it."""
         return _exchange_key(self._span(reply_at - 1, reply_at + 1))
 
     @property
@@ -140,14 +142,16 @@ def reply_keys(record: TurnRecord, reply: Reply) -> Iterator[str]:
         yield reply_key(reply.id)
     if (said := utterance(reply.as_message())) and record.sketch:
         yield _exchange_key(record.sketch[-KEY_SIZE:] + said.key)
+        if record.harness == "generic" and len(said.text.encode()) >= _DISTINCTIVE:
+            yield _exchange_key(said.key)
     for call in reply.tool_calls:
         try:
             arguments = rawjson.loads(call.text.encode())
         except DecodeError:
             continue
-        for name in ("prompt", "task", "input", "message", "description") if isinstance(arguments, dict) else ():
-            if isinstance(arguments.get(name), str):
-                yield _task_key(arguments[name])
+        values = arguments.values() if isinstance(arguments, dict) else ()
+        tasks = [value for value in values if isinstance(value, str) and len(value.encode()) >= _DISTINCTIVE]
+        yield from map(_task_key, tasks[:4])
 
 
 def reply_key(reply_id: str) -> str:

@@ -146,7 +146,9 @@ class Lineage:
             other_id = other.session_key and self._reading.session_key
             if other_id or (clues.skips_turns(at) and other.opening != clues.opening):
                 return False
-        return at > 0 and clues.overlap(other, at) > 0.5 and clues.repeats_reply(other, at)
+        if at == 0:
+            return bool(other.reply) and clues.repeats_reply(other, at) and self._is_head(other)
+        return clues.overlap(other, at) > 0.5 and clues.repeats_reply(other, at)
 
     def _shares_id(self, other: TurnRecord) -> bool:
         return bool(other.session_key) and other.session_key == self._reading.session_key

@@ -25,11 +25,12 @@ def test_the_same_opening_with_another_reply_is_another_conversation():
     assert (shape(found := audit(events)), found.findings) == ([1, 1], [])
 
 
-def test_a_sliding_window_is_one_thread():
+@pytest.mark.parametrize("kept", [1, 2, 4])
+def test_a_sliding_window_is_one_thread(kept):
     chat = Chat(WREN)
     for turn in range(8):
         chat.say(system=WREN if turn < 7 else None)
-        del chat.messages[:-4]
+        del chat.messages[:-kept]
     assert (shape(found := audit(chat)), found.alerts) == ([8], [("anchor_lost", 8)])
 
 
