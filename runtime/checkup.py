@@ -23,6 +23,7 @@ from .status import ask_dashboard
 
 LEAST_FREE = 100 * limits.MB
 _LONGEST_WAIT = 300
+_CUT_SHORT = ("the connection broke", "the reply came before", "anchorwatch stopped")
 _RESTART = "Read serve's output (serve.log in the data folder after 'run'), then 'anchorwatch stop' and start again."
 
 
@@ -99,10 +100,14 @@ def _unparsed(instance: Instance, health: dict[str, Any]) -> Iterator[Check]:
         return
     message = f"Calls kept but not understood: {health['unparsed']:,}."
     mend = "Upgrade anchorwatch or add a wire format plug-in, then run 'anchorwatch reanalyze'."
-    last = next(iter(ask_dashboard(instance, "unparsed") or []), None)
-    is_old = last and time.time() - _seconds(last["time"]) > sightings.KEPT_SECONDS
-    message += f" The last, at {last['time']}: {last['reason']}" if last else ""
-    yield Check("unparsed", "note" if is_old else "fault", message, mend)
+    calls = ask_dashboard(instance, "unparsed") or []
+    # A request that never left whole is a matter of the connection, which has a check of its own.
+    last = next((call for call in calls if not call["reason"].startswith(_CUT_SHORT)), None)
+    if last is None:
+        yield Check("unparsed", "note", f"{message} The latest were cut short on their way.")
+        return
+    is_old = time.time() - _seconds(last["time"]) > sightings.KEPT_SECONDS
+    yield Check("unparsed", "note" if is_old else "fault", f"{message} At {last['time']}: {last['reason']}", mend)
 
 
 def _store(spool: Spool, health: dict[str, Any] | None, *, running: bool) -> Iterator[Check]:
