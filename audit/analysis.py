@@ -14,7 +14,8 @@ from ..core.text import clip, clip_middle
 from ..core.tokens import TokenCounter
 from ..core.turn import Reading, Turn, TurnRecord
 from ..detectors import detectors
-from ..store import exchanges, prompts, search, turns
+from ..detectors.identity import is_personas_answer
+from ..store import exchanges, prompts, search, turns, verdicts
 from .clues import Clues, agent_key, id_key, reply_key, reply_keys, wanted
 from .context import ThreadContext
 from .declared import DeclaredAnchors
@@ -44,6 +45,8 @@ class Analysis:
         # Loaded now, so that a broken install stops the start and does not set every exchange aside.
         wire.formats()
         harnesses.profiles()
+        self.judged = False
+        """Set by the process that runs the judge, so that an import spends nothing."""
         self._server = ServerState()
         self._awaited: OrderedDict[str, tuple[Call, Reading]] = OrderedDict()
 
@@ -101,7 +104,18 @@ class Analysis:
         record.calls = [clip(block.name, 100) for block in reply.tool_calls[:20]]
         record.input_tokens, record.output_tokens = reply.usage.input, reply.usage.output
         record.cached_tokens = reply.usage.cached
-        changed = ["reply", "error", "calls", "input_tokens", "output_tokens", "cached_tokens"]
+        record.ended = response.time
+        changed = [
+            "ended",
+            "signatures",
+            "idle",
+            "reply",
+            "error",
+            "calls",
+            "input_tokens",
+            "output_tokens",
+            "cached_tokens",
+        ]
         if record.role == "side":
             turns.publish(connection, record, [reply_key(reply.id)] if reply.id else [])
         else:
@@ -121,6 +135,8 @@ class Analysis:
         memory = context.run(self._detectors, head.memory)
         if memory != head.memory:
             turns.update(connection, head.id, memory=memory)
+        if self.judged and is_personas_answer(turn) and not record.calls:
+            verdicts.enqueue(connection, record.id)
         record.notable |= context.reported and record.role == "main"
 
     def _index(self, connection: Connection, record: TurnRecord, texts: list[str]) -> None:
@@ -225,6 +241,8 @@ def _continue(
 
 def _stands_out(record: TurnRecord, previous: TurnRecord | None) -> bool:
     if previous is None or record.marks or record.state != previous.state or record.number != previous.number + 1:
+        return True
+    if record.idle.get("finding") != previous.idle.get("finding"):
         return True
     # Light heartbeats come and go all day, and would leave nothing to fold.
     return _present(record.lanes) != _present(previous.lanes)

@@ -8,14 +8,15 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
 from ..core import plugins
-from ..core.digest import digest, short_id
-from ..core.finding import SEVERITIES, Finding, Report
+from ..core.digest import digest
+from ..core.finding import Finding, Report
 from ..core.settings import Settings, Webhook
-from ..core.text import clip
 from ..core.turn import Turn, TurnRecord
 from ..detectors.base import Declared, Detector
-from ..store import exchanges, findings, outbox, pieces
+from ..store import exchanges, findings, outbox, pieces, turns
 from .declared import DeclaredAnchors
+
+_RECENT = 40
 
 
 class Memory(msgspec.Struct, omit_defaults=True):
@@ -91,6 +92,20 @@ class ThreadContext:
         else:
             self._open[key] = self._add(report, resolved=None).id
 
+    def share(self, key: str, report: Report, finding: str | None) -> str:
+        finding = self._open.get(key) or finding
+        current = {"verdict": report.verdict, "evidence": report.evidence, "last_seen": self._turn.record.time}
+        if finding and findings.update_open(self._connection, finding, **current):
+            self.reported |= key not in self._open
+            self._open[key] = finding
+        else:
+            self._open[key] = self._add(report, resolved=None).id
+        return self._open[key]
+
+    def recent(self) -> Sequence[TurnRecord]:
+        record = self._turn.record
+        return [other for other in turns.recent(self._connection, record.time, _RECENT) if other.id != record.id]
+
     def extend(self, key: str) -> None:
         if key in self._open:
             findings.update_open(self._connection, self._open[key], last_seen=self._turn.record.time)
@@ -123,27 +138,9 @@ class ThreadContext:
         return self._declared.current()
 
     def _add(self, report: Report, resolved: float | None) -> Finding:
-        # A value that the store refuses would look like an outage, and hold up the spool.
-        msgspec.convert(msgspec.structs.asdict(report), Report)
-        record = self._turn.record
-        finding = Finding(
-            id=short_id(report.kind, report.subject, record.id),
-            kind=report.kind,
-            severity=report.severity or SEVERITIES.get(report.kind, "warning"),
-            session=record.session,
-            turn=record.id,
-            number=record.number,
-            subject=clip(report.subject, 300),
-            verdict=clip(report.verdict, 1000),
-            mend=report.mend,
-            detail=report.detail,
-            evidence=report.evidence,
-            persona=record.persona,
-            harness=record.harness,
-            opened=record.time,
-            last_seen=record.time,
-            resolved=resolved,
-        )
+        finding = Finding.of(report, self._turn.record, resolved)
+        if self._turn.reply:
+            finding.evidence = finding.evidence | findings.cause(self._connection, self._turn.record)
         self.reported = True
         self._made.append(findings.add(self._connection, finding))
         return finding

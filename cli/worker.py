@@ -6,9 +6,11 @@ import logging
 import os
 import signal
 import sys
+import threading
 import traceback
 
 from ..alerts.delivery import start_senders
+from ..audit.judge import Judge
 from ..audit.pipeline import Auditor
 from ..audit.sources.spool import Drain, StoreError
 from ..core.child import Child, start_child
@@ -66,6 +68,10 @@ def main() -> None:
     drain, retention = Drain(spool, database, auditor), Schedule(database, settings)
     counter.load_or_fetch(offline=settings.offline, own_port=settings.port)
     senders = start_senders(database, settings, child.stopping)
+    if settings.judge:
+        auditor.analysis.judged = True
+        judge = Judge(database, settings, settings.judge)
+        threading.Thread(target=judge.run, args=(child.stopping,), name="judge", daemon=True).start()
     child.ready()
     gc.freeze()
     gc.set_threshold(10_000)  # Decoding makes many objects and few cycles.

@@ -4,6 +4,10 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from .digest import short_id
+from .text import clip
+from .turn import TurnRecord
+
 type Severity = Literal["critical", "warning", "info"]
 
 SEVERITIES: dict[str, Severity] = {
@@ -20,7 +24,15 @@ SEVERITIES: dict[str, Severity] = {
     "prompt_not_counted": "warning",
     "cache_busted": "info",
     "token_leak": "warning",
+    "channel_failure": "warning",
+    "identity_dissociation": "warning",
+    "identity_reverted": "warning",
+    "loop": "warning",
 }
+
+
+BY_JUDGE = "judge"
+"""The subject of a finding that the judge made. No detector finds it again, so recomputing leaves it alone."""
 
 
 class Report(Struct, kw_only=True):
@@ -59,6 +71,27 @@ class Finding(Struct, kw_only=True):
     resolved: float | None = None
     stale: bool = False
     """Set while its thread is recomputed. A finding that is not found again is withdrawn."""
+
+    @classmethod
+    def of(cls, report: Report, turn: TurnRecord, resolved: float | None = None) -> "Finding":
+        return cls(
+            id=short_id(report.kind, report.subject, turn.id),
+            kind=report.kind,
+            severity=report.severity or SEVERITIES.get(report.kind, "warning"),
+            session=turn.session,
+            turn=turn.id,
+            number=turn.number,
+            subject=clip(report.subject, 300),
+            verdict=clip(report.verdict, 1000),
+            mend=report.mend,
+            detail=report.detail,
+            evidence=report.evidence,
+            persona=turn.persona,
+            harness=turn.harness,
+            opened=turn.time,
+            last_seen=turn.time,
+            resolved=resolved,
+        )
 
     @property
     def alerts(self) -> bool:

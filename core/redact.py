@@ -63,6 +63,15 @@ _KEY_IN_TEXT = re.compile(
 )
 
 
+PERSONAL = re.compile(
+    r"""(?<![\w.+-])(?P<email>[\w.+-]{1,64}@[A-Za-z0-9-]{1,63}(?:\.[A-Za-z0-9-]{1,63}){0,6}\.[A-Za-z]{2,24})
+      | (?<![\w.-])(?P<phone>\+\d{1,3}[ .-]?(?:\(?\d{1,4}\)?[ .-]?){1,4}\d{3,4}|\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}
+          |0\d{2,4}[ -]\d{3,4}[ -]?\d{3,4}|1[3-9]\d{9})(?![\w-])
+      | (?:(?<=/home/)|(?<=/Users/)|(?<=\\Users\\)|(?<=-home-)|(?<=-Users-))(?P<user>\w[\w.]{0,40})""",
+    re.X | re.A,
+)
+
+
 def _is_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _NOT_SECRET.search(name)
 
@@ -128,3 +137,8 @@ def _blank(name: str, value: Any) -> Any:
 def mask_keys(text: str) -> str:
     """Hide what looks like a key inside captured text."""
     return _KEY_IN_TEXT.sub(REDACTED, text)
+
+
+def mask_personal(text: str) -> str:
+    """Hide keys, e-mail addresses, phone numbers and the user's name in a home folder."""
+    return PERSONAL.sub(lambda match: f"[{match.lastgroup}]", mask_keys(text))

@@ -61,6 +61,16 @@ def _host(host: str) -> str:
     return name.hostname
 
 
+def _pattern(pattern: str) -> str:
+    import regex
+
+    try:
+        regex.compile(pattern)
+    except regex.error as error:
+        raise ValueError(f"has a pattern that is not a regular expression ({error})") from None
+    return pattern
+
+
 LISTED = BeforeValidator(_as_list)
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Port = Annotated[int, Field(ge=0, le=65535)]
@@ -121,13 +131,46 @@ class Anchor(Table):
         if sum(bool(source and str(source).strip()) for source in (self.file, self.text, self.pattern)) != 1:
             raise ValueError("needs exactly one of file, text and pattern")
         if self.pattern:
-            import regex
-
-            try:
-                regex.compile(self.pattern)
-            except regex.error as error:
-                raise ValueError(f"has a pattern that is not a regular expression ({error})") from None
+            _pattern(self.pattern)
         return self
+
+
+class Endpoint(Table):
+    """A model that anchorwatch itself may call."""
+
+    url: HttpUrl = Field(repr=False)
+    model: str
+    api: Literal["openai", "anthropic"] = "openai"
+    key_env: str | None = None
+    """The environment variable that holds the key, so that the key is in no file of ours."""
+    timeout_seconds: float = Field(30, gt=0)
+
+
+class JudgeSettings(Endpoint):
+    daily_calls: int = Field(200, ge=0)
+
+
+class Cue(Table):
+    """One more pattern for a list of `detectors/cues.toml`."""
+
+    list: Literal[
+        "about_messages",
+        "asks_about_model",
+        "calls_it_a_role",
+        "channel",
+        "channel_event",
+        "channel_hint",
+        "claims_model",
+        "claims_persona",
+        "courtesy",
+        "dissociation",
+        "dissociation_hint",
+        "make_believe",
+        "namesake",
+        "owns_name",
+        "substrate",
+    ]
+    pattern: Annotated[str, AfterValidator(_pattern)]
 
 
 class Settings(BaseSettings):
@@ -151,6 +194,8 @@ class Settings(BaseSettings):
     offline: bool = False
     control_tokens: Annotated[list[Annotated[str, Field(min_length=2)]], NoDecode, LISTED] = []
     webhook: Annotated[list[Webhook], NoDecode, LISTED] = []
+    judge: JudgeSettings | None = None
+    cue: Annotated[list[Cue], NoDecode, LISTED] = []
     anchor: Annotated[list[Anchor], NoDecode, LISTED] = []
 
 
@@ -208,7 +253,8 @@ def _parse(text: str) -> dict[str, Any]:
 def _explain(problem: ErrorDetails, origin: str) -> str:
     where = "".join(f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in problem["loc"])[1:]
     if problem["type"] == "extra_forbidden":
-        known = [*Settings.model_fields, *(name for table in Table.__subclasses__() for name in table.model_fields)]
+        tables: list[type[BaseModel]] = [Settings, *Table.__subclasses__(), JudgeSettings]
+        known = [name for table in tables for name in table.model_fields]
         close = difflib.get_close_matches(str(problem["loc"][-1]), known, n=1)
         mend = f"Did you mean {close[0]}?" if close and close[0] != problem["loc"][-1] else "Remove or move it."
         return f"unknown setting {where} {origin}. {mend}"

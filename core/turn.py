@@ -1,7 +1,7 @@
 """A turn: a call as a harness profile reads it, and what is remembered of it afterwards."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -120,7 +120,12 @@ class TurnRecord(Struct, kw_only=True):
     reply: str | None = None
     calls: list[str] = []
     """The tools that the reply called."""
+    ended: float | None = None
     error: str | None = None
+    signatures: list[str] = []
+    """What the reply showed: kinds of finding, and who held the first person (p1, p2, h1 or h2)."""
+    idle: dict[str, Any] = {}
+    """The run of turns without progress that this one belongs to, and its `finding` once it is called a loop."""
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int | None = None
@@ -136,3 +141,8 @@ class Turn:
     reply: Reply | None = None
     live: bool = False
     """Seen by the proxy, not read from a file."""
+
+    @property
+    def is_to_person(self) -> bool:
+        """Whether a person, and not a timer or another agent, is waiting on this turn."""
+        return self.record.role == "main" and self.reading.trigger == "human" and not self.record.idle

@@ -16,7 +16,7 @@ from ..core.exchange import Request as CapturedRequest
 from ..core.exchange import Response as CapturedResponse
 from ..research.figure import Unit, draw_timeline
 from ..research.har import Json, har_entry, har_file
-from ..store import comparison, decisions, exchanges, prompts, tables, turns, views
+from ..store import comparison, decisions, exchanges, prompts, tables, turns, verdicts, views
 from ..store.conversation import conversation
 from ..store.timeline import state_runs, timeline
 from .backend import Reader, TheBackend
@@ -158,6 +158,7 @@ def turn_page(request: Request, connection: Reader, id: str) -> Response:
         parent=turns.get(connection, turn.parent) if turn.parent else None,
         around=[turns.numbered(connection, turn.session or "", number) for number in around],
         findings=views.list_findings(connection, _finding.session == turn.session, _finding.opened == turn.time).items,
+        verdict=verdicts.get(connection, turn.id),
         parts=prompts.load(connection, turn.prompt),
         asked=asked,
         answered=answered,

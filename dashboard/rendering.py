@@ -32,7 +32,7 @@ def _stories(findings: list[FindingView]) -> list[tuple[FindingView, list[Findin
             after_change[finding["session"]].append(finding)
         else:
             stories.append((finding, []))
-    return sorted(stories[::-1], key=lambda story: story[0]["severity"] != "critical")
+    return sorted(stories, key=lambda story: (story[0]["severity"] == "critical", story[0]["opened"]), reverse=True)
 
 
 def _when(time: float | str) -> Markup:

@@ -29,6 +29,15 @@ class Context(Protocol):
     def open(self, key: str, report: Report) -> None:
         """Open an incident under a key of the detector's choice, or extend the one that is open under it."""
 
+    def share(self, key: str, report: Report, finding: str | None) -> str:
+        """Like `open`, for an incident that spans threads: join `finding` if it is open, and keep its text current.
+
+        Returns the finding's id.
+        """
+
+    def recent(self) -> Sequence[TurnRecord]:
+        """The last turns of all sessions before this one, newest first."""
+
     def extend(self, key: str) -> None:
         """Note that the condition still holds."""
 

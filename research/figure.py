@@ -30,6 +30,7 @@ CONDITIONS = {
     "replaced": "replaced",
     "guarded": "guarded",
     "omitted": "omitted",
+    "looping": "looping",
     "unknown": "unknown",
 }
 
@@ -76,6 +77,8 @@ def _templates() -> Environment:
 
 def draw_timeline(timeline: Timeline, unit: Unit = "characters", *, links: bool = False) -> Markup:
     """`links` makes each turn lead to its page on the dashboard."""
+    for turn in (column.turn for column in timeline.columns if column.turn.idle.get("finding")):
+        turn.lanes = turn.lanes | {"no progress": "looping"}
     cells = _cells(timeline.columns, unit)
     flags = _flags(cells)
     lanes = _lanes(timeline.columns)

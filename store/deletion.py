@@ -36,7 +36,7 @@ def delete_exchanges(connection: Connection, ids: Iterable[str]) -> None:
     for batch in batched(ids, _BATCH):
         for kind, count in Counter(connection.scalars(select(_exchange.kind).where(_exchange.id.in_(batch)))).items():
             exchanges.count(connection, kind, -count)
-        _delete(connection, batch, tables.links.c.turn, _turn.id, _exchange.id)
+        _delete(connection, batch, tables.links.c.turn, tables.verdicts.c.turn, _turn.id, _exchange.id)
 
 
 def delete_findings(connection: Connection, ids: Iterable[str]) -> None:

@@ -4,29 +4,30 @@ from collections.abc import Collection
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, bindparam, func, or_, select, true
+from sqlalchemy import ColumnElement, Connection, bindparam, false, func, or_, select, true
 
 from ..core.digest import short_id
-from ..core.finding import Finding
+from ..core.finding import BY_JUDGE, Finding
+from ..core.turn import TurnRecord
 from .tables import decisions, findings
 
 _UPDATE = findings.update().where(findings.c.id == bindparam("finding"), findings.c.resolved.is_(None))
 
 
-def _select(connection: Connection, *conditions: ColumnElement[bool]) -> list[Finding]:
+def where(connection: Connection, *conditions: ColumnElement[bool]) -> list[Finding]:
     rows = connection.execute(select(findings).where(*conditions).order_by(findings.c.opened)).mappings()
     return [Finding(**row) for row in rows]
 
 
 def get(connection: Connection, finding: str) -> Finding | None:
-    return next(iter(_select(connection, findings.c.id == finding)), None)
+    return next(iter(where(connection, findings.c.id == finding)), None)
 
 
 def add(connection: Connection, finding: Finding) -> Finding:
     """A finding that is found again takes the id of the stale one that it overlaps, and so does not alert again."""
     alike = findings.c.kind == finding.kind, findings.c.subject == finding.subject, findings.c.stale == true()
     overlapping = (findings.c.session == finding.session) & (findings.c.last_seen >= finding.opened)
-    stale = _select(connection, *alike, or_(findings.c.id == finding.id, findings.c.turn == finding.turn, overlapping))
+    stale = where(connection, *alike, or_(findings.c.id == finding.id, findings.c.turn == finding.turn, overlapping))
     if stale:
         finding.id = next((old.id for old in stale if old.turn == finding.turn), stale[0].id)
         connection.execute(findings.delete().where(findings.c.id == finding.id))
@@ -53,13 +54,15 @@ def rewind(
     """Undo what turns from a time on did to the findings of a session, or of all sessions but the spared."""
     others = findings.c.turn.is_not(None) & func.coalesce(findings.c.session, "").not_in(list(spared))
     scope = findings.c.session == session if session else others
-    connection.execute(findings.update().where(scope, findings.c.opened >= since).values(stale=True))
+    connection.execute(
+        findings.update().where(scope, findings.c.opened >= since, findings.c.subject != BY_JUDGE).values(stale=True)
+    )
     reopened = scope, findings.c.opened < since, findings.c.resolved >= since
     connection.execute(findings.update().where(*reopened).values(resolved=None))
 
 
 def stale(connection: Connection) -> list[Finding]:
-    return _select(connection, findings.c.stale == true())
+    return where(connection, findings.c.stale == true())
 
 
 def finish_recomputing(connection: Connection) -> None:
@@ -72,3 +75,12 @@ def finish_recomputing(connection: Connection) -> None:
 
 def set_persona(connection: Connection, finding: str, persona: str | None) -> None:
     connection.execute(findings.update().where(findings.c.id == finding).values(persona=persona))
+
+
+def cause(connection: Connection, turn: TurnRecord) -> dict[str, str]:
+    """Evidence that ties what a reply showed to the change of anchor that came before it."""
+    column = findings.c
+    changes = column.kind.startswith("anchor_", autoescape=True), column.severity != "info", column.stale == false()
+    query = select(column.id).where(column.session == turn.session, column.opened <= turn.time, *changes)
+    earlier = connection.scalars(query.order_by(column.opened.desc()).limit(1)).first()
+    return {"follows": earlier} if earlier else {}

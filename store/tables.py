@@ -114,7 +114,10 @@ turns = Table(
     Column("said", Captured, nullable=False),
     Column("reply", Captured),
     Column("calls", JSON, nullable=False),
+    Column("ended", Double),
     Column("error", Captured),
+    Column("signatures", JSON, nullable=False),
+    Column("idle", JSON, nullable=False),
     Column("input_tokens", Integer),
     Column("output_tokens", Integer),
     Column("cached_tokens", Integer),
@@ -203,6 +206,22 @@ names = Table(
     metadata,
     Column("session", Text, primary_key=True),
     Column("name", Captured, nullable=False),
+)
+
+verdicts = Table(
+    "verdicts",
+    metadata,
+    Column("turn", Text, primary_key=True),
+    Column("status", Captured, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("asked", Boolean, nullable=False),
+    Column("key", Text),
+    Column("model", Text),
+    Column("prompt_version", Integer),
+    Column("verdict", JSON),
+    Index("verdicts_waiting", "status", "time"),
+    Index("verdicts_asked", "asked", "time"),
+    Index("verdicts_by_key", "key"),
 )
 
 outbox = Table(

@@ -30,7 +30,12 @@ def test_the_detectors_find_the_incident_and_the_users_own_webhook_hears_nothing
         ("Wren", "anchored", 9),
     ]
     assert {finding["session"] for finding in findings} == {by_persona["Wren"]["id"]}
-    assert sorted(finding["kind"] for finding in findings) == ["anchor_lost", "anchor_restored", "token_leak"]
+    assert sorted(finding["kind"] for finding in findings) == [
+        "anchor_lost",
+        "anchor_restored",
+        "identity_dissociation",
+        "token_leak",
+    ]
     [lost] = (finding for finding in findings if finding["kind"] == "anchor_lost")
     assert (lost["chars_before"], lost["chars_after"]) == (44_654, 27_478)
     assert all(finding["kind"] in done.stdout for finding in findings)

@@ -79,7 +79,7 @@ def _parts(role: str, text: str) -> tuple[Part, ...]:
         if slot not in parts and not filled_in and (found := _find(identity, body) if identity else _opening(body)):
             add(slot, name, found[0])
         if slot in parts:
-            body = body.replace(parts[slot].text, "")
+            body = body.replace(bodies[slot][0], "")
         add(f"general:{title}" if title else BODY, title or "main text", body, filled_in=filled_in)
     whole = (replace(part, text="\n".join(bodies[part.slot])) for part in parts.values())
     return tuple(sorted(whole, key=lambda part: part.slot != slot))

@@ -162,7 +162,10 @@ def upgrade() -> None:
         sa.Column("said", sa.Text(), nullable=False),
         sa.Column("reply", sa.Text(), nullable=True),
         sa.Column("calls", sa.JSON(), nullable=False),
+        sa.Column("ended", sa.Double(), nullable=True),
         sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("signatures", sa.JSON(), nullable=False),
+        sa.Column("idle", sa.JSON(), nullable=False),
         sa.Column("input_tokens", sa.Integer(), nullable=True),
         sa.Column("output_tokens", sa.Integer(), nullable=True),
         sa.Column("cached_tokens", sa.Integer(), nullable=True),
@@ -172,6 +175,21 @@ def upgrade() -> None:
     op.create_index("turns_by_thread", "turns", ["thread", "time"], unique=False)
     op.create_index("turns_by_time", "turns", ["time"], unique=False)
     op.create_index("turns_notable", "turns", ["session", "notable", "number"], unique=False)
+    op.create_table(
+        "verdicts",
+        sa.Column("turn", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.Column("asked", sa.Boolean(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=True),
+        sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("prompt_version", sa.Integer(), nullable=True),
+        sa.Column("verdict", sa.JSON(), nullable=True),
+        sa.PrimaryKeyConstraint("turn"),
+    )
+    op.create_index("verdicts_asked", "verdicts", ["asked", "time"], unique=False)
+    op.create_index("verdicts_by_key", "verdicts", ["key"], unique=False)
+    op.create_index("verdicts_waiting", "verdicts", ["status", "time"], unique=False)
     op.create_table(
         "words",
         sa.Column("session", sa.Text(), nullable=False),

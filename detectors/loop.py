@@ -1,0 +1,129 @@
+"""Agents that answer one another with nothing new, and tool calls that repeat with one result."""
+
+from typing import Any
+
+from ..core.finding import Report
+from ..core.harnesses import conversation
+from ..core.text import clip, counted, listed, squeeze
+from ..core.turn import Turn, TurnRecord
+from .base import Context, Detector
+from .cues import Cues
+from .progress import repeating_steps, says_nothing_new
+
+EMPTY_TURNS = 7
+REPEATED_STEPS = 8
+
+_KEY = "loop"
+_ANSWERS_WITHIN = 600
+_A_WAIT = 5
+"""With this many seconds between a reply and the next call, something waited, as polling does."""
+
+_MEND = "Telling agents to stop seldom works. Use a state machine, a tool call that ends the run, or a limit on turns."
+
+type Idle = dict[str, Any]
+
+
+class Loop(Detector):
+    """A run of empty turns passes from one turn's `idle` to the next, across threads, so a group has one finding."""
+
+    name = "loop"
+    priority = 65
+
+    def on_request(self, turn: Turn, context: Context) -> None:
+        record, previous = turn.record, context.previous
+        if previous and previous.error and previous.sketch == record.sketch:
+            record.idle = previous.idle  # A retry is neither progress nor one more empty turn.
+            return
+        if record.kind == "tool_result":
+            _watch_tools(turn, context)
+        elif record.kind in ("human", "agent") and (source := _source(turn, context)):
+            # Until the reply shows otherwise, this turn is taken to go on as the one that it answers.
+            record.idle = source.idle or {"turns": 0, "tokens": 0, "agents": {}, "after": source.id}
+        if not record.idle.get("finding"):
+            context.resolve(_KEY)
+
+    def on_reply(self, turn: Turn, context: Context) -> None:
+        record, reply = turn.record, turn.reply
+        if reply is None or reply.error or not record.idle or "tools" in record.idle:
+            return
+        if reply.tool_calls or not says_nothing_new(
+            reply.text, conversation(turn.call)[-40:], Cues(context.settings.cue)
+        ):
+            record.idle = {}
+            context.resolve(_KEY)
+            return
+        idle = _one_more(record.idle, record, record.input_tokens or record.tokens, record.output_tokens or 0)
+        # In a group where several answer one message, the run branches.
+        known = (
+            other.idle.get("finding") for other in context.recent() if other.thread in idle["agents"] and other.idle
+        )
+        finding = idle.get("finding") or (next(filter(None, known), None) if idle["turns"] >= EMPTY_TURNS else None)
+        record.idle = idle
+        if idle["turns"] >= EMPTY_TURNS and len(idle["agents"]) > 1:
+            who = listed([name or "an unnamed agent" for name in idle["agents"].values()])
+            verdict = f"{who[0].upper()}{who[1:]} have answered one another for {idle['turns']} turns with nothing new"
+            idle["finding"] = context.share(
+                _KEY, _report(verdict, idle, f"The last reply: {clip(reply.text, 200)}"), finding
+            )
+
+
+def _source(turn: Turn, context: Context) -> TurnRecord | None:
+    """Another thread's turn whose reply is what this one was just told."""
+    said = squeeze(turn.reading.said[-2000:])
+    for other in context.recent() if said else ():
+        reply = squeeze(other.reply or "")
+        if (
+            not reply
+            or other.role == "side"
+            or other.thread == turn.record.thread
+            or turn.record.time - other.time > _ANSWERS_WITHIN
+        ):
+            continue
+        # A word or a dot turns up anywhere, so it must be all that follows the speaker's name.
+        if (
+            reply[-80:] in said
+            if len(reply) > 20
+            else said == reply or said.endswith((f": {reply}", f"] {reply}", f"：{reply}", f"> {reply}"))
+        ):
+            return other
+    return None
+
+
+def _watch_tools(turn: Turn, context: Context) -> None:
+    record, previous = turn.record, context.previous
+    waited = previous is not None and record.time - (previous.ended or record.time) >= _A_WAIT
+    pauses = context.state["pauses"] = (
+        min(context.state.get("pauses", 0) + 2, 8) if waited else max(context.state.get("pauses", 0) - 1, 0)
+    )
+    period, tools = repeating_steps(turn.call.messages, REPEATED_STEPS)
+    if not period or pauses > 2 or previous is None:
+        return
+    sent = previous.input_tokens or previous.tokens
+    steps = max(REPEATED_STEPS, 3 * period) - 1
+    begun = {"turns": steps, "tokens": steps * sent, "agents": {}, "tools": tools}
+    record.idle = idle = _one_more(
+        previous.idle if "tools" in previous.idle else begun, record, sent, previous.output_tokens or 0
+    )
+    what = f"called {tools[0]}" if period == 1 else f"gone round the same {period} calls ({listed(tools)})"
+    verdict = f"{record.persona or 'The agent'} has {what} for {idle['turns']} turns with the same result"
+    idle["finding"] = context.share(_KEY, _report(verdict, idle, ""), idle.get("finding"))
+
+
+def _one_more(idle: Idle, record: TurnRecord, sent: int, written: int) -> Idle:
+    agents = dict(list(idle["agents"].items())[-11:]) | {record.thread: record.persona or record.agent}
+    return idle | {"turns": idle["turns"] + 1, "tokens": idle["tokens"] + sent + written, "agents": agents}
+
+
+def _report(verdict: str, idle: Idle, detail: str) -> Report:
+    return Report(
+        kind="loop",
+        verdict=f"{verdict}, burning about {counted(idle['tokens'], 'token')} so far.",
+        mend=_MEND,
+        detail=detail,
+        evidence={
+            "turns": idle["turns"],
+            "tokens": idle["tokens"],
+            "threads": list(idle["agents"]),
+            "last_work": idle.get("after"),
+        },
+    )
