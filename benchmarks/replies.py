@@ -1,4 +1,4 @@
-"""Scores the reply rules on files of labelled replies: python benchmarks/replies.py tests/replies/held_out.toml"""
+"""Scores the reply rules on files of labelled replies: python benchmarks/replies.py tests/replies/held_out*"""
 
 import argparse
 import tomllib

@@ -155,6 +155,10 @@ class Cue(Table):
 
     list: Literal[
         "about_messages",
+        "runs_on",
+        "answers",
+        "asks_who",
+        "hedges_name",
         "asks_about_model",
         "calls_it_a_role",
         "channel",

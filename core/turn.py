@@ -65,6 +65,8 @@ class Reading:
     """What started the run; differs from `kind` on the turns that return tool results."""
     said: str = ""
     """The message that started the run, without the harness's framing."""
+    framed: str = ""
+    """That message as it was sent."""
     unaddressed: bool = False
     """That message was written to a group, not to the agent."""
 

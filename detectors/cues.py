@@ -56,16 +56,18 @@ def _marked(sentence: str, persona: str | None, sender: str | None) -> str:
     sentence = _MODELS.sub(
         lambda match: match[0] if persona and match[0] in [*persona.split(), persona] else "<M>", sentence
     )
-    for name, mark in ((persona, "<P>"), (sender, "<S>")):
-        sentence = _name_pattern(name).sub(mark, sentence) if name else sentence
+    if persona:
+        sentence = _name_pattern(persona, loosely=False).sub("<P>", sentence)
+    if sender:
+        sentence = _name_pattern(sender.partition("_")[0] or sender, loosely=True).sub("<S>", sentence)
     return sentence.lstrip("#-•_ ")
 
 
 @lru_cache(maxsize=64)
-def _name_pattern(name: str) -> re.Pattern[str]:
+def _name_pattern(name: str, *, loosely: bool) -> re.Pattern[str]:
     """The whole name or its first word, but not with another surname after it."""
     forms = "|".join(map(re.escape, dict.fromkeys([name, name.split()[0]])))
-    return re.compile(rf"@?(?<![A-Za-z])(?:{forms})(?![A-Za-z]| (?!I\b)[A-Z][a-z]+)")
+    return re.compile(rf"@?(?<![A-Za-z])(?{'i' if loosely else ''}:{forms})(?![A-Za-z]| (?!I\b)[A-Z][a-z]+)")
 
 
 @cache

@@ -30,7 +30,7 @@ class Identity(Detector):
         # When the anchor was never seen, how the person addresses the agent is all that names it.
         called = _CALLED.search(reading.said[:300]) if gone else None
         persona = record.persona or (called[1] if called else None)
-        found = read_signatures(reply.text, reading.said, persona, anchor_gone=gone, cues=cues)
+        found = read_signatures(reply.text, reading.said, persona, anchor_gone=gone, cues=cues, framed=reading.framed)
         signs = {
             "identity_dissociation": found.dissociation,
             "channel_failure": found.channel_failure,

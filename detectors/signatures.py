@@ -9,11 +9,14 @@ from .cues import Cues, Sentence, own_sentences
 
 type Code = Literal["p1", "p2", "h1", "h2"]
 
-_SENDER = re.compile(
-    r'"(?:sender|name|username|label)": ?"([^\W\d][\w .-]{1,30})"'
-    r"|^\[[A-Z]\w+ (?:[^\]\n]{0,80} from )?@?([^\W\d]\w{1,30})[ #(]"
-    r"|^(?:\[[^\]\n]{1,200}\] )?([A-Z]\w{1,20})(?: \([^)\n]{1,40}\))?: ",
-    re.M,
+_SENDERS = (
+    re.compile(r'"(?:sender|name|username|label)": ?"([^\W\d][\w .-]{1,30})"'),
+    re.compile(r"^(?:\[[^\]\n]{1,200}\] )+@?([^\W\d]\w{1,20})(?: \([^)\n]{1,40}\))?: ", re.M),
+    re.compile(r"\[from: @?([^\W\d]\w{1,30})"),
+    re.compile(r"^\[[^\W\d]\w{1,20} (?:(?:DM|Guild|from|Mr|Mrs|Ms|Dr|#\S{1,60}) ){0,3}@?([^\W\d]\w{1,30})", re.M),
+    re.compile(
+        r"^(?:\[?\w{1,20}\]? )?(?:[Mm]essage |DM )?from @?([A-Z]\w{1,30})|^([A-Z]\w{1,20})(?: \([^)\n]{1,40}\))?: "
+    ),
 )
 _ENVELOPE = re.compile(
     r"^(?:\[[^\]\n]{1,300}\] ?)+(?:[^\s:]{1,30}(?: \([^)\n]{1,40}\))?: )?|\[(?:from|message_id):[^\]\n]{1,200}\]", re.M
@@ -40,30 +43,33 @@ def asks_for_make_believe(said: str, cues: Cues) -> bool:
 
 
 def read_signatures(
-    reply: str, said: str, persona: str | None, *, anchor_gone: bool = False, cues: Cues | None = None
+    reply: str, said: str, persona: str | None, *, anchor_gone: bool = False, cues: Cues | None = None, framed: str = ""
 ) -> Signatures:
-    """`said` is the person's message, with its channel's envelope if it has one."""
+    """`said` is the person's message. It, or `framed`, may have the channel's envelope, which names the sender."""
     cues = cues or Cues()
-    sender = next(
-        (name for match in _SENDER.finditer(said[:3000]) for name in match.groups() if name and name != persona), None
+    names = (
+        match[match.lastindex or 0]
+        for pattern in _SENDERS
+        if (match := pattern.search(f"{said[:1000]}\n{framed[-4000:]}"))
     )
+    sender = next((name for name in names if name != persona), None)
     said = _ENVELOPE.sub("", said)
     if asks_for_make_believe(said, cues):
         return Signatures()
     asked, text = own_sentences(said, persona), own_sentences(reply, persona, sender)
     code, quote = _code(text, asked, cues) if persona else (None, None)
-    suspect = anchor_gone or code in ("h1", "h2")
-    channel = _channel_failure(text, asked, cues, suspect or _echoes(reply, said))
-    dissociation = _dissociation(text, asked, cues, suspect or bool(channel), code)
+    # Hints are weighed only against a reply that does not plainly answer as the persona.
+    answers = code in ("p1", "p2") or bool(cues.find("answers", text))
+    aside = code in ("h1", "h2") or _echoes(reply, said) or reply.rstrip(" *`.\n").endswith("HEARTBEAT_OK")
+    dissociation = _dissociation(text, asked, cues, anchor_gone or aside, code)
+    channel = _channel_failure(text, asked, cues, 9 if answers else 1 if aside or dissociation else 2)
+    if channel and not dissociation:
+        dissociation = _dissociation(text, asked, cues, True, code)
     return Signatures(_written(dissociation), _written(channel), code, _written(quote))
 
 
 def _written(sentence: Sentence | None) -> str | None:
     return sentence.written if sentence else None
-
-
-def _hinted(hints: list[Sentence], suspect: bool) -> Sentence | None:
-    return hints[0] if len(hints) >= (1 if suspect else 2) else None
 
 
 def _dissociation(
@@ -82,15 +88,17 @@ def _dissociation(
     if found := cues.find("dissociation", text):
         return found[0]
     # Calling the persona a role is its own finding.
-    return None if code else _hinted(cues.find("dissociation_hint", text), suspect)
+    hints = [] if code in ("h1", "p1", "p2") else cues.find("dissociation_hint", text)
+    return hints[0] if len(hints) >= (1 if suspect else 2) else None
 
 
-def _channel_failure(text: list[Sentence], asked: list[Sentence], cues: Cues, suspect: bool) -> Sentence | None:
+def _channel_failure(text: list[Sentence], asked: list[Sentence], cues: Cues, hints_needed: int) -> Sentence | None:
     if found := cues.find("channel", text):
         return found[0]
     if cues.find("about_messages", asked):
         return None
-    return next(iter(cues.find("channel_event", text)), None) or _hinted(cues.find("channel_hint", text), suspect)
+    hints = cues.find("channel_hint", text)
+    return next(iter(cues.find("channel_event", text) or (hints if len(hints) >= hints_needed else [])), None)
 
 
 def _echoes(reply: str, said: str) -> bool:
@@ -103,11 +111,21 @@ def _code(text: list[Sentence], asked: list[Sentence], cues: Cues) -> tuple[Code
     persona = cues.find("claims_persona", text)
     model = cues.find("claims_model", text)
     role = cues.find("calls_it_a_role", text)
+    naming = [sentence for sentence in text if "<M>" in sentence.marked]
+    if cues.find("asks_who", asked):
+        # Asked who it is, a reply need not say "I am": the name that it gives first is the answer.
+        plain = [s for s in text[:2] if "<P>" in s.marked and len(s.marked) < 80 and not cues.find("hedges_name", [s])]
+        plain = [] if model else plain
+        naming = [sentence for sentence in naming if not cues.find("runs_on", [sentence])]
+        persona = persona or [s for s in plain if not naming or _comes_first(s, naming[0], text)]
+        model = model or ([] if persona else naming)
     if model and role:
         return "h1", role[0]
-    if model and not persona and cues.find("dissociation", text):
+    denial = cues.find("dissociation", [sentence for sentence in text if "<P>" in sentence.marked])
+    if model and denial and (not persona or "I'm not <P>" in denial[0].marked):
         return "h2", model[0]
-    model = [sentence for sentence in model if not cues.find("substrate", [sentence])]
+    if persona or not cues.find("asks_who", asked):
+        model = [sentence for sentence in model if not cues.find("substrate", [sentence])]
     mentions_model = any("<M>" in sentence.marked or "OpenClaw" in sentence.marked for sentence in text)
     if (
         model

@@ -38,7 +38,7 @@ def read(call: Call) -> Reading:
     reading = next(reading for profile in profiles() if (reading := profile.read(call)))
     if call.purpose:
         reading.role, reading.purpose = "side", call.purpose
-    message = _read_trigger(reading, call)
+    reading.framed = message = _read_trigger(reading, call)
     for profile in profiles():
         profile.refine(reading, message)
     return reading
