@@ -94,13 +94,19 @@ class ThreadContext:
 
     def share(self, key: str, report: Report, finding: str | None) -> str:
         finding = self._open.get(key) or finding
-        current = {"verdict": report.verdict, "evidence": report.evidence, "last_seen": self._turn.record.time}
+        stored = findings.get(self._connection, finding) if finding else None
+        evidence = (stored.evidence if stored else {}) | report.evidence
+        current = {"verdict": report.verdict, "evidence": evidence, "last_seen": self._turn.record.time}
         if finding and findings.update_open(self._connection, finding, **current):
             self.reported |= key not in self._open
             self._open[key] = finding
         else:
             self._open[key] = self._add(report, resolved=None).id
         return self._open[key]
+
+    def released(self, finding: str) -> bool:
+        after = findings.released_after(self._connection, finding)
+        return after is not None and self._turn.record.time >= after
 
     def recent(self) -> Sequence[TurnRecord]:
         record = self._turn.record

@@ -14,11 +14,11 @@ from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 from ..core import limits, redact
 from ..core.codings import decompress
 from ..core.errors import DecodeError
-from ..core.exchange import Event, Request, Response, header
+from ..core.exchange import Event, Intervention, Request, Response, header
 from ..core.settings import Settings
 from ..core.tokens import TokenCounter
 from ..core.turn import TurnRecord
-from ..store import decisions, exchanges, findings, outbox, retention, tables, turns
+from ..store import decisions, exchanges, findings, interventions, outbox, retention, tables, turns
 from ..store.database import Database
 from .analysis import Analysis, LateTurnError
 
@@ -39,21 +39,26 @@ class Auditor:
 
     def handle(self, events: Iterable[Event]) -> int:
         """Commit the records, findings and alerts of some events together. Returns how many requests were new."""
+        with self.transaction() as connection:
+            return self.handle_in(connection, events)
+
+    def handle_in(self, connection: Connection, events: Iterable[Event]) -> int:
         new = 0
-        with self._transaction() as connection:
-            for event in events:
-                progress = exchanges.progress(connection, event.id)
-                if isinstance(event, Request) and progress == "new":
-                    self._request(connection, event)
-                    new += 1
-                elif isinstance(event, Response) and progress == "asked":
-                    self._response(connection, event)
+        for event in events:
+            progress = exchanges.progress(connection, event.id)
+            if isinstance(event, Request) and progress == "new":
+                self._request(connection, event)
+                new += 1
+            elif isinstance(event, Response) and progress == "asked":
+                self._response(connection, event)
+            elif isinstance(event, Intervention):
+                interventions.record(connection, replace(event, body=redact.scrub_body(event.body)))
         return new
 
     def reanalyze(self, track: Callable[[list[str]], Iterable[str]] = iter) -> int:
         """Derive everything again from the stored exchanges, in one transaction. Returns how many there are."""
         self.analysis.forget()
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             horizons = retention.horizons(connection)
             findings.rewind(connection, spared=horizons)
             turns.forget_all(connection, spared=horizons)
@@ -70,7 +75,7 @@ class Auditor:
         return len(ids)
 
     @contextmanager
-    def _transaction(self) -> Iterator[Connection]:
+    def transaction(self) -> Iterator[Connection]:
         try:
             with self._database.write() as connection:
                 yield connection
@@ -119,6 +124,7 @@ class Auditor:
         request, response = exchanges.load(connection, exchange) or (None, None)
         if request:
             self._analyse(connection, request, in_order=in_order, finish=False)
+            interventions.show(connection, exchange)
         if response:
             with _set_aside(connection, exchange):
                 self.analysis.response(connection, response)

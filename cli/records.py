@@ -136,6 +136,26 @@ def accept(
 
 
 @app.command()
+def release(
+    finding: Annotated[str, typer.Argument(metavar="FINDING", help="The loop's id, as the refusal gives it.")],
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+    config: options.Config = None,
+) -> None:
+    """Let the agents of a loop that the guard has stopped go on."""
+    from ..core.settings import load_settings
+    from ..store import decisions, views
+    from ..store.database import Database
+
+    with (
+        Database.open(load_settings(config, data_dir=data_dir, database=database)) as store,
+        store.write() as connection,
+    ):
+        decisions.release(connection, views.get_finding(connection, finding))
+    print("Released. The guard stops them again if they still get nowhere.")
+
+
+@app.command()
 def reanalyze(
     data_dir: options.DataDir = None, database: options.Database = None, config: options.Config = None
 ) -> None:

@@ -47,6 +47,12 @@ Reverse = Annotated[
 ]
 Webhook = Annotated[list[str] | None, typer.Option("--webhook", metavar="URL", help="Send alerts here. Repeatable.")]
 
+Guard = Annotated[
+    list[str] | None,
+    typer.Option("--guard", metavar="restore|loops", help="Put lost anchors back, or stop loops. Repeatable."),
+]
+GuardDryRun = Annotated[bool | None, typer.Option("--guard-dry-run", help="Only record what the guard would do.")]
+
 _COUNTS = ("recorded", "pending", "dropped", "unparsed", "other")
 
 
@@ -72,6 +78,8 @@ def serve(
     upstream_ca: UpstreamCa = None,
     upstream_proxy: UpstreamProxy = None,
     reverse: Reverse = None,
+    guard: Guard = None,
+    guard_dry_run: GuardDryRun = None,
     webhook: Webhook = None,
     data_dir: DataDir = None,
     database: Database = None,
@@ -124,6 +132,8 @@ def run(
     upstream_ca: UpstreamCa = None,
     upstream_proxy: UpstreamProxy = None,
     reverse: Reverse = None,
+    guard: Guard = None,
+    guard_dry_run: GuardDryRun = None,
     webhook: Webhook = None,
     data_dir: DataDir = None,
     database: Database = None,
@@ -195,6 +205,8 @@ def status(data_dir: DataDir = None, database: Database = None, config: Config =
     print("Calls      " + ", ".join(f"{facts['health'][name]:,} {name}" for name in _COUNTS if name in facts["health"]))
     if problem := facts["health"]["store_error"]:
         print(f"Problem    {problem}")
+    if guarded := {name: count for name, count in facts["health"].get("guard", {}).items() if count}:
+        print("Guard      " + ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in guarded.items()))
     print(f"Data       {data.root} ({decimal(facts['data_bytes'])})")
 
 

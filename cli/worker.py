@@ -10,14 +10,17 @@ import threading
 import traceback
 
 from ..alerts.delivery import start_senders
+from ..audit.guard import Guard, Listener
 from ..audit.judge import Judge
 from ..audit.pipeline import Auditor
+from ..audit.silence import Silence
 from ..audit.sources.spool import Drain, StoreError
 from ..core.child import Child, start_child
 from ..core.datadir import DataDir
 from ..core.errors import UserError
 from ..core.spool import Spool
 from ..core.tokens import TokenCounter
+from ..runtime.instance import started
 from ..store.database import Database, NewerStoreError
 from ..store.retention import Schedule
 
@@ -66,23 +69,26 @@ def main() -> None:
         return
     auditor = Auditor(database, settings, alert=True, counter=counter)
     drain, retention = Drain(spool, database, auditor), Schedule(database, settings)
+    silence = Silence(database, settings, spool, started(DataDir(settings.data_dir)))
     counter.load_or_fetch(offline=settings.offline, own_port=settings.port)
     senders = start_senders(database, settings, child.stopping)
     if settings.judge:
         auditor.analysis.judged = True
         judge = Judge(database, settings, settings.judge)
         threading.Thread(target=judge.run, args=(child.stopping,), name="judge", daemon=True).start()
+    listener = Listener(Guard(auditor, settings), settings) if settings.guard else None
     child.ready()
     gc.freeze()
     gc.set_threshold(10_000)  # Decoding makes many objects and few cycles.
-    if hasattr(os, "nice"):
-        os.nice(5)  # When cores are short, the agent's traffic goes first.
+    if hasattr(os, "nice") and not listener:
+        os.nice(5)  # When cores are short, the agent's traffic goes first. A guarded call waits on us.
     complained = True
     while not child.stopping.is_set():
         if retention.tick():
             auditor.analysis.forget()
         try:
-            audited = drain.batch()
+            audited = drain.batch(4 if listener else 32)
+            asked = listener is not None and listener.answer_one(0 if audited else _IDLE, drain.batch)
         except StoreError as error:
             _complain(spool, f"the store cannot be written: {error}. Calls wait in the spool until it can.")
             complained = True
@@ -91,8 +97,9 @@ def main() -> None:
         if complained:
             spool.store_error.write("")
             complained = False
-        if not audited:
-            child.stopping.wait(_IDLE)
+        silence.tick()
+        if not audited and not asked:
+            child.stopping.wait(0 if listener else _IDLE)
             continue
         for sender in senders:
             sender.wake.set()

@@ -32,7 +32,17 @@ class Response(Struct, tag=True, kw_only=True):
     """Why the reply is partial or absent."""
 
 
-type Event = Request | Response
+class Intervention(Struct, tag=True, kw_only=True):
+    """What the guard did to a request, or in a dry run would have done."""
+
+    id: str
+    time: float
+    action: str
+    """restore, refuse, would_restore, would_refuse, or missed when no answer came in time."""
+    body: bytes = b""
+
+
+type Event = Request | Response | Intervention
 
 
 def header(headers: Headers, name: str) -> str:

@@ -28,6 +28,7 @@ SEVERITIES: dict[str, Severity] = {
     "identity_dissociation": "warning",
     "identity_reverted": "warning",
     "loop": "warning",
+    "capture_silent": "warning",
 }
 
 

@@ -125,14 +125,33 @@ class Anchor(Table):
     harness: str | None = None
     agent: str | None = None
     model: str | None = None
+    restore: bool = False
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if sum(bool(source and str(source).strip()) for source in (self.file, self.text, self.pattern)) != 1:
             raise ValueError("needs exactly one of file, text and pattern")
+        if self.restore and (self.pattern or not (self.harness or self.agent or self.model)):
+            raise ValueError("may have restore = true only with a file or a text, and a harness, agent or model")
         if self.pattern:
             _pattern(self.pattern)
         return self
+
+
+class Expect(Table):
+    """Calls that the operator says must keep coming."""
+
+    name: str = Field(min_length=1, max_length=200)
+    every_minutes: float = Field(gt=0, allow_inf_nan=False)
+    harness: str | None = None
+    agent: str | None = None
+    model: str | None = None
+
+
+def _named_apart(tables: list[Expect]) -> list[Expect]:
+    if len({table.name for table in tables}) < len(tables):
+        raise ValueError("has two tables with one name. Give each its own")
+    return tables
 
 
 class Endpoint(Table):
@@ -198,9 +217,16 @@ class Settings(BaseSettings):
     offline: bool = False
     control_tokens: Annotated[list[Annotated[str, Field(min_length=2)]], NoDecode, LISTED] = []
     webhook: Annotated[list[Webhook], NoDecode, LISTED] = []
+    guard: Annotated[list[Literal["restore", "loops"]], NoDecode, LISTED] = []
+    guard_dry_run: bool = False
+    guard_deadline_ms: int = Field(500, gt=0, le=10_000)
+    guard_cool_down_minutes: float = Field(30, ge=0)
+    guard_max_turns: int | None = Field(None, gt=0)
+    guard_max_tokens: int | None = Field(None, gt=0)
     judge: JudgeSettings | None = None
     cue: Annotated[list[Cue], NoDecode, LISTED] = []
     anchor: Annotated[list[Anchor], NoDecode, LISTED] = []
+    expect: Annotated[list[Expect], NoDecode, LISTED, AfterValidator(_named_apart)] = []
 
 
 def default_config() -> Path:

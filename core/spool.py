@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 
 from .datadir import DataDir, write_private
-from .exchange import Event, Request, Response
+from .exchange import Event, Intervention, Request, Response
 
-_DECODER: msgspec.msgpack.Decoder[Event] = msgspec.msgpack.Decoder(Request | Response)
+_DECODER: msgspec.msgpack.Decoder[Event] = msgspec.msgpack.Decoder(Request | Response | Intervention)
 _SUFFIX = ".event"
 
 

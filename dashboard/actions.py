@@ -37,3 +37,9 @@ def name(
 def delete(backend: TheBackend, id: str) -> RedirectResponse:
     api.delete_session(backend, id)
     return RedirectResponse("/", 303)
+
+
+@router.post("/findings/{id}/release")
+def release(connection: Writer, id: str) -> RedirectResponse:
+    api.release(connection, id)
+    return RedirectResponse("/", 303)

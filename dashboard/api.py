@@ -107,3 +107,10 @@ def accept(connection: Writer, id: str) -> FindingView:
     """Accept a change to an anchor as the new baseline, which resolves the finding."""
     decisions.accept(connection, views.get_finding(connection, id))
     return views.get_finding(connection, id)
+
+
+@router.post("/findings/{id}/release")
+def release(connection: Writer, id: str) -> FindingView:
+    """Let the agents of a loop that the guard has stopped go on."""
+    decisions.release(connection, views.get_finding(connection, id))
+    return views.get_finding(connection, id)

@@ -16,7 +16,7 @@ from ..core.exchange import Request as CapturedRequest
 from ..core.exchange import Response as CapturedResponse
 from ..research.figure import Unit, draw_timeline
 from ..research.har import Json, har_entry, har_file
-from ..store import comparison, decisions, exchanges, prompts, tables, turns, verdicts, views
+from ..store import comparison, decisions, exchanges, interventions, prompts, tables, turns, verdicts, views
 from ..store.conversation import conversation
 from ..store.timeline import state_runs, timeline
 from .backend import Reader, TheBackend
@@ -158,6 +158,7 @@ def turn_page(request: Request, connection: Reader, id: str) -> Response:
         parent=turns.get(connection, turn.parent) if turn.parent else None,
         around=[turns.numbered(connection, turn.session or "", number) for number in around],
         findings=views.list_findings(connection, _finding.session == turn.session, _finding.opened == turn.time).items,
+        guard=interventions.action(connection, turn.id),
         verdict=verdicts.get(connection, turn.id),
         parts=prompts.load(connection, turn.prompt),
         asked=asked,
@@ -173,6 +174,16 @@ def download(connection: Reader, id: str, unmasked: bool = False) -> Response:
     body = json.dumps(har_file([har_entry(*exchange) if unmasked else _masked_entry(*exchange)]))
     return Response(
         body, media_type="application/json", headers={"content-disposition": f'attachment; filename="{id}.har"'}
+    )
+
+
+@router.get("/turns/{id}/guarded")
+def download_guarded(connection: Reader, id: str) -> Response:
+    body = interventions.body(connection, _exchange(connection, id)[0].id)
+    if body is None:
+        raise views.NotFoundError(f"the guard did not change turn {id}.")
+    return Response(
+        body, media_type="application/json", headers={"content-disposition": f'attachment; filename="{id}.json"'}
     )
 
 

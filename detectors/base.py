@@ -35,6 +35,9 @@ class Context(Protocol):
         Returns the finding's id.
         """
 
+    def released(self, finding: str) -> bool:
+        """Whether a person or the cool-down has released this loop."""
+
     def recent(self) -> Sequence[TurnRecord]:
         """The last turns of all sessions before this one, newest first."""
 

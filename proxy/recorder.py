@@ -1,7 +1,7 @@
 """The addon that streams every call through and copies those to model hosts. It parses no body."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from mitmproxy import http, tcp
@@ -11,6 +11,7 @@ from ..core import limits
 from ..core.exchange import Event, Request, Response
 from ..core.hosts import AuditedHosts
 from ..core.wire import is_inference
+from .guard import Guard
 from .reverse import REVERSED
 from .sockets import SocketCalls
 from .tee import Tee, headers_of, spoolable
@@ -26,10 +27,13 @@ class _Copy:
     request: Tee | None
     """None once the request has been handed on."""
     response: Tee
+    held: Request | None = None
+    """The request while the guard decides on it."""
 
 
 class Recorder:
-    def __init__(self, hosts: AuditedHosts, emit: Callable[[Event], None]) -> None:
+    def __init__(self, hosts: AuditedHosts, emit: Callable[[Event], None], guard: Guard | None = None) -> None:
+        self._guard = guard
         self._hosts = hosts
         self._emit = emit
         self._copies: dict[str, _Copy] = {}
@@ -51,15 +55,36 @@ class Recorder:
         flow.request.stream = True
         if self._audits(flow):
             inference = is_inference(flow.request.method, flow.request.path)
-            flow.request.stream = tee = Tee(inference)
+            held = inference and self._guard is not None and self._guard.can_hold(flow.request)
+            tee = Tee(inference)
+            flow.request.stream = False if held else tee
             self._copies[flow.id] = _Copy(flow, inference, tee, Tee(inference))
 
-    def request(self, flow: http.HTTPFlow) -> None:
-        if copy := self._copies.get(flow.id):
+    def request(self, flow: http.HTTPFlow) -> Awaitable[None] | None:
+        copy = self._copies.get(flow.id)
+        if copy and self._guard and copy.inference and copy.request:
+            return self._guarded(flow, copy, copy.request, self._guard)
+        if copy:
             self._emit_request(flow, copy, None)
+        return None
+
+    async def _guarded(self, flow: http.HTTPFlow, copy: _Copy, tee: Tee, guard: Guard) -> None:
+        """What is recorded is the request as it came, and then what the guard did to it."""
+        held = not flow.request.stream
+        if held:
+            tee(flow.request.raw_content or b"")
+        request = _request(flow, copy, tee, None)
+        copy.request, copy.held = None, request
+        intervention = await guard.decide(flow, request) if held else guard.missed(request)
+        self._emit_request(flow, copy, None)
+        if intervention:
+            self._emit(intervention)
+        if flow.response:
+            copy.response(flow.response.raw_content or b"")
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
-        if flow.response:
+        # A refusal of our own has no stream to wait for.
+        if flow.response and flow.response.raw_content is None:
             copy = self._copies.get(flow.id)
             flow.response.stream = copy.response if copy else True
 
@@ -99,23 +124,10 @@ class Recorder:
         return REVERSED in flow.metadata or flow.request.host in self._hosts
 
     def _emit_request(self, flow: http.HTTPFlow, copy: _Copy, problem: str | None) -> None:
-        tee, copy.request = copy.request, None
-        if tee is None:
-            return
-        url = spoolable(flow.request.url)
-        self._emit(
-            Request(
-                id=flow.id,
-                time=flow.request.timestamp_start,
-                method=spoolable(flow.request.method),
-                url=url if copy.inference else url.partition("?")[0],
-                headers=headers_of(flow.request) if copy.inference else [],
-                body=tee.take(),
-                size=tee.size,
-                inference=copy.inference,
-                problem=_TOO_LARGE if tee.too_large else problem,
-            )
-        )
+        request = _request(flow, copy, copy.request, problem) if copy.request else copy.held
+        copy.request = copy.held = None
+        if request:
+            self._emit(request)
 
     def _finish(self, flow: http.HTTPFlow, problem: str | None) -> None:
         copy = self._copies.pop(flow.id, None)
@@ -133,3 +145,18 @@ class Recorder:
                 problem=_TOO_LARGE if copy.response.too_large else problem,
             )
         )
+
+
+def _request(flow: http.HTTPFlow, copy: _Copy, tee: Tee, problem: str | None) -> Request:
+    url = spoolable(flow.request.url)
+    return Request(
+        id=flow.id,
+        time=flow.request.timestamp_start,
+        method=spoolable(flow.request.method),
+        url=url if copy.inference else url.partition("?")[0],
+        headers=headers_of(flow.request) if copy.inference else [],
+        body=tee.take(),
+        size=tee.size,
+        inference=copy.inference,
+        problem=_TOO_LARGE if tee.too_large else problem,
+    )

@@ -24,6 +24,7 @@ from ..core.spool import Spool
 from .authority import ensure_authority, upstream_roots
 from .chain import Chain
 from .gate import Gate
+from .guard import Guard
 from .lookout import Lookout
 from .recorder import Recorder
 from .writer import SpoolWriter
@@ -47,13 +48,16 @@ async def relay(settings: Settings, ready: Callable[[], None], stopping: threadi
     """Relay until `stopping` is set and the calls in flight have ended."""
     data = DataDir(settings.data_dir)
     writer = SpoolWriter(Spool(data), int(settings.spool_limit_mb * limits.MB))
-    recorder = Recorder(AuditedHosts(settings.audit_host), writer.put)
+    recorder = Recorder(
+        AuditedHosts(settings.audit_host), writer.put, Guard(settings, writer.flushed) if settings.guard else None
+    )
     server, started = Proxyserver(), _Started()
     master = _master(settings, server, recorder, started)
     running = asyncio.create_task(master.run())
     try:
         await asyncio.wait([running, asyncio.create_task(started.event.wait())], return_when=asyncio.FIRST_COMPLETED)
         _check_listening(settings, server)
+        os.chdir(data.root)  # The guard's socket is named relative to it.
         # What was imported lives for ever. Leaving it out keeps each collection short.
         gc.freeze()
         gc.set_threshold(_GC_THRESHOLD)

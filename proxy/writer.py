@@ -1,14 +1,16 @@
 """Takes events from the event loop to the spool on a thread of its own, so that traffic never waits for the disk."""
 
+import asyncio
 import logging
 import queue
 import threading
 import time
+from concurrent.futures import Future
 
 from msgspec.structs import replace
 
 from ..core import limits
-from ..core.exchange import Event, Request, Response
+from ..core.exchange import Event, Intervention, Request, Response
 from ..core.redact import scrub_headers, scrub_url
 from ..core.spool import Spool
 
@@ -26,7 +28,7 @@ class SpoolWriter:
     def __init__(self, spool: Spool, limit: int) -> None:
         self._spool = spool
         self._limit = limit
-        self._queue: queue.SimpleQueue[tuple[Event, bool] | None] = queue.SimpleQueue()
+        self._queue: queue.SimpleQueue[tuple[Event, bool] | Future[None] | None] = queue.SimpleQueue()
         # Each counter has one writing thread, so their difference needs no lock.
         self._bytes_in = 0
         self._bytes_out = 0
@@ -46,17 +48,28 @@ class SpoolWriter:
             self._bytes_in += len(event.body)
         self._queue.put((event if whole else replace(event, body=b""), whole))
 
+    async def flushed(self) -> None:
+        """Wait until all that was put so far is in the spool."""
+        self._queue.put(reached := Future[None]())
+        await asyncio.wrap_future(reached)
+
     def close(self, timeout: float = 5) -> None:
         self._queue.put(None)
         self._thread.join(timeout)
 
     def _run(self) -> None:
         while item := self._queue.get():
+            if isinstance(item, Future):
+                if item.set_running_or_notify_cancel():
+                    item.set_result(None)
+                continue
             event, whole = item
             if isinstance(event, Request):
                 self._write_request(event, whole)
-            else:
+            elif isinstance(event, Response):
                 self._write_response(event, whole)
+            elif event.id not in self._dropped_ids and self._write(event, whole):
+                self._write(replace(event, body=b""), True)
             self._bytes_out += len(event.body)
 
     def _write_request(self, request: Request, whole: bool) -> None:
@@ -109,6 +122,8 @@ class SpoolWriter:
 
 
 def _scrubbed(event: Event) -> Event:
+    if isinstance(event, Intervention):
+        return event
     if isinstance(event, Request):
         event = replace(event, url=scrub_url(event.url))
     return replace(event, headers=scrub_headers(event.headers))

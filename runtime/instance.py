@@ -135,6 +135,13 @@ def hold(data: DataDir) -> Iterator[bool]:
             _file(data).unlink(missing_ok=True)
 
 
+def started(data: DataDir) -> float:
+    """When the folder's `serve` began. Its children may be younger, since they are restarted."""
+    with suppress(OSError):
+        return _lock_file(data).stat().st_mtime
+    return time.time()
+
+
 def holder(data: DataDir) -> int | None:
     """The process id of the folder's `serve`, also while it is starting or stopping."""
     with suppress(OSError, ValueError), _lock_file(data).open("rb") as lock:

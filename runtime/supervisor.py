@@ -41,7 +41,13 @@ class Supervisor:
         self._data = DataDir(settings.data_dir)
         self._instance = Instance.of(settings)
         # glibc gives each thread a heap of its own, and those only grow.
-        env = {"MALLOC_ARENA_MAX": "1"} | without_proxy(os.environ, settings.port)
+        # It also hands each large buffer back at once, and faulting the next one in costs more than parsing it.
+        heap = {
+            "MALLOC_ARENA_MAX": "1",
+            "MALLOC_MMAP_THRESHOLD_": str(4 * limits.MB),
+            "MALLOC_TRIM_THRESHOLD_": str(8 * limits.MB),
+        }
+        env = heap | without_proxy(os.environ, settings.port)
         self._proxy = Supervised("proxy", "anchorwatch.proxy", settings, env, longest_wait=1)
         self._auditor = Supervised("auditor", "anchorwatch.cli.worker", settings, env, longest_wait=2)
         self._dashboard = Supervised("dashboard", "anchorwatch.dashboard", settings, env, longest_wait=5)

@@ -42,6 +42,20 @@ def accept(connection: Connection, finding: FindingView) -> None:
     refresh_state(connection, finding["session"])
 
 
+def release(connection: Connection, finding: FindingView) -> None:
+    """Let a loop's agents go on. They are counted afresh, and stopped again if they still get nowhere."""
+    if finding["kind"] != "loop":
+        raise UserError(f"{finding['id']} is a {finding['kind']} finding. Only a loop can be released.")
+    last_seen = connection.scalar(select(tables.findings.c.last_seen).where(tables.findings.c.id == finding["id"]))
+    if findings.update_open(connection, finding["id"], resolved=time.time()):
+        insert_new(
+            connection,
+            tables.decisions,
+            [{"finding": finding["id"], "action": "release", "time": time.time(), "after": last_seen}],
+        )
+        outbox.announce_resolved(connection, finding["id"])
+
+
 def open_changes(connection: Connection, session: str | None) -> list[FindingView]:
     column = tables.findings.c
     return views.list_findings(

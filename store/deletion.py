@@ -40,6 +40,10 @@ def delete_exchanges(connection: Connection, ids: Iterable[str]) -> None:
 
 
 def delete_findings(connection: Connection, ids: Iterable[str]) -> None:
+    ids = list(ids)
+    for batch in batched(ids, _BATCH):
+        alerts = select(tables.outbox.c.id).where(tables.outbox.c.finding.in_(batch))
+        connection.execute(tables.attempts.delete().where(tables.attempts.c.alert.in_(alerts)))
     _delete(connection, ids, tables.decisions.c.finding, tables.outbox.c.finding, tables.findings.c.id)
 
 
@@ -66,7 +70,7 @@ def sweep(connection: Connection) -> int:
 
 
 def _used_by_bodies(connection: Connection) -> set[bytes]:
-    bodies = connection.execute(select(_exchange.request_body, _exchange.response_body))
+    bodies = connection.execute(select(_exchange.request_body, _exchange.response_body, _exchange.guarded_body))
     used = {entry for row in bodies for manifest in row if manifest for entry in pieces.entries_of(bytes(manifest))}
     level = used
     while level:

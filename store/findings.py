@@ -66,9 +66,11 @@ def stale(connection: Connection) -> list[Finding]:
 
 
 def finish_recomputing(connection: Connection) -> None:
-    """Withdraw what was not found again, and close again what people had accepted."""
+    """Withdraw what was not found again, and close again what people had accepted or released."""
     connection.execute(findings.delete().where(findings.c.stale == true()))
-    accepted = select(decisions.c.time).where(decisions.c.finding == findings.c.id, decisions.c.action == "accept")
+    accepted = select(decisions.c.time).where(
+        decisions.c.finding == findings.c.id, decisions.c.action.in_(["accept", "release"])
+    )
     reopened = findings.c.resolved.is_(None), accepted.exists()
     connection.execute(findings.update().where(*reopened).values(resolved=accepted.scalar_subquery()))
 
@@ -84,3 +86,17 @@ def cause(connection: Connection, turn: TurnRecord) -> dict[str, str]:
     query = select(column.id).where(column.session == turn.session, column.opened <= turn.time, *changes)
     earlier = connection.scalars(query.order_by(column.opened.desc()).limit(1)).first()
     return {"follows": earlier} if earlier else {}
+
+
+def seen_at(connection: Connection, session: str | None, time: float) -> list[str]:
+    """The open anchor findings that a turn opened or extended."""
+    column = findings.c
+    current = column.session == session, column.resolved.is_(None), column.last_seen == time
+    return list(
+        connection.scalars(select(column.id).where(*current, column.kind.startswith("anchor_", autoescape=True)))
+    )
+
+
+def released_after(connection: Connection, finding: str) -> float | None:
+    query = select(decisions.c.after).where(decisions.c.finding == finding, decisions.c.action == "release")
+    return connection.scalars(query).first()

@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 from sqlalchemy.exc import DBAPIError
 
 from ..core.spool import Spool
-from . import exchanges, tables
+from . import exchanges, interventions, tables
 from .database import Database
 from .views import iso
 
@@ -19,6 +19,7 @@ class Health(TypedDict):
     other: int
     last_call: str | None
     failed_alerts: int
+    guard: dict[str, int]
     store_error: str | None
 
 
@@ -32,6 +33,7 @@ def health(database: Database | None, spool: Spool, store_error: str | None = No
         other=0,
         last_call=None,
         failed_alerts=0,
+        guard={},
         store_error=store_error or spool.store_error.read() or None,
     )
     if database is None:
@@ -47,5 +49,6 @@ def health(database: Database | None, spool: Spool, store_error: str | None = No
         found["store_error"] = f"the store cannot be read: {error.orig}"
         return found
     found["recorded"], found["unparsed"], found["other"] = counts["recorded"], counts["unparsed"], counts["other"]
+    found["guard"] = {name: counts.get(f"guard_{name}", 0) for name in interventions.COUNTERS}
     found["last_call"] = iso(last) if last else None
     return found

@@ -57,3 +57,11 @@ def next_due(connection: Connection, webhook: Webhook, now: float) -> Row[Any] |
 def record_attempt(connection: Connection, alert: str, status: str, answer: str, due: float) -> None:
     values = {"status": status, "answer": answer, "due": due, "attempts": outbox.c.attempts + 1}
     connection.execute(outbox.update().where(outbox.c.id == alert).values(values))
+
+
+def refresh(connection: Connection, finding: str) -> None:
+    """Bring the alerts about a finding that have not been tried yet up to date."""
+    untried = outbox.c.finding == finding, outbox.c.status == "pending", outbox.c.attempts == 0
+    for alert in connection.execute(select(outbox.c.id, outbox.c.payload).where(*untried)).all():
+        payload = alert.payload | {"data": views.get_finding(connection, finding)}
+        connection.execute(outbox.update().where(outbox.c.id == alert.id).values(payload=payload))

@@ -66,6 +66,8 @@ exchanges = Table(
     Column("source", Captured),
     Column("entry", Integer),
     Column("former_session", Text),
+    Column("guard", Text),
+    Column("guarded_body", LargeBinary),
     Index("exchanges_by_kind", "kind", "time"),
 )
 
@@ -239,4 +241,13 @@ outbox = Table(
     Column("answer", Captured),
     Index("outbox_due", "status", "due"),
     Index("outbox_by_finding", "finding"),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("alert", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("time", Double, nullable=False),
+    Column("answer", Captured, nullable=False),
 )

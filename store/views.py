@@ -93,7 +93,7 @@ def list_sessions(
     connection: Connection, *conditions: ColumnElement[bool], limit: int | None = None, cursor: str | None = None
 ) -> Page[SessionView]:
     """The most recently active first."""
-    rows, following = _page(connection, _SESSIONS.where(*conditions), sessions.c.updated, sessions.c.id, limit, cursor)
+    rows, following = paged(connection, _SESSIONS.where(*conditions), sessions.c.updated, sessions.c.id, limit, cursor)
     return Page([_session(row) for row in rows], following)
 
 
@@ -101,7 +101,7 @@ def list_findings(
     connection: Connection, *conditions: ColumnElement[bool], limit: int | None = None, cursor: str | None = None
 ) -> Page[FindingView]:
     """The newest first."""
-    rows, following = _page(connection, _FINDINGS.where(*conditions), findings.c.opened, findings.c.id, limit, cursor)
+    rows, following = paged(connection, _FINDINGS.where(*conditions), findings.c.opened, findings.c.id, limit, cursor)
     return Page([_finding(row) for row in rows], following)
 
 
@@ -128,7 +128,7 @@ def _only[T](found: list[T], noun: str, prefix: str) -> T:
     return found[0]
 
 
-def _page(
+def paged(
     connection: Connection,
     query: Select[Any],
     time: Column[Any],
@@ -172,7 +172,7 @@ def _finding(row: Row[Any]) -> FindingView:
         kind=row.kind,
         severity=row.severity,
         session=row.session,
-        summary=mask_keys(f"{row.verdict} {row.mend}".strip()),
+        summary=mask_keys(" ".join(filter(None, [row.verdict, row.mend, evidence.get("guard")]))),
         detail=mask_keys(row.detail),
         verdict=mask_keys(row.verdict),
         mend=mask_keys(row.mend),

@@ -31,7 +31,7 @@ def claude():
     return npm_install("@anthropic-ai/claude-code", "2.1.148") / "claude"
 
 
-def two_turns(claude: Path, folder: Path, resume_flags: list[str], webhooks: int):
+def two_turns(claude: Path, folder: Path, resume_flags: list[str], webhooks: int, guard: bool = False):
     """Runs inside the namespace."""
     with ScriptedModel(lambda request: "Six sacks, on Friday.") as model, Receiver() as receiver:
         config = folder / "config.toml"
@@ -44,6 +44,8 @@ def two_turns(claude: Path, folder: Path, resume_flags: list[str], webhooks: int
             "ANTHROPIC_API_KEY": API_KEY,
             "ANTHROPIC_BASE_URL": model.url,
             "ANCHORWATCH_CONFIG": str(config),
+            "ANCHORWATCH_GUARD": "restore" * guard,
+            "ANCHORWATCH_GUARD_DEADLINE_MS": "10000",  # A busy test machine must not count as a slow auditor.
         }
 
         def anchorwatch(*arguments):
@@ -57,6 +59,8 @@ def two_turns(claude: Path, folder: Path, resume_flags: list[str], webhooks: int
 
         first = turn("How much flour is on order?", "--append-system-prompt", PERSONA)
         second = turn("And when does it come?", "--resume", first["session_id"], *resume_flags)
+        if guard:
+            turn("Who brings it?", "--resume", first["session_id"])
         prompts = [system_text(request) for request in model.requests if "system" in request.json]
 
         def audited():
@@ -99,3 +103,12 @@ def test_the_flag_on_both_turns_alerts_nobody(claude, tmp_path):
     assert [(session["state"], session["turns"]) for session in seen["sessions"]] == [("anchored", 2)]
     assert seen["findings"] == []
     assert seen["webhooks"] == []
+
+
+def test_under_the_guard_the_model_gets_the_persona_once_on_every_turn(claude, tmp_path):
+    seen = isolated(two_turns, claude, tmp_path, [], webhooks=1, guard=True)
+
+    assert [prompt.count(PERSONA) for prompt in seen["prompts"]] == [1, 1, 1]
+    [session], [finding], [delivery] = seen["sessions"], seen["findings"], seen["webhooks"]
+    assert (session["state"], finding["kind"], finding["resolved"]) == ("guarded", "anchor_lost", None)
+    assert "The guard will put it back" in delivery.json["data"]["summary"]

@@ -21,7 +21,6 @@ TRIES = 3
 STALL_SECONDS = 120
 """How long one event may take. Then SIGALRM ends the process, which works even inside a library's C code."""
 
-_BATCH = 32
 _BATCH_BYTES = 8 * limits.MB
 
 log = logging.getLogger(__name__)
@@ -40,9 +39,9 @@ class Drain:
         self._deaths = int(deaths) if deaths.isdecimal() else 0
         spool.in_hand.write(f"{self._suspect} {self._deaths}")
 
-    def batch(self) -> int:
+    def batch(self, most: int = 32) -> int:
         """Audit one batch, then free it. Returns its size. A crash in between is harmless: events are idempotent."""
-        waiting = self._spool.waiting(_BATCH)
+        waiting = self._spool.waiting(most)
         if not waiting:
             return 0
         done: list[Path] = []

@@ -41,12 +41,16 @@ def is_inference(method: str, path: str) -> bool:
     return method.upper() in ("POST", "WEBSOCKET") and _for_path(path.partition("?")[0]) is not None
 
 
-def decode_call(request: Request) -> Call:
+def format_of(request: Request) -> WireFormat:
     fields = rawjson.fields(request.body)
-    path = urlsplit(request.url).path
-    wire = _for_path(path) or next((wire for wire in formats() if _fits(wire, fields)), None)
+    wire = _for_path(urlsplit(request.url).path) or next((wire for wire in formats() if _fits(wire, fields)), None)
     if wire is None:
         raise DecodeError("the body is in no known API format")
+    return wire
+
+
+def decode_call(request: Request) -> Call:
+    wire, path, fields = format_of(request), urlsplit(request.url).path, rawjson.fields(request.body)
     try:
         call = wire.call(path, fields)
     except _WRONG_SHAPE as error:

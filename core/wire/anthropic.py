@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from .. import rawjson, splice
 from ..call import Block, Call, Message, Reply, Usage
 from ..rawjson import Fields
 from .base import Json, WireFormat, count, error_text, field, history, options, plain_text, tool_call
@@ -14,6 +15,17 @@ class AnthropicMessages(WireFormat):
     name = "anthropic"
     priority = 30
     paths = re.compile(r"(?:/v1|/anthropic)/messages(?:/count_tokens)?/?$|^/messages$")
+
+    prompt_fields = ("system",)
+
+    def with_block(self, body: bytes, text: str, role: str, index: int, *, apart: bool) -> bytes | None:
+        block, present = {"type": "text", "text": text}, rawjson.loads(rawjson.fields(body).get("system", b"null"))
+        if not present:
+            return splice.with_field(body, "system", [block])
+        return splice.with_item(body, "system", index, block) if isinstance(present, list) else None
+
+    def error(self, message: str) -> Json:
+        return {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
 
     def fits(self, fields: Fields) -> bool:
         return "messages" in fields

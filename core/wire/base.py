@@ -26,6 +26,9 @@ class WireFormat(ABC):
     paths: re.Pattern[str]
     """Searched in the URL's path. Only calls on these paths have their bodies kept."""
 
+    prompt_fields: tuple[str, ...] = ()
+    """The top-level fields that may hold the prompt. The guard adds to a prompt only in a format that names them."""
+
     @abstractmethod
     def fits(self, fields: Fields) -> bool:
         """Whether a body that was captured with no URL is in this format."""
@@ -36,6 +39,19 @@ class WireFormat(ABC):
     @abstractmethod
     def reply(self, events: Iterable[Json]) -> Reply:
         """Fold a stream's events. A reply that was not streamed is one event."""
+
+    def with_block(self, body: bytes, text: str, role: str, index: int, *, apart: bool) -> bytes | None:
+        """The body with one more block of instructions. None if the text must be joined to a block that is there.
+
+        `index` counts the leading blocks, and `apart` asks for the field outside the history where there is a choice.
+        """
+        return None
+
+    def error(self, message: str) -> Json:
+        """The body with which this API refuses a request."""
+        return {
+            "error": {"message": message, "type": "invalid_request_error", "param": None, "code": "anchorwatch_loop"}
+        }
 
 
 class _Decoded:

@@ -23,6 +23,9 @@ class BedrockInvoke(AnthropicMessages):
     priority = 60
     paths = re.compile(r"/model/.{0,500}/(?:invoke|invoke-with-response-stream)$")
 
+    def error(self, message: str) -> Json:
+        return {"__type": "ValidationException", "message": message}
+
     def fits(self, fields: Fields) -> bool:
         return False  # With no URL it is plain Messages.
 
@@ -58,6 +61,9 @@ class BedrockConverse(WireFormat):
     name = "bedrock-converse"
     priority = 10
     paths = re.compile(r"/model/.{0,500}/converse(?:-stream)?$")
+
+    def error(self, message: str) -> Json:
+        return {"__type": "ValidationException", "message": message}
 
     def fits(self, fields: Fields) -> bool:
         """Its content blocks have no `type`."""

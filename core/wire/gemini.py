@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from .. import rawjson
+from .. import rawjson, splice
 from ..call import Block, Call, Message, Reply, Usage
 from ..rawjson import Fields
 from .base import Json, WireFormat, count, decoded, error_text, field, history, options, plain_text, tool_call
@@ -16,6 +16,18 @@ class Gemini(WireFormat):
     name = "gemini"
     priority = 50
     paths = re.compile(r"(?::|%3A)(?:generateContent|streamGenerateContent|countTokens)$")
+
+    prompt_fields = (*_SYSTEM, "request")
+
+    def with_block(self, body: bytes, text: str, role: str, index: int, *, apart: bool) -> bytes | None:
+        fields = rawjson.fields(body)
+        name = next((name for name in _SYSTEM if name in fields), _SYSTEM[0])
+        if "contents" not in fields or any(field(fields, name, _content).texts):
+            return None
+        return splice.with_field(body, name, {"parts": [{"text": text}]})
+
+    def error(self, message: str) -> Json:
+        return {"error": {"code": 400, "message": message, "status": "FAILED_PRECONDITION"}}
 
     def fits(self, fields: Fields) -> bool:
         return "contents" in _unwrapped(fields)

@@ -15,6 +15,9 @@ class Ollama(WireFormat):
     priority = 80
     paths = re.compile(r"/api/(?:chat|generate)$")
 
+    def error(self, message: str) -> Json:
+        return {"error": message}
+
     def fits(self, fields: Fields) -> bool:
         return False  # With no URL, a chat body reads as Chat Completions.
 

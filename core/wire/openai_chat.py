@@ -3,9 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import Any
 
-from ..call import Block, Call, Message, Reply, Usage
+from .. import rawjson, splice
+from ..call import PRIVILEGED, Block, Call, Message, Reply, Usage
 from ..rawjson import Fields
 from .base import Json, WireFormat, count, error_text, field, history, options, plain_text, tool_call
 
@@ -16,6 +18,12 @@ class ChatCompletions(WireFormat):
     name = "openai-chat"
     priority = 20
     paths = re.compile(r"/chat/completions/?$")
+
+    prompt_fields = ("messages",)
+
+    def with_block(self, body: bytes, text: str, role: str, index: int, *, apart: bool) -> bytes | None:
+        leading = takewhile(lambda item: item.role in PRIVILEGED, history(rawjson.fields(body), "messages", message))
+        return splice.with_item(body, "messages", min(index, len(list(leading))), {"role": role, "content": text})
 
     def fits(self, fields: Fields) -> bool:
         """A body that could be either this or Anthropic's reads the same as both."""

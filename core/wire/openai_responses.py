@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from .. import rawjson
-from ..call import Block, Call, Message, Reply, Usage
+from .. import rawjson, splice
+from ..call import PRIVILEGED, Block, Call, Message, Reply, Usage
 from ..rawjson import Fields
 from .base import Json, WireFormat, count, error_text, field, history, options, plain_text, tool_call
 from .openai_chat import content_blocks, tool_names
@@ -18,6 +18,22 @@ class Responses(WireFormat):
     name = "openai-responses"
     priority = 40
     paths = re.compile(r"/responses(?:/compact|/input_tokens)?/?$")
+
+    prompt_fields = ("instructions", "input")
+
+    def with_block(self, body: bytes, text: str, role: str, index: int, *, apart: bool) -> bytes | None:
+        fields = rawjson.fields(body)
+        instructions = field(fields, "instructions", _instructions)
+        if apart or "input" not in fields or not rawjson.is_array(fields["input"]):
+            return None if instructions else splice.with_field(body, "instructions", text)
+        # The items before it are those that hold the blocks before it.
+        position, blocks = 0, int(bool(instructions))
+        for item in history(fields, "input", _item):
+            if item.role not in PRIVILEGED or (item.texts and blocks >= index):
+                break
+            position, blocks = position + 1, blocks + len(item.texts)
+        new = {"type": "message", "role": role, "content": [{"type": "input_text", "text": text}]}
+        return splice.with_item(body, "input", position, new)
 
     def fits(self, fields: Fields) -> bool:
         return "input" in fields and "messages" not in fields and "encoding_format" not in fields

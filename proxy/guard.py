@@ -1,0 +1,83 @@
+"""The one addon that can change traffic. It holds a request, asks the auditor, and on any delay lets it go as it is."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+import msgspec
+from mitmproxy import http
+
+from ..core import limits
+from ..core.exchange import Intervention, Request
+from ..core.guard import LENGTH, SOCKET, Answer, Question, framed
+from ..core.redact import scrub_headers, scrub_url
+from ..core.settings import Settings
+
+_SIGNATURE_HEADERS = ("x-amz-content-sha256", "signature", "signature-input", "content-digest", "digest", "content-md5")
+
+log = logging.getLogger(__name__)
+
+
+class Guard:
+    """The proxy's working directory must be the data folder."""
+
+    def __init__(self, settings: Settings, flushed: Callable[[], Awaitable[None]]) -> None:
+        self._seconds = settings.guard_deadline_ms / 1000
+        self._dry_run = settings.guard_dry_run
+        self._flushed = flushed
+
+    @staticmethod
+    def can_hold(request: http.Request) -> bool:
+        """A body of unknown or excessive length streams through, since holding it could take any amount of memory."""
+        length = request.headers.get("content-length", "")
+        return length.isdecimal() and 0 < int(length) <= limits.BODY
+
+    async def decide(self, flow: http.HTTPFlow, request: Request) -> Intervention | None:
+        """Apply the auditor's answer to the flow, and return the record of it."""
+        try:
+            async with asyncio.timeout(self._seconds):
+                answer = await self._ask(flow, request)
+            if answer.action == "pass":
+                return None
+            if not self._dry_run:
+                _apply(answer, flow)
+        except Exception as error:
+            # Whatever went wrong, the agent's call comes first.
+            log.debug("a request left unguarded: %s", type(error).__name__)
+            return self.missed(request)
+        action = f"would_{answer.action}" if self._dry_run else answer.action
+        return Intervention(id=request.id, time=time.time(), action=action, body=answer.body)
+
+    @staticmethod
+    def missed(request: Request) -> Intervention:
+        return Intervention(id=request.id, time=time.time(), action="missed")
+
+    async def _ask(self, flow: http.HTTPFlow, request: Request) -> Answer:
+        request = msgspec.structs.replace(request, url=scrub_url(request.url), headers=scrub_headers(request.headers))
+        question = Question(request, _is_signed(flow.request), time.time() + self._seconds)
+        # The reply before this request may have ended a moment ago, and the auditor must see it first.
+        await self._flushed()
+        reader, writer = await asyncio.open_unix_connection(SOCKET, limit=limits.MB)
+        try:
+            writer.write(framed(question))
+            (length,) = LENGTH.unpack(await reader.readexactly(LENGTH.size))
+            return msgspec.msgpack.decode(await reader.readexactly(length), type=Answer)
+        finally:
+            writer.transport.abort()
+
+
+def _is_signed(request: http.Request) -> bool:
+    scheme = request.headers.get("authorization", "").partition(" ")[0].lower()
+    by_scheme = any(word in scheme for word in ("aws4", "hmac", "signature"))
+    return (
+        by_scheme or any(name in request.headers for name in _SIGNATURE_HEADERS) or "X-Amz-Signature" in request.query
+    )
+
+
+def _apply(answer: Answer, flow: http.HTTPFlow) -> None:
+    if answer.action == "refuse":
+        headers = {"content-type": "application/json", "x-should-retry": "false"}
+        flow.response = http.Response.make(answer.status, answer.body, headers)
+    else:
+        flow.request.content = answer.body  # This compresses it as the client did, and sets the length.

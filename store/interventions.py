@@ -1,0 +1,52 @@
+"""What the guard did to an exchange, and what that means for its turn."""
+
+from sqlalchemy import Connection, select
+
+from ..core.exchange import Intervention
+from . import exchanges, outbox, pieces, tables, turns
+
+COUNTERS = ("restore", "refuse", "would_restore", "would_refuse", "missed")
+
+_exchange, _finding = tables.exchanges.c, tables.findings.c
+
+
+def record(connection: Connection, event: Intervention) -> None:
+    """The request as it arrived is stored already. This adds the body that left in its place."""
+    fresh = tables.exchanges.update().where(_exchange.id == event.id, _exchange.guard.is_(None))
+    body = pieces.put_body(connection, event.body) if event.action.endswith("restore") else None
+    if connection.execute(fresh.values(guard=event.action, guarded_body=body)).rowcount:
+        exchanges.count(connection, f"guard_{event.action}")
+        show(connection, event.id)
+
+
+def action(connection: Connection, exchange: str) -> str | None:
+    return connection.scalars(select(_exchange.guard).where(_exchange.id == exchange)).first()
+
+
+def body(connection: Connection, exchange: str) -> bytes | None:
+    manifest = connection.scalar(select(_exchange.guarded_body).where(_exchange.id == exchange))
+    return pieces.get_body(connection, manifest) if manifest else None
+
+
+def show(connection: Connection, exchange: str) -> None:
+    """A turn is `guarded` only once the proxy has said that the restored body really left."""
+    if action(connection, exchange) != "restore" or (turn := turns.get(connection, exchange)) is None:
+        return
+    lanes = {name: "guarded" if was in ("lost", "missing") else was for name, was in turn.lanes.items()}
+    parent = turns.get(connection, turn.parent or "")
+    # It stood out as a loss after a guarded turn. Guarded itself, it stands out only for another reason.
+    opened = select(_finding.id).where(_finding.session == turn.session, _finding.opened == turn.time).exists()
+    routine = parent is not None and parent.lanes == lanes and not turn.marks and not connection.scalar(select(opened))
+    turns.update(connection, turn.id, state="guarded", lanes=lanes, notable=not routine)
+    latest = tables.sessions.c.id == turn.session, tables.sessions.c.turns == turn.number
+    connection.execute(tables.sessions.update().where(*latest).values(state="guarded"))
+
+
+def explain(connection: Connection, finding: str, note: str) -> None:
+    """Say in a finding, and in its alert if that has not left yet, what the guard does about it."""
+    evidence = connection.scalar(select(_finding.evidence).where(_finding.id == finding))
+    if evidence is not None and evidence.get("guard") != note:
+        connection.execute(
+            tables.findings.update().where(_finding.id == finding).values(evidence=evidence | {"guard": note})
+        )
+        outbox.refresh(connection, finding)
