@@ -23,6 +23,7 @@ from ..core.settings import Settings
 from ..core.spool import Spool
 from .authority import ensure_authority, upstream_roots
 from .chain import Chain
+from .coalesce import join_waiting_chunks
 from .gate import Gate
 from .guard import Guard
 from .lookout import Lookout
@@ -51,6 +52,7 @@ async def relay(settings: Settings, ready: Callable[[], None], stopping: threadi
     recorder = Recorder(
         AuditedHosts(settings.audit_host), writer.put, Guard(settings, writer.flushed) if settings.guard else None
     )
+    join_waiting_chunks()
     server, started = Proxyserver(), _Started()
     master = _master(settings, server, recorder, started)
     running = asyncio.create_task(master.run())
