@@ -13,7 +13,7 @@ import typer
 from ..core import limits
 from ..core.errors import UserError
 from ..core.text import counted, printable
-from . import options
+from . import alerts, options
 
 if TYPE_CHECKING:
     from ..audit.pipeline import Auditor
@@ -73,21 +73,29 @@ def check(paths: Paths, as_json: options.AsJson = False, config: options.Config 
 @app.command("import")
 def import_(
     paths: Paths,
+    alert: Annotated[bool, typer.Option("--alert", help="Send the new findings to the webhooks.")] = False,
+    webhook: alerts.Webhooks = None,
     as_json: options.AsJson = False,
     data_dir: options.DataDir = None,
     database: options.Database = None,
     config: options.Config = None,
 ) -> None:
-    """Add capture files to the store. Importing a file twice adds nothing."""
+    """Add capture files to the store. Importing a file twice adds nothing. Alerts nobody without --alert."""
     from ..audit.pipeline import Auditor
     from ..core.settings import load_settings
     from ..core.tokens import TokenCounter
     from ..store.database import Database
 
-    settings, counter = load_settings(config, data_dir=data_dir, database=database), TokenCounter()
+    settings, counter = load_settings(config, data_dir=data_dir, database=database, webhook=webhook), TokenCounter()
+    if alert:
+        alerts.require_webhook(settings)
+    elif webhook:
+        raise UserError("import alerts nobody without --alert. Add it, or leave out --webhook.")
     counter.load()
     with Database.open(settings) as store:
-        outcome = _audit(paths, Auditor(store, settings, counter=counter), store)
+        outcome = _audit(paths, Auditor(store, settings, alert=alert, counter=counter), store)
+        if alert:
+            print(f"anchorwatch: {alerts.deliver(store, settings)}", file=sys.stderr)
     if as_json:
         print(json.dumps(asdict(outcome), indent=2))
         return

@@ -1,0 +1,135 @@
+"""Commands that try the webhooks, show what they answered, and send an alert again."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..core.errors import UserError
+from ..core.text import counted, printable
+from . import options
+
+if TYPE_CHECKING:
+    from ..core.settings import Settings
+    from ..store.database import Database
+    from ..store.deliveries import AlertView
+
+app = typer.Typer(name="alerts", help="Try the webhooks, and see what was delivered.", no_args_is_help=True)
+
+Webhooks = Annotated[
+    list[str] | None, typer.Option("--webhook", metavar="URL", help="In place of the settings' webhooks. Repeatable.")
+]
+
+
+@app.command()
+def test(webhook: Webhooks = None, as_json: options.AsJson = False, config: options.Config = None) -> None:
+    """Send a sample alert to each webhook, whatever its filters. Exits 1 if one does not take it."""
+    from ..alerts.by_hand import send_sample
+    from ..core.settings import load_settings
+    from ..store.deliveries import masked_name
+    from . import output
+
+    settings = load_settings(config, webhook=webhook)
+    require_webhook(settings)
+    answers = [(masked_name(each), send_sample(settings, each)) for each in settings.webhook]
+    results = [
+        {"webhook": name, "delivered": answer.status == "delivered", "answer": answer.text} for name, answer in answers
+    ]
+    if as_json:
+        output.print_json(results)
+    else:
+        for result in results:
+            outcome = "delivered" if result["delivered"] else "not delivered"
+            print(printable(f"{result['webhook']}: {outcome} ({result['answer']})"))
+    raise typer.Exit(int(not all(result["delivered"] for result in results)))
+
+
+@app.command()
+def log(
+    failing: Annotated[bool, typer.Option("--failing", help="Only those that were tried and did not arrive.")] = False,
+    limit: Annotated[int, typer.Option("--limit", min=1, max=10_000, help="Show this many, the newest.")] = 50,
+    as_json: options.AsJson = False,
+    webhook: Webhooks = None,
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+    config: options.Config = None,
+) -> None:
+    """List alerts with the answer to each attempt, the newest last."""
+    from ..core.settings import load_settings
+    from ..store import deliveries
+    from ..store.database import Database
+    from . import output
+
+    settings = load_settings(config, data_dir=data_dir, database=database, webhook=webhook)
+    with Database.open(settings) as store, store.read() as connection:
+        conditions = [deliveries.FAILING] if failing else []
+        found = deliveries.list_alerts(connection, settings.webhook, *conditions, limit=limit).items[::-1]
+    if as_json:
+        output.print_json(found)
+    elif found:
+        print("\n".join(printable(line) for alert in found for line in _lines(alert)))
+    else:
+        print("No alert is failing." if failing else "No alerts yet. 'anchorwatch alerts test' sends a sample.")
+
+
+def _lines(alert: "AlertView") -> list[str]:
+    from .output import local_time
+
+    event = alert["type"].removeprefix("finding.")
+    lines = [f"{alert['status']} {alert['id']}: {alert['kind']} {alert['finding']} {event}, to {alert['webhook']}"]
+    first = alert["attempt_count"] - len(alert["attempts"]) + 1
+    for number, attempt in enumerate(alert["attempts"], first):
+        lines.append(f"  {number}. {local_time(attempt['time'])}  {attempt['answer']}")
+    if alert["answer"] and not alert["attempts"]:
+        lines.append(f"  {alert['answer']}")
+    if alert["next_attempt"]:
+        lines.append(f"  next attempt from {local_time(alert['next_attempt'])}")
+    return lines
+
+
+@app.command()
+def redeliver(
+    alert: Annotated[str | None, typer.Argument(metavar="[ALERT]", help="An alert's id, or the start of it.")] = None,
+    failing: Annotated[bool, typer.Option("--failing", help="Every alert that did not arrive.")] = False,
+    webhook: Webhooks = None,
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+    config: options.Config = None,
+) -> None:
+    """Send an alert again, under the same id."""
+    from ..core.settings import load_settings
+    from ..store import deliveries, tables
+    from ..store.database import Database
+
+    if bool(alert) == failing:
+        raise UserError("give either an alert's id or --failing. 'anchorwatch alerts log' lists the alerts.")
+    settings = load_settings(config, data_dir=data_dir, database=database, webhook=webhook)
+    with Database.open(settings) as store:
+        with store.write() as connection:
+            which = tables.outbox.c.id == deliveries.get_alert(connection, [], alert)["id"] if alert else None
+            queued = deliveries.redeliver(connection, settings.webhook, deliveries.FAILING if which is None else which)
+        print(f"Queued {counted(queued, 'alert')}. {deliver(store, settings)}" if queued else "No alert is failing.")
+
+
+def require_webhook(settings: "Settings") -> None:
+    if not settings.webhook:
+        raise UserError("no webhook is set. Give --webhook URL, or add a [[webhook]] table to the settings.")
+
+
+def deliver(store: "Database", settings: "Settings") -> str:
+    """Send what is queued, unless a `serve` would send it too. Returns a sentence on where things stand."""
+    from ..alerts.by_hand import send_due
+    from ..core.datadir import DataDir
+    from ..runtime.instance import holder
+    from ..store import deliveries, tables
+
+    if holder(DataDir(settings.data_dir)):
+        return "The running 'serve' delivers to the webhooks that it has. 'anchorwatch alerts log' shows the answers."
+    for webhook in settings.webhook:
+        send_due(store, settings, webhook)
+    with store.read() as connection:
+        left = deliveries.count(connection, tables.outbox.c.status.in_(["pending", "failed"]))
+    if left:
+        return (
+            f"Not delivered: {left:,}. 'anchorwatch alerts log' says why, and 'serve' retries those that are pending."
+        )
+    return "Nothing is left to deliver."

@@ -1,0 +1,59 @@
+"""The delivery log, as a page and in the API."""
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+
+from ..store import deliveries, tables
+from ..store.deliveries import AlertView
+from ..store.views import Page
+from .actions import Back
+from .api import Cursor, Limit
+from .backend import Reader, TheBackend, Writer
+from .rendering import local_path, render
+
+router = APIRouter()
+
+_ALERTS = 30
+
+
+@router.get("/api/v1/alerts")
+def list_alerts(
+    backend: TheBackend, connection: Reader, failing: bool = False, limit: Limit = 100, cursor: Cursor = None
+) -> Page[AlertView]:
+    """Alerts with the answers to their last attempts, the newest first."""
+    conditions = [deliveries.FAILING] if failing else []
+    return deliveries.list_alerts(connection, backend.settings.webhook, *conditions, limit=limit, cursor=cursor)
+
+
+@router.get("/api/v1/alerts/{id}")
+def get_alert(backend: TheBackend, connection: Reader, id: str) -> AlertView:
+    """One alert."""
+    return deliveries.get_alert(connection, backend.settings.webhook, id)
+
+
+@router.post("/api/v1/alerts/{id}/redeliver")
+def redeliver(backend: TheBackend, connection: Writer, id: str) -> AlertView:
+    """Queue an alert to be sent again, under the same id."""
+    alert = get_alert(backend, connection, id)
+    deliveries.redeliver(connection, backend.settings.webhook, tables.outbox.c.id == alert["id"])
+    return get_alert(backend, connection, id)
+
+
+@router.get("/alerts", include_in_schema=False)
+def alerts_page(
+    request: Request, backend: TheBackend, connection: Reader, failing: bool = False, cursor: Cursor = None
+) -> Response:
+    return render(
+        request,
+        "alerts.html",
+        page=list_alerts(backend, connection, failing, _ALERTS, cursor),
+        failing=failing,
+        failing_count=deliveries.count(connection, deliveries.FAILING),
+        webhooks=[(deliveries.masked_name(webhook), webhook.format) for webhook in backend.settings.webhook],
+    )
+
+
+@router.post("/alerts/{id}/redeliver", include_in_schema=False)
+def redeliver_form(backend: TheBackend, connection: Writer, id: str, back: Back = "/alerts") -> RedirectResponse:
+    redeliver(backend, connection, id)
+    return RedirectResponse(local_path(back), 303)
