@@ -120,7 +120,9 @@ def former_session(connection: Connection, exchange: str) -> str | None:
 @cache
 def _increment(dialect: str) -> Insert:
     insert = upsert(dialect, counters)
-    return insert.on_conflict_do_update(["name"], set_={"value": counters.c.value + insert.excluded.value})
+    return insert.on_conflict_do_update(
+        index_elements=["name"], set_={"value": counters.c.value + insert.excluded.value}
+    )
 
 
 def count(connection: Connection, name: str, by: int = 1) -> None:

@@ -108,7 +108,7 @@ def session_progress(connection: Connection, session: str | None) -> tuple[int, 
 def _upsert_session(dialect: str) -> Insert:
     insert = upsert(dialect, sessions)
     changing = ("updated", "turns", *_SESSION_FIELDS)
-    return insert.on_conflict_do_update(["id"], set_={name: insert.excluded[name] for name in changing})
+    return insert.on_conflict_do_update(index_elements=["id"], set_={name: insert.excluded[name] for name in changing})
 
 
 def _update_session(connection: Connection, last: TurnRecord) -> None:
