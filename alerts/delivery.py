@@ -1,88 +1,157 @@
-"""Sends Standard Webhooks from the outbox, a thread per receiver so that a slow one holds up no other."""
+"""Sends alerts from the outbox, a thread per receiver so that a slow one holds up no other."""
 
 import json
 import logging
 import random
 import threading
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
 import httpx
-from sqlalchemy import Row
+from sqlalchemy import ColumnElement, Connection, Row, select
 from sqlalchemy.exc import DBAPIError
 from standardwebhooks.webhooks import Webhook as Signer
 
 from ..core.client import http_client
 from ..core.settings import Settings, Webhook
-from ..store import outbox
+from ..store import deliveries, outbox, receivers, tables
 from ..store.database import Database
+from . import formats, grouping
+from .answers import Answer, read_answer
+from .message import Event, compose, without_captured_text
 
 # Quick at first, since the alert is urgent; then every five minutes for three days.
 _DELAYS = (1, 2, 5, 10, 30, 60, 120, 300)
 _GIVE_UP_AFTER = 3 * 24 * 3600
 _LOOK_EVERY = 0.5
+_CHAT_PACE = 1
 
 log = logging.getLogger(__name__)
 
 
 class Sender:
-    def __init__(self, database: Database, settings: Settings, webhook: Webhook) -> None:
-        self._database, self._settings, self._webhook = database, settings, webhook
-        self._unsaved: tuple[str, str, str, float] | None = None
+    def __init__(
+        self, database: Database, settings: Settings, webhook: Webhook, clock: Callable[[], float] = time.time
+    ) -> None:
+        self._database, self._settings, self._webhook, self._clock = database, settings, webhook, clock
+        self._is_chat = webhook.format in formats.CHAT
+        self._pace = _CHAT_PACE if self._is_chat else 0
+        self._unsaved: tuple[list[Row[Any]], Answer] | None = None
         self.wake = threading.Event()
 
     def run(self, stopping: threading.Event) -> None:
+        resumed = False
         with http_client(self._settings.port) as client:
             while not stopping.is_set():
                 self.wake.clear()
                 try:
+                    if not resumed:
+                        self.resume()
+                        resumed = True
                     if self.send_next(client):
                         continue
                 except DBAPIError as error:
                     log.warning("alerts wait for the store: %s", error.orig)
                 self.wake.wait(_LOOK_EVERY)
 
-    def send_next(self, client: httpx.Client) -> bool:
-        """Make one attempt, if any alert is due."""
-        # While the store cannot take the last outcome, that alert still looks due and would be sent again and again.
+    def resume(self) -> None:
+        """A start gives a webhook that was gone another chance."""
+        with self._database.write() as connection:
+            receivers.update(connection, self._webhook, gone=None)
+            if connection.dialect.name == "sqlite":
+                # Such a store has one service, so a lease found now was left by a crash.
+                untried = outbox.is_pending(self._webhook), tables.outbox.c.attempts == 0
+                connection.execute(tables.outbox.update().where(*untried).values(due=self._clock()))
+
+    def send_next(self, client: httpx.Client, *, hurry: bool = False) -> bool:
+        """Make one attempt, if any alert is due. In a hurry, a chat message does not wait for more of its cause."""
+        # While the store cannot take the last outcome, that alert would fall due and be sent again and again.
         self._save_attempt()
-        with self._database.read() as connection:
-            alert = outbox.next_due(connection, self._webhook, time.time())
-        if alert is None:
-            return False
-        status, answer = self._post(client, alert)
-        if status != "delivered":
-            log.warning("the webhook at %s failed: %s", httpx.URL(self._webhook.url).host, answer)
-        if status == "pending" and time.time() - alert.created > _GIVE_UP_AFTER:
-            status = "failed"
-        delay = _DELAYS[min(alert.attempts, len(_DELAYS) - 1)] * random.uniform(0.8, 1.2)
-        self._unsaved = alert.id, status, answer, time.time() + delay
+        now = self._clock()
+        with self._database.read() as connection:  # Most looks find nothing, and need no write lock.
+            if self._next(connection, receivers.get(connection, self._webhook), now, hurry) is None:
+                return False
+        with self._database.write() as connection:
+            receiver = receivers.get(connection, self._webhook, lock=True)
+            alerts = self._claim(connection, self._next(connection, receiver, now, hurry), now)
+            if not alerts:
+                return False
+            if receiver.gone:
+                for alert in alerts:
+                    answer = f"not sent: the webhook is gone ({receiver.gone})"
+                    outbox.record_attempt(connection, alert.id, "failed", answer, now)
+                return True
+            receivers.update(connection, self._webhook, ready=now + self._pace)
+            still_open = grouping.still_open(connection, self._webhook, alerts[0].cause) if self._is_chat else 0
+        self._unsaved = alerts, self.post(client, alerts[0].id, [alert.payload for alert in alerts], still_open)
         self._save_attempt()
         return True
 
-    def _save_attempt(self) -> None:
-        if self._unsaved:
-            with self._database.write() as connection:
-                outbox.record_attempt(connection, *self._unsaved)
-            self._unsaved = None
+    def _next(
+        self, connection: Connection, receiver: receivers.Receiver, now: float, hurry: bool
+    ) -> ColumnElement[bool] | None:
+        if now < receiver.ready:
+            return None
+        if self._is_chat:
+            return grouping.next_group(connection, self._webhook, now, hurry=hurry)
+        due = outbox.is_due(self._webhook, now)
+        return due if connection.scalar(select(tables.outbox.c.id).where(due).limit(1)) else None
 
-    def _post(self, client: httpx.Client, alert: Row[Any]) -> tuple[str, str]:
-        body, now = json.dumps(alert.payload), datetime.now(UTC)
+    def _claim(self, connection: Connection, which: ColumnElement[bool] | None, now: float) -> list[Row[Any]]:
+        if which is None:
+            return []
+        if self._is_chat:
+            return grouping.claim(connection, self._webhook, which, now)
+        return outbox.claim(connection, which, now=now, limit=1)
+
+    def _save_attempt(self) -> None:
+        if not self._unsaved:
+            return
+        (alerts, answer), now = self._unsaved, self._clock()
+        oldest, status, due = alerts[0], answer.status, now
+        if status == "pending":
+            due += max(answer.pause, _DELAYS[min(oldest.attempts, len(_DELAYS) - 1)] * random.uniform(0.8, 1.2))
+        with self._database.write() as connection:
+            ready = max(receivers.get(connection, self._webhook, lock=True).ready, now + max(answer.pause, self._pace))
+            receivers.update(connection, self._webhook, ready=ready, gone=answer.text if answer.gone else None)
+            for alert in alerts:
+                # A long mute makes an alert old before its first attempt.
+                spent = status == "pending" and now - alert.created > _GIVE_UP_AFTER and alert.attempts >= len(_DELAYS)
+                outbox.record_attempt(connection, alert.id, "failed" if spent else status, answer.text, due)
+        self._unsaved = None
+
+    def post(self, client: httpx.Client, alert: str, events: list[Event], still_open: int = 0) -> Answer:
+        """One request, in the webhook's format. It neither reads nor writes the store."""
+        body, now = json.dumps(self._body(events, still_open)), datetime.now(UTC)
         headers = {
             "content-type": "application/json",
-            "webhook-id": alert.id,
+            "webhook-id": alert,
             "webhook-timestamp": str(int(now.timestamp())),
         }
         if self._webhook.secret:
-            headers["webhook-signature"] = Signer(self._webhook.secret).sign(alert.id, now, body)
+            headers["webhook-signature"] = Signer(self._webhook.secret).sign(alert, now, body)
         try:
+            url = httpx.URL(self._webhook.url)
+            if self._webhook.format == "discord":
+                url = url.copy_set_param("wait", "true")  # Otherwise it answers 204 for a message that it lost.
             # Streamed, so that an endless answer is never read.
-            with client.stream("POST", self._webhook.url, content=body, headers=headers) as response:
-                code = response.status_code
+            with client.stream("POST", url, content=body, headers=headers) as response:
+                answer = read_answer(response, self._webhook.format)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            return "pending", type(error).__name__  # The message may quote the URL, which is a secret.
-        return "delivered" if 200 <= code < 300 else "failed" if code == 410 else "pending", f"HTTP {code}"
+            answer = Answer("pending", type(error).__name__)  # The message may quote the URL, which is a secret.
+        if answer.status != "delivered":
+            outcome = "is gone, and gets nothing more" if answer.gone else "failed"
+            log.warning("the webhook at %s %s: %s", deliveries.masked_name(self._webhook), outcome, answer.text)
+        return answer
+
+    def _body(self, events: list[Event], still_open: int) -> dict[str, Any]:
+        if not self._webhook.captured_text:
+            events = [without_captured_text(event) for event in events]
+        if not self._is_chat:
+            return events[0]
+        return formats.CHAT[self._webhook.format](compose(events, still_open, self._settings.public_url))
 
 
 def start_senders(database: Database, settings: Settings, stopping: threading.Event) -> list[Sender]:

@@ -71,6 +71,17 @@ def _pattern(pattern: str) -> str:
     return pattern
 
 
+def finding_kind(kind: str) -> str:
+    """Plug-ins bring kinds of their own, so only what looks like a slip of the pen is refused."""
+    from .finding import SEVERITIES
+
+    if not re.fullmatch(r"[\w.-]+", kind):
+        raise ValueError("must be a kind of finding, such as anchor_lost")
+    if kind not in SEVERITIES and (close := difflib.get_close_matches(kind.lower(), SEVERITIES, n=1, cutoff=0.85)):
+        raise ValueError(f"must be a kind of finding, such as {close[0]}")
+    return kind
+
+
 LISTED = BeforeValidator(_as_list)
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Port = Annotated[int, Field(ge=0, le=65535)]
@@ -81,15 +92,29 @@ class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+_CHAT_URL = re.compile(
+    r"https://(?:(?P<slack>hooks\.slack\.com/services/)|(?P<discord>(?:\w+\.)?discord(?:app)?\.com/api/))"
+)
+
+
 class Webhook(Table):
     url: HttpUrl = Field(repr=False)
-    format: Literal["json"] = "json"
+    format: Literal["json", "slack", "discord"] = "json"
     secret: Annotated[str, AfterValidator(_signing_secret)] | None = Field(None, repr=False)
+    captured_text: bool = True
+    kind: Annotated[list[Annotated[str, AfterValidator(finding_kind)]], LISTED] = []
+    severity: Annotated[list[Literal["critical", "warning"]], LISTED] = []
+    harness: Annotated[list[str], LISTED] = []
+    persona: Annotated[list[str], LISTED] = []
 
     @model_validator(mode="before")
     @classmethod
     def _from_url(cls, value: Any) -> Any:
-        return {"url": value} if isinstance(value, str) else value
+        """Slack and Discord refuse any format but their own, so their addresses choose it."""
+        table = {"url": value} if isinstance(value, str) else value
+        if isinstance(table, dict) and (chat := _CHAT_URL.match(str(table.get("url")))):
+            return {"format": chat.lastgroup} | table
+        return table
 
 
 class Reverse(Table):

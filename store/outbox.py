@@ -4,15 +4,18 @@ import time
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import ColumnElement, Connection, Row, and_, func, literal, select
 
 from ..core.digest import short_id
 from ..core.settings import Webhook
-from . import views
+from . import mutes, views
 from .database import insert_new
-from .tables import outbox
+from .tables import attempts, findings, outbox
 
 type EventType = Literal["finding.opened", "finding.resolved"]
+
+LEASE = 60
+"""Seconds: longer than connecting, sending and waiting for the answer may take."""
 
 
 def webhook_key(webhook: Webhook) -> str:
@@ -21,28 +24,54 @@ def webhook_key(webhook: Webhook) -> str:
 
 
 def announce(connection: Connection, finding: str, webhooks: Sequence[Webhook]) -> None:
-    _enqueue(connection, finding, "finding.opened", {webhook_key(webhook) for webhook in webhooks})
+    if not webhooks:
+        return
+    view = views.get_finding(connection, finding)
+    subject = connection.scalar(select(findings.c.subject).where(findings.c.id == finding))
+    cause = short_id(view["kind"], view["harness"], subject, view["mend"])
+    _enqueue(connection, view, "finding.opened", {webhook_key(hook): cause for hook in webhooks if _wants(hook, view)})
+    if view["resolved"]:
+        _drop_if_muted(connection, finding)
 
 
 def announce_resolved(connection: Connection, finding: str) -> None:
     """This goes to those who were told of the opening, whichever process resolves it."""
-    told = connection.scalars(select(outbox.c.webhook).where(outbox.c.finding == finding))
-    _enqueue(connection, finding, "finding.resolved", set(told))
+    _drop_if_muted(connection, finding)
+    told = select(outbox.c.webhook, outbox.c.cause).where(outbox.c.finding == finding, outbox.c.status != "muted")
+    if causes := {row.webhook: row.cause for row in connection.execute(told)}:
+        _enqueue(connection, views.get_finding(connection, finding), "finding.resolved", causes)
 
 
-def _enqueue(connection: Connection, finding: str, event: EventType, keys: set[str]) -> None:
+def _wants(webhook: Webhook, view: views.FindingView) -> bool:
+    filters: list[tuple[Sequence[str], str]] = [
+        (webhook.kind, view["kind"]),
+        (webhook.severity, view["severity"]),
+        (webhook.harness, view["harness"]),
+        (webhook.persona, view["persona"] or ""),
+    ]
+    return all(not wanted or value.casefold() in map(str.casefold, wanted) for wanted, value in filters)
+
+
+def _drop_if_muted(connection: Connection, finding: str) -> None:
+    """What ends during a mute is never told."""
+    untried = outbox.c.finding == finding, outbox.c.status == "pending", outbox.c.attempts == 0
+    connection.execute(outbox.update().where(*untried, mutes.holds_alert(time.time())).values(status="muted"))
+
+
+def _enqueue(connection: Connection, view: views.FindingView, event: EventType, causes: dict[str, str]) -> None:
     """An alert's id follows from what it says and to whom, so queueing it twice changes nothing."""
-    if not keys:
-        return
-    now = time.time()
-    payload = {"type": event, "timestamp": views.iso(now), "data": views.get_finding(connection, finding)}
+    now, finding = time.time(), view["id"]
+    payload = {"type": event, "timestamp": views.iso(now), "data": view}
     row = {"finding": finding, "event": event, "payload": payload, "created": now, "due": now, "attempts": 0}
-    rows = [row | {"id": f"msg_{short_id(finding, event, key)}", "webhook": key, "status": "pending"} for key in keys]
+    rows = [
+        row | {"id": f"msg_{short_id(finding, event, key)}", "webhook": key, "status": "pending", "cause": cause}
+        for key, cause in causes.items()
+    ]
     insert_new(connection, outbox, rows)
 
 
-def next_due(connection: Connection, webhook: Webhook, now: float) -> Row[Any] | None:
-    """The oldest alert whose time has come, unless an earlier one about the same finding still waits."""
+def is_due(webhook: Webhook, now: float) -> ColumnElement[bool]:
+    """An alert's time has come, no mute holds it, and no earlier one about the same finding still waits."""
     earlier = outbox.alias()
     waits = select(earlier.c.id).where(
         earlier.c.finding == outbox.c.finding,
@@ -50,13 +79,30 @@ def next_due(connection: Connection, webhook: Webhook, now: float) -> Row[Any] |
         earlier.c.status == "pending",
         earlier.c.created < outbox.c.created,
     )
-    mine = outbox.c.status == "pending", outbox.c.due <= now, outbox.c.webhook == webhook_key(webhook), ~waits.exists()
-    return connection.execute(select(outbox).where(*mine).order_by(outbox.c.created).limit(1)).first()
+    return and_(is_pending(webhook), outbox.c.due <= now, ~waits.exists(), ~mutes.holds_alert(now))
+
+
+def is_pending(webhook: Webhook) -> ColumnElement[bool]:
+    return and_(outbox.c.status == "pending", outbox.c.webhook == webhook_key(webhook))
+
+
+def claim(connection: Connection, *conditions: ColumnElement[bool], now: float, limit: int | None) -> list[Row[Any]]:
+    """Lease the oldest alerts, so that no other process sends them. If this one dies, they fall due again."""
+    query = select(outbox).where(*conditions).order_by(outbox.c.created).limit(limit)
+    alerts = list(connection.execute(query.with_for_update(skip_locked=True, of=outbox)))
+    if alerts:
+        leased = outbox.c.id.in_([alert.id for alert in alerts])
+        connection.execute(outbox.update().where(leased).values(due=now + LEASE))
+    return alerts
 
 
 def record_attempt(connection: Connection, alert: str, status: str, answer: str, due: float) -> None:
     values = {"status": status, "answer": answer, "due": due, "attempts": outbox.c.attempts + 1}
     connection.execute(outbox.update().where(outbox.c.id == alert).values(values))
+    # Selected from the outbox, so that an alert which was deleted while it was being sent leaves nothing behind.
+    number = select(func.count() + 1).where(attempts.c.alert == alert).scalar_subquery()
+    made = select(outbox.c.id, number, literal(time.time()), outbox.c.answer).where(outbox.c.id == alert)
+    connection.execute(attempts.insert().from_select(["alert", "number", "time", "answer"], made))
 
 
 def refresh(connection: Connection, finding: str) -> None:

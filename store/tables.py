@@ -239,8 +239,26 @@ outbox = Table(
     Column("attempts", Integer, nullable=False),
     Column("due", Double, nullable=False),
     Column("answer", Captured),
+    Column("cause", Text),
     Index("outbox_due", "status", "due"),
     Index("outbox_by_finding", "finding"),
+    Index("outbox_by_cause", "cause", "status", "due"),
+)
+
+receivers = Table(
+    "receivers",
+    metadata,
+    Column("webhook", Text, primary_key=True),
+    Column("ready", Double, nullable=False),
+    Column("gone", Text),
+)
+
+mutes = Table(
+    "mutes",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("session", Text, primary_key=True),
+    Column("until", Double, nullable=False),
 )
 
 attempts = Table(

@@ -92,6 +92,13 @@ def upgrade() -> None:
     )
     op.create_index("links_by_turn", "links", ["turn"], unique=False)
     op.create_table(
+        "mutes",
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("session", sa.Text(), nullable=False),
+        sa.Column("until", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("kind", "session"),
+    )
+    op.create_table(
         "names",
         sa.Column("session", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -109,8 +116,10 @@ def upgrade() -> None:
         sa.Column("attempts", sa.Integer(), nullable=False),
         sa.Column("due", sa.Double(), nullable=False),
         sa.Column("answer", sa.Text(), nullable=True),
+        sa.Column("cause", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("outbox_by_cause", "outbox", ["cause", "status", "due"], unique=False)
     op.create_index("outbox_by_finding", "outbox", ["finding"], unique=False)
     op.create_index("outbox_due", "outbox", ["status", "due"], unique=False)
     op.create_table(
@@ -119,6 +128,13 @@ def upgrade() -> None:
         sa.Column("tokens", sa.Integer(), nullable=True),
         sa.Column("data", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("digest"),
+    )
+    op.create_table(
+        "receivers",
+        sa.Column("webhook", sa.Text(), nullable=False),
+        sa.Column("ready", sa.Double(), nullable=False),
+        sa.Column("gone", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("webhook"),
     )
     op.create_table(
         "sessions",

@@ -1,0 +1,27 @@
+"""What each webhook's receiver has asked of us: to wait, or to stop. All processes on a store share it."""
+
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from ..core.settings import Webhook
+from .database import upsert
+from .outbox import webhook_key
+from .tables import receivers
+
+
+class Receiver(NamedTuple):
+    ready: float = 0
+    """The time before which nothing is sent."""
+    gone: str | None = None
+    """The answer that said so."""
+
+
+def get(connection: Connection, webhook: Webhook, *, lock: bool = False) -> Receiver:
+    query = select(receivers.c.ready, receivers.c.gone).where(receivers.c.webhook == webhook_key(webhook))
+    return Receiver(*connection.execute(query.with_for_update() if lock else query).first() or ())
+
+
+def update(connection: Connection, webhook: Webhook, **values: float | str | None) -> None:
+    insert = upsert(connection.dialect.name, receivers).values({"webhook": webhook_key(webhook), "ready": 0} | values)
+    connection.execute(insert.on_conflict_do_update(index_elements=["webhook"], set_=values))
