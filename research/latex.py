@@ -1,0 +1,75 @@
+"""LaTeX tables that need no package, compile with pdfLaTeX, and print every cell as text."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from ..core.text import squeeze
+
+_SPECIAL = (
+    {character: f"\\{character}" for character in "#$%&_{}"}
+    # After a row's end these would be read as its options, and a row of hyphens or quotes would join into one sign.
+    | {character: f"{{{character}}}" for character in "[]*"}
+    | {"-": "-{}", "'": "'{}", "`": "{}`{}", '"': r"\texttt{\char34}"}
+    | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"–": "--{}", "—": "---{}", "…": r"\dots{}", "‘": "{}`{}", "’": "'{}", "“": "{}``", "”": "''{}"}
+    | {"−": "$-$", "×": r"$\times$", "±": r"$\pm$", "≤": r"$\leq$", "≥": r"$\geq$", "→": r"$\rightarrow$"}
+    | {"α": r"$\alpha$", "κ": r"$\kappa$", "ρ": r"$\rho$", "χ": r"$\chi$", "·": r"$\cdot$"}
+    | {"ß": r"\ss{}", "æ": r"\ae{}", "Æ": r"\AE{}", "ø": r"\o{}", "Ø": r"\O{}", "ł": r"\l{}", "Ł": r"\L{}"}
+)
+_ACCENTS = dict(
+    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
+)
+_NUMERIC = re.compile(r"[-−–—+<\d\s.,%/()\[\]e]*")
+_ROWS = 36
+_LINE = 72
+"""About how many characters fit across a page."""
+
+
+def escape(text: str) -> str:
+    """A character that LaTeX's standard fonts lack is printed as its code point, such as [U+8239]."""
+    return "".join(map(_character, unicodedata.normalize("NFC", squeeze(text))))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], caption: str) -> str:
+    """Numbers stand to the right, and long text wraps. Rows that would not fit a page continue in a further table."""
+    cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
+    columns = _columns(headings, cells)
+    length = _ROWS // 2 if "p{" in columns else _ROWS
+    lines = []
+    for start in range(0, len(cells) or 1, length):
+        if start:
+            lines += [r"\clearpage", r"\addtocounter{table}{-1}"]
+        lines += [r"\begin{table}[htbp]", r"\centering\small\setlength{\tabcolsep}{4pt}"]
+        lines += [rf"\caption{{{escape(caption)}{' (continued)' if start else ''}}}", r"\smallskip"]
+        lines += [rf"\begin{{tabular}}{{{columns}}}", r"\hline", _row(headings), r"\hline"]
+        lines += [*map(_row, cells[start : start + length]), r"\hline", r"\end{tabular}", r"\end{table}"]
+    return "\n".join(lines) + "\n"
+
+
+def _character(character: str) -> str:
+    if character in _SPECIAL:
+        return _SPECIAL[character]
+    if " " <= character <= "~":
+        return character
+    letter, *marks = unicodedata.normalize("NFD", character)
+    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return rf"\{_ACCENTS[marks[0]]}{{{letter}}}"
+    return rf"{{[}}U+{ord(character):04X}{{]}}\allowbreak{{}}"
+
+
+def _row(cells: Sequence[str]) -> str:
+    return " & ".join(map(escape, cells)) + r" \\"
+
+
+def _columns(headings: Sequence[str], rows: list[list[str]]) -> str:
+    columns = [[row[index] for row in rows if index < len(row)] for index in range(len(headings))]
+    widths = [max(map(len, [heading, *column])) for heading, column in zip(headings, columns, strict=True)]
+    kinds = ["r" if column and all(map(_NUMERIC.fullmatch, column)) else "l" for column in columns]
+    long = [index for index, kind in enumerate(kinds) if kind == "l" and widths[index] > 20]
+    if sum(widths) + 2 * len(widths) > _LINE:
+        room = _LINE - 2 * len(widths) - sum(width for index, width in enumerate(widths) if index not in long)
+        for index in long:
+            kinds[index] = rf"p{{{max(room / len(long) / _LINE, 0.16):.2f}\linewidth}}"
+    return "".join(kinds)
