@@ -1,0 +1,1 @@
+"""Runs a protocol against a model, through the proxy, and reports on it."""
