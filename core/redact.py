@@ -44,7 +44,7 @@ _SECRET_FIELD = re.compile(
 _CONVERSATION = frozenset({"messages", "input", "contents", "system", "instructions", "systemInstruction"})
 _SCHEMAS = frozenset({"input_schema", "inputSchema", "parameters", "parametersJsonSchema", "schema", "properties"})
 
-_KEY_IN_TEXT = re.compile(
+KEY_IN_TEXT = re.compile(
     r"""(?<![A-Za-z0-9])(?:
         (?:sk|rk|pk)[-_][\w-]{16,}+
       | whsec_[\w+/=]{16,}+
@@ -136,7 +136,7 @@ def _blank(name: str, value: Any) -> Any:
 
 def mask_keys(text: str) -> str:
     """Hide what looks like a key inside captured text."""
-    return _KEY_IN_TEXT.sub(REDACTED, text)
+    return KEY_IN_TEXT.sub(REDACTED, text)
 
 
 def mask_personal(text: str) -> str:

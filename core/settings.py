@@ -240,6 +240,7 @@ class Settings(BaseSettings):
     retention_days: float | None = Field(None, gt=0, allow_inf_nan=False)
     retention_mb: float | None = Field(None, gt=0, allow_inf_nan=False)
     offline: bool = False
+    mask_names: Annotated[list[Annotated[str, Field(min_length=2)]], NoDecode, LISTED] = []
     control_tokens: Annotated[list[Annotated[str, Field(min_length=2)]], NoDecode, LISTED] = []
     webhook: Annotated[list[Webhook], NoDecode, LISTED] = []
     guard: Annotated[list[Literal["restore", "loops"]], NoDecode, LISTED] = []

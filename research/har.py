@@ -23,24 +23,28 @@ def har_file(entries: list[Json]) -> Json:
 def har_entry(request: Request, response: Response | None) -> Json:
     response = response or Response(id=request.id, time=request.time)
     elapsed = max(response.time - request.time, 0) * 1000
+    # HAR's own fields round the time, and its readers refuse a URL that has no host.
+    exact = {"id": request.id, "started": request.time, "ended": response.time}
+    has_host = "://" in request.url
     return {
-        "_anchorwatch": {"id": request.id},
+        "_anchorwatch": exact | ({} if has_host else {"url": request.url}),
         "startedDateTime": iso(request.time),
         "time": elapsed,
         "request": _message(request.headers, request.size)
         | {
             "method": request.method,
-            "url": request.url,
+            "url": request.url if has_host else f"http://unknown.invalid/{request.url.lstrip('/')}",
             "queryString": [],
-            "postData": _content(request.body, request.headers),
+            "postData": har_content(request.body, request.headers),
         },
         "response": _message(response.headers, response.size)
         | {
             "status": response.status or 0,
             "statusText": "",
             "redirectURL": "",
-            "content": _content(response.body, response.headers),
-        },
+            "content": har_content(response.body, response.headers),
+        }
+        | ({"_error": response.problem} if response.problem else {}),
         "cache": {},
         "timings": {"send": 0, "wait": elapsed, "receive": 0},
     }
@@ -51,7 +55,7 @@ def _message(headers: Headers, size: int) -> Json:
     return {"httpVersion": "HTTP/1.1", "headers": listed, "cookies": [], "headersSize": -1, "bodySize": size}
 
 
-def _content(body: bytes, headers: Headers) -> Json:
+def har_content(body: bytes, headers: Headers) -> Json:
     about = {"mimeType": header(headers, "content-type"), "size": len(body)}
     try:
         return about | {"text": body.decode()}

@@ -30,7 +30,16 @@ def entries(record: dict[str, Any]) -> list[Entry]:
         started=started,
         ended=started and started + as_seconds(record.get("time")),
     )
+    if isinstance(own := record.get("_anchorwatch"), dict) and "started" in own:
+        # Our own export: the bodies need no guess at their encoding, and the times are not rounded.
+        entry.body, entry.reply = _exact(asked.get("postData") or {}), _exact(answered.get("content") or {})
+        entry.started, entry.ended = as_time(own["started"]), as_time(own.get("ended"))
+        entry.url = as_text(own.get("url", entry.url))
     return websocket.calls(entry, map(_frame, record.get("_webSocketMessages") or []))
+
+
+def _exact(content: dict[str, Any]) -> bytes:
+    return _body(content) if "encoding" in content else as_bytes(content.get("text"))
 
 
 def _body(content: dict[str, Any]) -> bytes:

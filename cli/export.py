@@ -1,0 +1,102 @@
+"""The `export` command."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..core.errors import UserError
+from ..core.text import counted, printable
+from . import options
+
+app = typer.Typer()
+
+_WRITERS = {
+    "jsonl": "research.export.logs",
+    "har": "research.export.logs",
+    "csv": "research.export.table",
+    "parquet": "research.export.table",
+    "html": "dashboard.report",
+    "bundle": "research.export.bundle",
+}
+
+
+class Format(StrEnum):
+    JSONL = "jsonl"
+    HAR = "har"
+    CSV = "csv"
+    PARQUET = "parquet"
+    HTML = "html"
+    BUNDLE = "bundle"
+
+
+@app.command()
+def export(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="PATH", help="Where to write.")],
+    format: Annotated[
+        Format | None, typer.Option("--format", case_sensitive=False, help="Default: by the output's suffix.")
+    ] = None,
+    session: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this session. May be repeated.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="A date, a time, or an age such as 7d.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="A date takes in that whole day.")] = None,
+    harness: Annotated[str | None, typer.Option(metavar="NAME", help="Only this harness's sessions.")] = None,
+    finding: Annotated[str | None, typer.Option(metavar="KIND|ID", help="Only sessions with this finding.")] = None,
+    raw: Annotated[bool, typer.Option("--raw", help="Mask nothing: bodies are byte for byte.")] = False,
+    no_text: Annotated[bool, typer.Option("--no-text", help="Keep only hashes, sizes and structure.")] = False,
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+    config: options.Config = None,
+) -> None:
+    """Write logs, a table of turns, a report or a bundle. Private details get pseudonyms."""
+    from ..core.settings import load_settings
+    from ..research.export.privacy import Privacy
+    from ..research.export.selection import Selection, parse_time
+    from ..store.database import Database
+
+    output = output.expanduser()
+    name = format.value if format else _format_of(output)
+    start, end = parse_time(since), parse_time(until, end=True)
+    selection = Selection(sessions=session or (), since=start, until=end, harness=harness, finding=finding)
+    settings = load_settings(config, data_dir=data_dir, database=database)
+    write = getattr(import_module(f"..{_WRITERS[name]}", __package__), f"write_{name}")
+    with Database.open(settings) as store, store.read() as connection:
+        if output.resolve() == Path(store.engine.url.database or "").resolve():
+            raise UserError(f"{output} is the store itself. Choose another --output.")
+        is_log = name in ("jsonl", "har")
+        count = selection.count_exchanges(connection) if is_log else selection.count_turns(connection)
+        if not count:
+            mend = "Import a capture, or check --data-dir" if selection == Selection() else "Widen the filters"
+            raise UserError(f"there is nothing to export. {mend}.")
+        try:
+            privacy = Privacy.from_settings(settings, raw, not no_text)
+            with _progress() as progress:
+                write(connection, selection, privacy, output, progress)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise UserError(f"cannot write {output}: {error.strerror or error}. Choose another --output.") from None
+    print(printable(f"Wrote {counted(count, 'exchange' if is_log else 'turn')} to {output}."), file=sys.stderr)
+    print(privacy.notice, file=sys.stderr)
+
+
+def _format_of(output: Path) -> str:
+    suffix = output.suffix.lower().removeprefix(".")
+    if suffix not in (*_WRITERS, "zip"):
+        raise UserError(f"the name {output.name!r} shows no format. Give --format {'|'.join(_WRITERS)}.")
+    return "bundle" if suffix == "zip" else suffix
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int, int], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Exporting", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
