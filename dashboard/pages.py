@@ -14,8 +14,10 @@ from ..core.diff import Line, Section
 from ..core.errors import DecodeError
 from ..core.exchange import Request as CapturedRequest
 from ..core.exchange import Response as CapturedResponse
+from ..research.export.logs import masked_entry
+from ..research.export.privacy import Privacy
 from ..research.figure import Unit, draw_timeline
-from ..research.har import Json, har_entry, har_file
+from ..research.har import har_file
 from ..store import comparison, decisions, exchanges, interventions, prompts, tables, turns, verdicts, views
 from ..store.conversation import conversation
 from ..store.timeline import state_runs, timeline
@@ -169,9 +171,9 @@ def turn_page(request: Request, connection: Reader, id: str) -> Response:
 
 
 @router.get("/turns/{id}/raw")
-def download(connection: Reader, id: str, unmasked: bool = False) -> Response:
-    exchange = _exchange(connection, id)
-    body = json.dumps(har_file([har_entry(*exchange) if unmasked else _masked_entry(*exchange)]))
+def download(connection: Reader, backend: TheBackend, id: str, unmasked: bool = False) -> Response:
+    privacy = Privacy.from_settings(backend.settings, raw=unmasked)
+    body = json.dumps(har_file([masked_entry(*_exchange(connection, id), privacy)]))
     return Response(
         body, media_type="application/json", headers={"content-disposition": f'attachment; filename="{id}.har"'}
     )
@@ -190,17 +192,6 @@ def download_guarded(connection: Reader, id: str) -> Response:
 @router.get("/docs")
 def api_page(request: Request) -> Response:
     return render(request, "api.html", spec=request.app.openapi())
-
-
-def _masked_entry(request: CapturedRequest, response: CapturedResponse | None) -> Json:
-    """A stream splits a key across events, where no pattern finds it. So a reply with a key goes as its joined text."""
-    entry: Json = views.masked(har_entry(request, response))
-    _, reply = _decoded(request, response)
-    text = "\n\n".join(block.text for block in reply.blocks) if reply else ""
-    if (masked := views.masked(text)) != text:
-        note = "The reply held a key, so this is its masked text and not the body as it was sent."
-        entry["response"]["content"] = {"mimeType": "text/plain", "size": len(masked), "text": masked, "comment": note}
-    return entry
 
 
 def _exchange(connection: Connection, id: str) -> tuple[CapturedRequest, CapturedResponse | None]:

@@ -192,7 +192,7 @@ def test_the_download_masks_keys_unless_asked_not_to(site):
 def test_the_download_masks_a_key_that_was_streamed_in_pieces(site):
     site.record(chat := Chat(claude_code(WREN)).say(reply=f"It is {KEY}."))
     [entry] = site.client.get(f"/turns/{chat.events[0].id}/raw").json()["log"]["entries"]
-    text = entry["response"]["content"]["text"]
+    text = "".join(re.findall(r'"text_delta","text":"([^"]*)"', entry["response"]["content"]["text"]))
     assert text.startswith("It is ") and KEY[20:32] not in text
 
 

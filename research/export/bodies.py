@@ -82,7 +82,7 @@ def _reply(body: bytes, privacy: Privacy) -> bytes:
 
 
 def _events(found: list[Json], privacy: Privacy) -> list[Json]:
-    """A stream splits a key across events, where no pattern finds it. So each run of fragments is masked as one text."""
+    """A stream splits a key across events, where no pattern finds it. So a run of fragments is masked as one."""
     wrapped = [_unwrapped(event) for event in found]
     originals = [inner or event for inner, event in zip(wrapped, found, strict=True)]
     masked = [privacy.value(event) for event in originals]

@@ -28,6 +28,9 @@ _STRUCTURE = frozenset({"role", "type", "model", "object", "status", "stop_reaso
 _TOOL_DATA = frozenset({"input", "args", "arguments", "json", "functionResponse"})
 _IDENTIFIER = re.compile(r"[\w$:/.-]{1,64}", re.A)
 _FIELD = re.compile(r"[\w$-]{1,64}", re.A)
+_LAST_WORD = re.compile(r"(?:\+?\d[\d ()-]{0,20})?[!-~À-ɏ]{0,200}\Z")
+_FIRST_WORD = re.compile(r"\A(?:[\d ()-]{0,20}\d)?[!-~À-ɏ]{0,200}")
+_SHORTEST_CUT = 80
 _LONGEST_CACHED = 65_536
 
 
@@ -69,6 +72,16 @@ class Privacy:
         if self.keeps_text or not text:
             return self.label(text)
         return f"[{self._pseudonyms.noise(text, 8).hex()}, {len(text)} chars]"
+
+    def excerpt(self, text: str) -> str:
+        """Text that was shortened. A cut can leave half an address, which no pattern finds, so cut words go."""
+        text = self.text(text)
+        if self.raw or len(text) < _SHORTEST_CUT:
+            return text
+        tail = len(text) // 4  # Where `clip_middle` cuts. Any other ellipsis is the writer's own.
+        if text[:-tail].endswith(" … "):
+            return f"{_LAST_WORD.sub('', text[: -tail - 3])} … {_FIRST_WORD.sub('', text[-tail:])}"
+        return f"{_LAST_WORD.sub('', text[:-1])}…" if text.endswith("…") else text
 
     def label(self, text: str) -> str:
         """What stays readable even with no text, such as a model's name. It is masked all the same."""

@@ -90,7 +90,7 @@ def _derived(turn: TurnRecord, privacy: Privacy) -> dict[str, Any]:
         "seconds": None if turn.ended is None else round(turn.ended - turn.time, 3),
         **{flag: flag in turn.signatures if answered or flag in turn.signatures else None for flag in _FLAGS},
         **{name: privacy.label(getattr(turn, name)) for name in ("model", "version")},
-        **{name: privacy.text(getattr(turn, name) or "") for name in ("agent", "persona", "error", "said", "reply")},
+        **{name: privacy.excerpt(getattr(turn, name) or "") for name in ("agent", "persona", "error", "said", "reply")},
     }
 
 
