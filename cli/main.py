@@ -9,7 +9,7 @@ import typer
 
 from ..core.errors import UserError
 from ..core.text import printable, squeeze
-from . import alerts, captures, demo, doctor, env, export, mutes, records, service, upkeep, verify
+from . import alerts, captures, demo, doctor, env, experiment, export, mutes, probe, records, service, stats, upkeep, verify
 
 app = typer.Typer(
     help="Tells you when an agent's persona leaves its system prompt.",
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (demo, service, env, doctor, captures, records, export, mutes, alerts, verify, upkeep):
+for module in (demo, service, env, doctor, captures, records, probe, stats, export, mutes, alerts, verify, experiment, upkeep):
     app.add_typer(module.app)
 
 

@@ -1,0 +1,159 @@
+"""From a table's rows to counts, intervals, tests, trends and agreement."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any, NamedTuple
+
+from ..core.errors import UserError
+from ..core.text import clip, listed
+from . import statistics
+from .table_reader import Row, fold, truth
+
+type Json = dict[str, Any]
+
+_MOST_GROUPS_IN_PAIRS = 12
+_COUNT = re.compile(r"(\d{1,6}) ?/ ?(\d{1,6})")
+
+
+class Section(NamedTuple):
+    """One table of a report, as text."""
+
+    caption: str
+    headings: list[str]
+    rows: list[list[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analysis:
+    by: str | None = None
+    outcome: str | None = None
+    events: Sequence[str] = ()
+    """The outcome's values that count. With none, it must be a yes or a no."""
+    trend: str | None = None
+    kappa: tuple[str, str] | None = None
+    where: Sequence[tuple[str, str]] = ()
+
+    @property
+    def columns(self) -> list[str]:
+        named = self.by, self.outcome, self.trend, *(self.kappa or ()), *(column for column, _ in self.where)
+        return list(dict.fromkeys(column for column in named if column is not None))
+
+
+def summarise(rows: list[Row], analysis: Analysis) -> Json:
+    for value in analysis.events:
+        _check_occurs(rows, analysis.outcome or "", value)
+    for column, value in analysis.where:
+        _check_occurs(rows, column, value)
+        rows = [row for row in rows if _label(row.cells[column]) == _label(value)]
+    result: Json = {"groups": [], "fisher_p": None, "pairs": [], "trend": None, "kappa": None, "left_out": 0}
+    if analysis.outcome is not None:
+        result |= _outcomes(rows, analysis.outcome, analysis)
+    if analysis.kappa:
+        coded = [[_label(row.cells[name]) for name in analysis.kappa] for row in rows if row.has(*analysis.kappa)]
+        if not coded:
+            raise UserError(f"no row has a value in both {listed(list(analysis.kappa))}. Check the columns.")
+        result["kappa"] = agreement([a for a, _ in coded], [b for _, b in coded])
+    return result
+
+
+def _label(text: str) -> str | bool:
+    """TRUE, yes and 1 are one value."""
+    return fold(text) if (value := truth(text)) is None else value
+
+
+def _check_occurs(rows: list[Row], column: str, value: str) -> None:
+    present = dict.fromkeys(row.cells[column] for row in rows)
+    if _label(value) not in map(_label, present):
+        values = listed([repr(clip(text, 30)) for text in present], 12)
+        raise UserError(f"no row has {value!r} in column {column!r}. Its values: {values}.")
+
+
+def _observations(row: Row, outcome: str, events: Sequence[str]) -> list[bool]:
+    """A row is one observation, or with a count such as 8/10 that many."""
+    if events:
+        return [_label(row.cells[outcome]) in map(_label, events)]
+    if count := _COUNT.fullmatch(row.cells[outcome]):
+        hits, n = int(count[1]), int(count[2])
+        if hits > n:
+            raise row.refuse(outcome, "has more events than observations. Write a count as events/n.")
+        return [True] * hits + [False] * (n - hits)
+    return [row.yes(outcome, ", or name the values that count with --event")]
+
+
+def _outcomes(rows: list[Row], outcome: str, analysis: Analysis) -> Json:
+    by, trend = analysis.by, analysis.trend
+    # A group may well be called "NA" or "null", so only an empty cell is no group.
+    usable = [row for row in rows if row.has(outcome) and (by is None or row.cells[by])]
+    members: dict[str | bool, list[tuple[Row, bool]]] = {}
+    for row in usable:
+        for seen in _observations(row, outcome, analysis.events):
+            members.setdefault(_label(row.cells[by]) if by else "", []).append((row, seen))
+    if not members:
+        raise UserError(f"no row has a value in {listed([name for name in (by, outcome) if name])}. Check the columns.")
+    groups = [_group(found[0][0].cells[by] if by else "all", found, trend) for found in members.values()]
+    pairs = [
+        {"a": a["name"], "b": b["name"], "p": statistics.fisher(a["events"], a["n"], b["events"], b["n"])}
+        for a, b in combinations(groups if len(groups) <= _MOST_GROUPS_IN_PAIRS else [], 2)
+    ]
+    return {
+        "groups": groups,
+        "fisher_p": pairs[0]["p"] if len(groups) == 2 else None,
+        "pairs": pairs,
+        "trend": _trend([member for found in members.values() for member in found], trend),
+        "left_out": len(rows) - len(usable),
+    }
+
+
+def _group(name: str, members: list[tuple[Row, bool]], trend: str | None) -> Json:
+    events, n = sum(seen for _, seen in members), len(members)
+    wilson = list(statistics.wilson(events, n))
+    return {"name": name, "events": events, "n": n, "wilson": wilson, "trend": _trend(members, trend)}
+
+
+def _trend(members: list[tuple[Row, bool]], column: str | None) -> Json | None:
+    if column is None:
+        return None
+    points = [(row.number(column), seen) for row, seen in members if row.has(column)]
+    found = statistics.spearman([x for x, _ in points], [float(seen) for _, seen in points])
+    return {"rho": found.rho if found else None, "p": found.p if found else None, "n": len(points)}
+
+
+def agreement(first: Sequence[object], second: Sequence[object]) -> Json:
+    agreed = sum(a == b for a, b in zip(first, second, strict=True))
+    return {"kappa": statistics.kappa(first, second), "agreed": agreed, "n": len(first)}
+
+
+def agreement_section(caption: str, agreements: dict[str, Json]) -> Section:
+    rows = [[name, f"{a['agreed']}/{a['n']}", _figure(a["kappa"], ".2f")] for name, a in agreements.items()]
+    return Section(caption, ["coded", "agreed", "kappa"], rows)
+
+
+def _figure(value: float | None, form: str) -> str:
+    return "undefined" if value is None else format(value, form)
+
+
+def sections(result: Json, analysis: Analysis) -> list[Section]:
+    found, groups, by = [], result["groups"], analysis.by or "group"
+    if groups:
+        rows = [
+            [g["name"], f"{g['events']}/{g['n']}", f"{g['events'] / g['n']:.0%}", _percent_range(*g["wilson"])]
+            for g in groups
+        ]
+        gaps = f" (rows left out for an empty cell: {result['left_out']})" if result["left_out"] else ""
+        found.append(Section(f"Counts of {analysis.outcome}{gaps}", [by, "events", "share", "Wilson 95%"], rows))
+    if pairs := result["pairs"]:
+        caption = "Two-sided Fisher exact test" + (", not corrected for multiple tests" if len(pairs) > 1 else "")
+        found.append(Section(caption, [by, "against", "p"], [[p["a"], p["b"], f"{p['p']:.2g}"] for p in pairs]))
+    if result["trend"]:
+        trends = [("all rows", result["trend"]), *((g["name"], g["trend"]) for g in groups if len(groups) > 1)]
+        rows = [[name, str(t["n"]), _figure(t["rho"], ".2f"), _figure(t["p"], ".2g")] for name, t in trends]
+        found.append(Section(f"Spearman's trend against {analysis.trend}", [by, "n", "rho", "p"], rows))
+    if analysis.kappa:
+        found.append(agreement_section("Cohen's kappa", {" and ".join(analysis.kappa): result["kappa"]}))
+    return found
+
+
+def _percent_range(low: float, high: float) -> str:
+    return f"{low * 100:.0f}–{high:.0%}"
