@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 
@@ -9,7 +10,22 @@ import typer
 
 from ..core.errors import UserError
 from ..core.text import printable, squeeze
-from . import alerts, captures, demo, doctor, env, experiment, export, mutes, probe, records, service, stats, upkeep, verify
+from . import (
+    alerts,
+    captures,
+    demo,
+    doctor,
+    env,
+    experiment,
+    export,
+    mutes,
+    probe,
+    records,
+    service,
+    stats,
+    upkeep,
+    verify,
+)
 
 app = typer.Typer(
     help="Tells you when an agent's persona leaves its system prompt.",
@@ -17,7 +33,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (demo, service, env, doctor, captures, records, probe, stats, export, mutes, alerts, verify, experiment, upkeep):
+for module in (
+    demo,
+    service,
+    env,
+    doctor,
+    captures,
+    records,
+    probe,
+    stats,
+    export,
+    mutes,
+    alerts,
+    verify,
+    experiment,
+    upkeep,
+):
     app.add_typer(module.app)
 
 
@@ -25,6 +56,9 @@ def main() -> None:
     # Most of a short command's time goes on imports, whose objects live to the end. Collecting them finds nothing.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Captured text comes in every script, whatever the locale can show.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="anchorwatch")
     except UserError as error:

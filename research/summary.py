@@ -141,7 +141,7 @@ def sections(result: Json, analysis: Analysis) -> list[Section]:
             [g["name"], f"{g['events']}/{g['n']}", f"{g['events'] / g['n']:.0%}", _percent_range(*g["wilson"])]
             for g in groups
         ]
-        gaps = f" (rows left out for an empty cell: {result['left_out']})" if result["left_out"] else ""
+        gaps = f" (rows left out as incomplete or a total: {result['left_out']})" if result["left_out"] else ""
         found.append(Section(f"Counts of {analysis.outcome}{gaps}", [by, "events", "share", "Wilson 95%"], rows))
     if pairs := result["pairs"]:
         caption = "Two-sided Fisher exact test" + (", not corrected for multiple tests" if len(pairs) > 1 else "")

@@ -17,6 +17,7 @@ from ..core.text import clip, decode_file, listed, squeeze
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50
+_COMMENT_OR_FENCE = re.compile(r"^[ \t]*(?:#|//|```).*", re.M)
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n"})
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "subtotal"})
 # Each is how a spreadsheet in some language saves a truth value, or how people type one.
@@ -25,8 +26,8 @@ _NO = frozenset({"false", "no", "n", "f", "falsch", "faux", "falso", "onwaar", "
 
 
 def fold(text: str) -> str:
-    """Names and values that differ only in case, spacing or Unicode form are the same."""
-    return squeeze(unicodedata.normalize("NFKC", text)).casefold()
+    """Names and values that differ only in case, spacing, Unicode form or a final full stop are the same."""
+    return squeeze(unicodedata.normalize("NFKC", text)).casefold().removesuffix(".")
 
 
 def truth(text: str) -> bool | None:
@@ -80,7 +81,9 @@ def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ())
         rows = list(_parquet(data, wanted))
     else:
         text = decode_file(data).lstrip("\ufeff").rstrip("\x1a\0")
-        rows = list(_json(text, wanted) if re.match(r'\s*(?:\[\s*)?\{\s*"', text) else _csv(text, wanted))
+        bare = _COMMENT_OR_FENCE.sub("", text)
+        is_json = re.match(r'\s*(?:\[\s*)?\{\s*"', bare)
+        rows = list(_json(bare, wanted) if is_json else _csv(text, wanted)) if text.strip() else []
     if not rows:
         raise UserError(f"{path} has no rows of data. Give a table with a header and a row for each observation.")
     return rows
@@ -189,12 +192,17 @@ def _csv(text: str, wanted: _Wanted) -> Iterator[Row]:
     delimiter, header_line, header = _find_header(text, wanted)
     positions = wanted.positions(header)
     _check_quotes(text, delimiter, wanted.path)
-    for line, cells in _records(text, delimiter):
+    records = list(_records(text, delimiter))
+    totals = [line for line, cells in records if fold(next(filter(None, cells))).rstrip(":") in _TOTALS]
+    totals = [line for line in totals if line > header_line]
+    for line, cells in records:
         # Joined files repeat their header, and a Markdown table has a rule under it.
         if line <= header_line or cells == header or re.fullmatch(r":*---[-:]*", "".join(cells)):
             continue
         place, first = f"{wanted.path}, line {line}", next(filter(None, cells))
-        if fold(first).rstrip(":") in _TOTALS:
+        if totals == [line] and line == records[-1][0]:
+            cells = []  # A closing row of totals is no observation. As an empty row it is counted as left out.
+        elif line in totals:
             raise UserError(f"{place} looks like a row of totals ({first!r}). Remove it, or rename the group.")
         if any(cells[len(header) :]):
             raise UserError(f"{place} has more cells than the header. Put quotes around text that holds {delimiter!r}.")

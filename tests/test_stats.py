@@ -65,6 +65,11 @@ def test_the_published_figures_come_out(study, tmp_path):
     assert stats(path, "--outcome", "recovered").split()[-3:] == ["13/37", "35%", "22–51%"]
 
 
+def test_a_locale_that_lacks_a_character_is_no_crash(study):
+    done = anchorwatch("stats", study, "--outcome", "any", env={"PYTHONIOENCODING": "ascii"})
+    assert done.returncode == 0 and "37/60" in done.stdout
+
+
 def test_latex_holds_every_section(study):
     text = stats(
         study, "--by", "condition", "--outcome", "any", "--trend", "beats", "--kappa", "any", "bare", "--latex"
@@ -85,6 +90,8 @@ def test_kappa_matches_a_worked_example_and_may_be_undefined(tmp_path):
         PLAIN.replace(",", ";").replace("\n", "\r\n").encode("utf-8-sig"),
         PLAIN.replace(",", "\t").encode("utf-16"),
         PLAIN.replace("\n", "\r"),
+        PLAIN.replace("with,1", "with.,yes.") + "Total,2",
+        "// first run\n" + "\n".join(map(json.dumps, OBJECTS)),
         "sep=;\nResults, by arm;\n;\n Arm ;FAILED;\nwith;FALSE;\n;;\n\nWith ;Yes\nwithout;1,00\nSource: our run\n",
         "arm\nnote,arm,failed\n" + '"two\nlines, ""quoted""",with,no\n,with,TRUE\nnote,arm,failed\n,without,1.0',
         "| arm | failed |\n|---|---|\n| with | 1/2 |\n| without | 1/1 |",
@@ -115,7 +122,7 @@ def test_named_events_and_more_than_two_groups(tmp_path):
         ("Title\narm;fail\na;1", {}, "no column 'failed'. Its columns: arm and fail"),
         (PLAIN + "with,maybe", {}, "line 5: 'maybe' in column 'failed'"),
         (PLAIN + "with,2", {}, "'2' in column"),
-        (PLAIN + "Total,1", {}, "row of totals"),
+        (PLAIN + "Total,1\nwith,1", {}, "row of totals"),
         (PLAIN + "with,1,0", {}, "more cells"),
         (PLAIN + '"with,1\nwith,1', {}, "line 5 opens a quote"),
         (PLAIN, {"events": ["lost"]}, "no row has 'lost'"),
