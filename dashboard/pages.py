@@ -14,6 +14,7 @@ from ..core.diff import Line, Section
 from ..core.errors import DecodeError
 from ..core.exchange import Request as CapturedRequest
 from ..core.exchange import Response as CapturedResponse
+from ..core.finding import SEVERITIES
 from ..research.export.logs import masked_entry
 from ..research.export.privacy import Privacy
 from ..research.figure import Unit, draw_timeline
@@ -68,6 +69,7 @@ def overview(
         filters=filters,
         filtered=bool(conditions or cursor),
         states=STATES,
+        kinds=list(SEVERITIES),
         harnesses=connection.scalars(select(session.harness).distinct().order_by(session.harness)).all(),
         personas=connection.scalars(
             select(session.persona).distinct().where(session.persona != "").order_by(session.persona).limit(200)
@@ -124,11 +126,11 @@ def diff_page(
         if finding["turn"] <= found.after.number
     ]
     return render(
-        request, "diff.html", session=session, diff=found, sections=_within_budget(found.sections), changes=changes[:3]
+        request, "diff.html", session=session, diff=found, sections=within_budget(found.sections), changes=changes[:3]
     )
 
 
-def _within_budget(sections: list[Section]) -> list[tuple[Section, list[Line], bool]]:
+def within_budget(sections: list[Section]) -> list[tuple[Section, list[Line], bool]]:
     """Each section, the lines of it that fit on one page, and whether that is all of them."""
     shown, lines_left, chars_left = [], _DIFF_LINES, _DIFF_CHARS
     for section in sections[:200]:

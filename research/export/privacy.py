@@ -41,6 +41,8 @@ class Privacy:
         if raw and not text:
             raise UserError("--raw keeps all text and --no-text keeps none. Give one of them.")
         self.raw, self.keeps_text = raw, text
+        self.settings: Settings | None = None
+        """Those it was made from, for a bundle's manifest."""
         self._pseudonyms = Pseudonyms(key or secrets.token_bytes(32), names)
         # Every request repeats its history.
         self._cached = lru_cache(maxsize=2048)(self._pseudonyms.mask)
@@ -48,7 +50,9 @@ class Privacy:
     @classmethod
     def from_settings(cls, settings: Settings, raw: bool = False, text: bool = True) -> Self:
         """Pseudonyms are the same in every export from one data folder."""
-        return cls(raw, text, key=b"" if raw else _key(DataDir(settings.data_dir)), names=settings.mask_names)
+        privacy = cls(raw, text, key=b"" if raw else _key(DataDir(settings.data_dir)), names=settings.mask_names)
+        privacy.settings = settings
+        return privacy
 
     @property
     def mode(self) -> str:

@@ -1,0 +1,80 @@
+"""The export form's route. It runs the same writers as the `export` command."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, BinaryIO, Literal
+
+from fastapi import APIRouter, Form
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, Field
+
+from ..core.datadir import DataDir
+from ..core.errors import UserError
+from ..research.export import bundle, logs, table
+from ..research.export.privacy import Privacy
+from ..research.export.selection import Selection, parse_time
+from . import report
+from .backend import TheBackend
+
+router = APIRouter(include_in_schema=False)
+
+_FORMATS = {
+    "html": (report.write_html, "html", "text/html"),
+    "bundle": (bundle.write_bundle, "zip", "application/zip"),
+    "csv": (table.write_csv, "csv", "text/csv"),
+    "parquet": (table.write_parquet, "parquet", "application/vnd.apache.parquet"),
+    "jsonl": (logs.write_jsonl, "jsonl", "application/jsonl"),
+    "har": (logs.write_har, "har", "application/json"),
+}
+
+Text = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
+
+
+class Order(BaseModel):
+    format: Literal["html", "bundle", "csv", "parquet", "jsonl", "har"]
+    text: Literal["masked", "none", "raw"] = "masked"
+    session: Text = ""
+    since: Text = ""
+    until: Text = ""
+    harness: Text = ""
+    finding: Text = ""
+
+    def selection(self) -> Selection:
+        return Selection(
+            sessions=[self.session] if self.session else (),
+            since=parse_time(self.since),
+            until=parse_time(self.until, end=True),
+            harness=self.harness or None,
+            finding=self.finding or None,
+        )
+
+
+@router.post("/export")
+def export(backend: TheBackend, order: Annotated[Order, Form()]) -> StreamingResponse:
+    """A POST, so that no other site can start one. It is written first, so a failure is a page, not half a file."""
+    write, suffix, media_type = _FORMATS[order.format]
+    selection, name = order.selection(), f"anchorwatch-{order.text.replace('none', 'no-text')}.{suffix}"
+    try:
+        privacy = Privacy.from_settings(backend.settings, order.text == "raw", order.text != "none")
+        # The system's temporary folder may be held in memory.
+        root = DataDir(backend.settings.data_dir).create().root
+        with backend.database.read() as connection, tempfile.TemporaryDirectory(dir=root, prefix=".export-") as folder:
+            count = selection.count_exchanges if suffix in ("jsonl", "har") else selection.count_turns
+            if not count(connection):
+                raise UserError("there is nothing to export. Go back and widen the filters.")
+            write(connection, selection, privacy, Path(folder, name))
+            # An open file outlives its name, so a download that is given up leaves nothing behind.
+            file = Path(folder, name).open("rb")  # noqa: SIM115
+    except OSError as error:
+        raise UserError(f"the export cannot be written: {error.strerror}. Check the data folder's disk.") from None
+    size = os.fstat(file.fileno()).st_size
+    headers = {"content-disposition": f'attachment; filename="{name}"', "content-length": str(size)}
+    return StreamingResponse(_chunks(file), media_type=media_type, headers=headers)
+
+
+def _chunks(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        while chunk := file.read(1 << 18):
+            yield chunk

@@ -1,0 +1,87 @@
+"""Redraws the timeline's SVG as a vector PDF, so that the two have one layout and cannot disagree."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from xml.etree import ElementTree
+
+from matplotlib import font_manager, rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+_FONT = "DejaVu Sans"
+# It comes with matplotlib, and is wider than the fonts that the layout allows for.
+_FONT_SCALE = 0.9
+_LINE = re.compile(r"M(\S+) (\S+?)([Vh])(\S+)")
+
+type _Attributes = dict[str, str]
+
+
+def write_pdf(svg: str, path: Path) -> None:
+    """Knows the rectangles, straight lines and text that `figure.draw_timeline` uses, and no more of SVG."""
+    root = ElementTree.fromstring(svg)
+    width, height = float(root.attrib["width"]), float(root.attrib["height"])
+    # Publishers refuse the Type 3 fonts that matplotlib embeds by default. A user's matplotlibrc may turn TeX on.
+    with rc_context({"pdf.fonttype": 42, "text.usetex": False, "lines.scale_dashes": False}):
+        figure = Figure(figsize=(width / 72, height / 72))
+        axes = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
+        axes.set_axis_off()
+        for order, (tag, given, text) in enumerate(_shapes(root, {})):
+            if tag == "text":
+                _text(axes, given, text, order)
+            elif tag == "path":
+                _line(axes, given, order)
+            elif "x" in given and given.get("fill-opacity") != "0":
+                _rectangle(axes, given, order)
+        figure.savefig(path, format="pdf", metadata={"CreationDate": None})
+
+
+def _shapes(element: ElementTree.Element, inherited: _Attributes) -> Iterator[tuple[str, _Attributes, str]]:
+    tag, given = element.tag.partition("}")[2], inherited | element.attrib
+    if tag in ("rect", "path", "text"):
+        yield tag, given, "".join(element.itertext())
+    else:
+        for child in element:
+            yield from _shapes(child, given)
+
+
+def _rectangle(axes: Axes, given: _Attributes, order: int) -> None:
+    x, y, width, height = (float(given[name]) for name in ("x", "y", "width", "height"))
+    box = Rectangle((x, y), width, height, facecolor=given["fill"], edgecolor=given.get("stroke", "none"), zorder=order)
+    box.set_linestyle((0, _dashes(given)) if "stroke-dasharray" in given else "-")
+    axes.add_patch(box)
+
+
+def _line(axes: Axes, given: _Attributes, order: int) -> None:
+    for x, y, direction, amount in _LINE.findall(given["d"]):
+        end = (float(x), float(amount)) if direction == "V" else (float(x) + float(amount), float(y))
+        (line,) = axes.plot([float(x), end[0]], [float(y), end[1]], color=given["stroke"], linewidth=1, zorder=order)
+        line.set(dashes=_dashes(given), alpha=float(given.get("opacity", 1)))
+
+
+def _dashes(given: _Attributes) -> list[float]:
+    return [float(length) for length in given.get("stroke-dasharray", "").split()]
+
+
+def _text(axes: Axes, given: _Attributes, text: str, order: int) -> None:
+    bold = int(given.get("font-weight", 400)) > 500
+    axes.text(
+        float(given["x"]),
+        float(given["y"]),
+        "".join(character if ord(character) in _glyphs(bold) else "□" for character in " ".join(text.split())),
+        color=given["fill"],
+        fontfamily=_FONT,
+        fontsize=float(given["font-size"]) * _FONT_SCALE,
+        fontweight="bold" if bold else "normal",
+        horizontalalignment={"middle": "center", "end": "right"}.get(given.get("text-anchor", ""), "left"),
+        parse_math=False,
+        zorder=order,
+    )
+
+
+@cache
+def _glyphs(bold: bool) -> frozenset[int]:
+    font = font_manager.findfont(font_manager.FontProperties(family=[_FONT], weight="bold" if bold else "normal"))
+    return frozenset(font_manager.get_font(font).get_charmap())
