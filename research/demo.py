@@ -94,12 +94,12 @@ def staged(data_dir: Path | None = None) -> Iterator[Demo]:
         config = scratch / "config.toml"
         write_private(config, f'offline = true\n[[webhook]]\nurl = "{receiver.url}"\nsecret = "{secret}"\n'.encode())
         flags = ["--config", str(config), "--audit-host", model.host, "--upstream-ca", str(model.ca_file)]
-        serve, instance = stack.enter_context(_serving(data, flags, scratch / "serve.log"))
+        serve, instance = stack.enter_context(serving(data, flags, scratch / "serve.log"))
         yield Demo(serve, instance, data, model, receiver, secret)
 
 
 @contextmanager
-def _serving(data: DataDir, flags: list[str], log: Path) -> Iterator[tuple[subprocess.Popen[bytes], Instance]]:
+def serving(data: DataDir, flags: list[str], log: Path) -> Iterator[tuple[subprocess.Popen[bytes], Instance]]:
     command = [sys.executable, "-P", "-m", "anchorwatch.cli", "serve", "--port", "0", "--dashboard-port", "0"]
     # The user's own settings could send an invented incident to their real database or pager.
     environment = {

@@ -1,0 +1,89 @@
+"""Turns a protocol into the conversations to hold, their order, and what they should cost."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ...core.errors import UserError
+from ...core.tokens import estimate
+from .protocol import Cell, Protocol
+
+TYPICAL_REPLY_TOKENS = 60
+CLAUDE_CODE_TOKENS = 26_000
+"""Roughly what its own prompt and tools add to every call."""
+
+
+@dataclass(frozen=True)
+class PlannedTurn:
+    number: int
+    said: str
+    anchored: bool
+    extra: str
+    probe: str | None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A sample that is still to be taken."""
+
+    cell: Cell
+    index: int
+    name: str
+    persona: str
+    turns: tuple[PlannedTurn, ...]
+
+    def appended(self, turn: PlannedTurn) -> str:
+        """The operator's part of the system prompt."""
+        return "\n\n".join(filter(None, [self.persona if turn.anchored else "", turn.extra]))
+
+
+def choose_cells(protocol: Protocol, names: Sequence[str] = (), samples: int | None = None) -> dict[str, int]:
+    """The samples for each cell. A condition's name stands for all its cells."""
+    wanted = {name.strip() for listed in names for name in listed.split(",")} - {""}
+    known = {name for cell in protocol.cells for name in (cell.name, cell.condition.name)}
+    if unknown := sorted(wanted - known):
+        cells = ", ".join(cell.name for cell in protocol.cells)
+        raise UserError(f"{protocol.name} has no cell {unknown[0]}. Choose from: {cells}.")
+    return {
+        cell.name: samples or cell.samples
+        for cell in protocol.cells
+        if not wanted or wanted & {cell.name, cell.condition.name}
+    }
+
+
+def trials(protocol: Protocol, cells: Mapping[str, int]) -> list[Trial]:
+    """Shuffled across cells, so that a model that drifts during the run does not pass for an effect."""
+    planned = [_trial(protocol, cell, index) for cell in protocol.cells for index in range(cells.get(cell.name, 0))]
+    random.Random(protocol.seed).shuffle(planned)
+    return planned
+
+
+def _trial(protocol: Protocol, cell: Cell, index: int) -> Trial:
+    condition = cell.condition
+    name = condition.persona_name or protocol.persona.name
+
+    def named(text: str) -> str:
+        return text.replace("{name}", name).strip()
+
+    steps = [step for step in condition.schedule for _ in range((cell.n or 1) if step.repeat == "n" else step.repeat)]
+    turns = tuple(
+        PlannedTurn(
+            number=number,
+            said=named(protocol.messages[step.say]),
+            anchored=(condition.anchor == "every" or number == 1) if step.anchor is None else step.anchor,
+            extra=named(step.extra),
+            probe=step.score,
+        )
+        for number, step in enumerate(steps, 1)
+    )
+    return Trial(cell, index, name, named(protocol.persona.text), turns)
+
+
+def expected_tokens(protocol: Protocol, trial: Trial, driver: str) -> list[int]:
+    """Input and output of each call. The whole history is sent every time."""
+    fixed = CLAUDE_CODE_TOKENS if driver == "claude-code" else estimate(protocol.base_prompt)
+    history, costs = 0, []
+    for turn in trial.turns:
+        history += estimate(turn.said) + min(TYPICAL_REPLY_TOKENS, protocol.max_tokens)
+        costs.append(fixed + estimate(trial.appended(turn)) + history)
+    return costs
