@@ -21,6 +21,7 @@ from . import (
     mutes,
     probe,
     records,
+    rules,
     service,
     stats,
     upkeep,
@@ -46,6 +47,7 @@ for module in (
     mutes,
     alerts,
     verify,
+    rules,
     experiment,
     upkeep,
 ):
