@@ -1,0 +1,78 @@
+"""Finds the transcripts that harnesses keep on disk. Whatever is damaged is passed over."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from . import transcript_formats as formats
+from .repository import Repository
+from .sessions import Session
+from .transcript_formats import Draft
+
+type Reader = Callable[[Draft, Any], None]
+
+_DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
+
+
+def transcript_sessions(root: Path, home: Path | None = None) -> list[Session]:
+    """Oldest first. The harnesses' own variables move their folders, unless a `home` is given."""
+
+    def folder(variable: str, usual: str) -> Path:
+        moved = None if home else os.environ.get(variable)
+        return Path(moved) if moved else (home or Path.home()) / usual
+
+    repository = Repository(root)
+    places: list[tuple[str, Path, str, Reader]] = [
+        ("claude-code", folder("CLAUDE_CONFIG_DIR", ".claude"), "projects/*/*.jsonl", formats.claude_code),
+        ("codex", folder("CODEX_HOME", ".codex"), "sessions/**/rollout-*.jsonl", formats.codex),
+        ("pi", folder("PI_CODING_AGENT_DIR", ".pi/agent"), "sessions/*/*.jsonl", formats.pi),
+    ]
+    drafts = [
+        _read_lines(path, source, reader, repository)
+        for source, base, pattern, reader in places
+        for path in sorted(base.glob(pattern))
+    ]
+    drafts += _opencode(folder("XDG_DATA_HOME", ".local/share") / "opencode/opencode.db", repository)
+    found = {draft.id: draft.session() for draft in drafts if draft and draft.events}
+    return sorted(found.values(), key=lambda session: session.started)
+
+
+def _read_lines(path: Path, source: str, reader: Reader, repository: Repository) -> Draft | None:
+    draft = Draft(path.stem, source)
+    if not path.is_file():
+        return None
+    try:
+        with path.open(encoding="utf-8", errors="replace") as lines:
+            for line in lines:
+                draft.size += len(line)
+                with suppress(*_DAMAGE):
+                    reader(draft, json.loads(line))
+                if draft.directory and not repository.holds(draft.directory, draft.remote):
+                    return None
+    except OSError:
+        return None
+    return draft if draft.directory else None
+
+
+def _opencode(path: Path, repository: Repository) -> Iterator[Draft]:
+    if not path.is_file():
+        return
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+        listing = "SELECT id, directory, time_created / 1000.0 FROM session WHERE parent_id IS NULL"
+        parts = (
+            "SELECT message.data, part.data FROM message JOIN part ON part.message_id = message.id"
+            " WHERE message.session_id = ? ORDER BY message.time_created, message.id, part.id"
+        )
+        for name, directory, started in db.execute(listing).fetchall():
+            if not repository.holds(str(directory)):
+                continue
+            draft = Draft(str(name), "opencode", started=started or 0.0)
+            for message, part in db.execute(parts, [name]):
+                with suppress(*_DAMAGE):
+                    draft.size += len(part)
+                    formats.opencode(draft, json.loads(message), json.loads(part))
+            yield draft
