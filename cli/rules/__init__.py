@@ -2,10 +2,10 @@
 
 import typer
 
-from . import review
+from . import audit, review
 
 rules = typer.Typer(help="Audit AGENTS.md, CLAUDE.md and their kin, and keep them from evidence.", no_args_is_help=True)
-for module in (review,):
+for module in (audit, review,):
     rules.add_typer(module.app)
 
 app = typer.Typer()

@@ -1,0 +1,93 @@
+"""Finds the paths and commands of a rule file that the working tree does not bear out."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+from .commands import stale_command
+from .files import RuleFile, imports_of
+from .mentions import Mention, mentions
+from .tree import FOREIGN, Tree
+
+_PATH = re.compile(r"[\w.-]+(?:/[\w.-]+)*/?")
+_FILE = re.compile(
+    r"\w\.(?:mdx?|mdc|rst|txt|pyi?|[cm]?[jt]sx?|json[c5]?|ya?ml|toml|ini|cfg|sh|go|rs|rb|java|kt|swift|c|h|cc|cpp|cs|php"
+    r"|sql|s?css|html|vue|svelte|proto|prisma|graphql|tf|xml|exs?)$"
+)
+_PLACEHOLDER = re.compile(
+    r"path/to|\.\.\.|(?:^|[/_.-])(?i:foo|bar|baz|xxx+|your|my|some|example|name|filename)(?:$|[/_.-])"
+    r"|(?:My|Your|Some)[A-Z]|[a-z]Name\b|YYYY|NNN|XX|X\.Y|(?:^|/)(?:x|X|file)\."
+)
+_OUTPUT = FOREIGN | {"dist", "build", "out", "target", "coverage", "htmlcov", ".next", ".cache", "tmp", "_build"}
+_SOURCE_FOLDERS = ("src", "lib", "docs", "scripts", "tests", "test", "packages", "apps")
+_MIME = re.compile(r"(?:application|text|image|audio|video|font|multipart|message|model)/[\w.+-]+")
+_POINTS_AT = re.compile(r"(?:\b(?:see|read|edit|update|(?:is|are|lives?|defined|documented) in)|见|阅读)\s*$", re.I)
+_RUNNERS = ("python", "python3", "node", "bash", "sh", "tsx", "source", "pytest")
+
+
+def stale_lines(tree: Tree, file: RuleFile) -> Iterator[tuple[int, str]]:
+    folder = re.sub(r"(?:^|/)\.(?:claude|cursor|github|windsurf)(?:/.*)?$", "", posixpath.dirname(file.path))
+    for line, target in imports_of(file):
+        is_inside = not target.startswith(("/", ".."))
+        if is_inside and target.endswith((".md", ".mdc")) and _is_missing(tree, folder, target):
+            yield line, f"Imports {target}, which is not there. Mend the path or drop the import."
+    for mention in mentions(file.text):
+        for path in _paths(tree, mention):
+            if _is_missing(tree, posixpath.dirname(file.path), path):
+                yield mention.line, f"Names {path}, which is not in the working tree. Mend the path or drop the rule."
+        for words in _commands(mention):
+            if fault := stale_command(tree, folder, words):
+                yield mention.line, f"`{' '.join(words)}` {fault}. Mend the command or drop the rule."
+
+
+def _commands(mention: Mention) -> list[list[str]]:
+    parts = re.split(r"&&|\|\||;| \| ", mention.text) if mention.form != "link" else []
+    return [words for part in parts if (words := re.sub(r"^\s*(?:\w+=\S*\s+)+", "", part).split())]
+
+
+def _paths(tree: Tree, mention: Mention) -> Iterator[str]:
+    if mention.form == "link":
+        target = unquote(mention.text.partition("#")[0])
+        if _PATH.fullmatch(target) and (_FILE.search(target) or target.endswith("/")) and not _is_host(target):
+            yield target
+        return
+    for words in _commands(mention):
+        runs = len(words) > 1 and words[0] in _RUNNERS
+        path = re.sub(r"(?::\d+(?:[-:]\d+)?|::.*|#.*)$", "", words[1 if runs else 0])
+        is_named = runs or path.startswith(("./", "scripts/")) or (len(words) == 1 and mention.form != "shell")
+        if is_named and _PATH.fullmatch(path) and _is_path(tree, path, runs or bool(_POINTS_AT.search(mention.before))):
+            yield path
+
+
+def _is_host(path: str) -> bool:
+    return bool(re.match(r"[\w-]+(?:\.[\w-]+)+/", path))
+
+
+def _is_path(tree: Tree, text: str, pointed_at: bool) -> bool:
+    """Much has a slash or a dot and is no path: MIME types, branches, packages, `and/or`, `Node.js`."""
+    first, slash, rest = text.removeprefix("./").partition("/")
+    if _is_host(text) or (_MIME.fullmatch(text) and not tree.has(first)):
+        return False
+    if not slash:
+        return (
+            bool(_FILE.search(text))
+            and (text.startswith("./") or pointed_at)
+            and not re.fullmatch(r"[A-Z]\w+\.js", text)
+        )
+    if _FILE.search(text):
+        return not tree.has(f"node_modules/{first}")
+    if not rest:
+        return first in _SOURCE_FOLDERS or pointed_at
+    return "." not in rest and (first in _SOURCE_FOLDERS or (text.endswith("/") and tree.has(first)))
+
+
+def _is_missing(tree: Tree, folder: str, path: str) -> bool:
+    places = [posixpath.normpath(posixpath.join(folder, path)), posixpath.normpath(path)]
+    if places[0].startswith("..") or _PLACEHOLDER.search(path) or _OUTPUT & set(path.split("/")):
+        return False
+    if any(tree.has(place) or tree.ignores(place) or tree.ignores(f"{place}/") for place in places):
+        return False
+    # Imports leave out the extension, and TypeScript's spell it .js.
+    stem = re.sub(r"^(?:\.\./)+|\.js$", "", places[1])
+    return not any(tree.ending_in(stem + end) for end in ("", ".js", ".ts", ".tsx", ".py", ".md"))
