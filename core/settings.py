@@ -194,6 +194,10 @@ class JudgeSettings(Endpoint):
     daily_calls: int = Field(200, ge=0)
 
 
+class RulesSettings(Endpoint):
+    timeout_seconds: float = Field(300, gt=0)
+
+
 class Cue(Table):
     """One more pattern for a list of `detectors/cues.toml`."""
 
@@ -250,6 +254,7 @@ class Settings(BaseSettings):
     guard_max_turns: int | None = Field(None, gt=0)
     guard_max_tokens: int | None = Field(None, gt=0)
     judge: JudgeSettings | None = None
+    rules: RulesSettings | None = None
     cue: Annotated[list[Cue], NoDecode, LISTED] = []
     anchor: Annotated[list[Anchor], NoDecode, LISTED] = []
     expect: Annotated[list[Expect], NoDecode, LISTED, AfterValidator(_named_apart)] = []

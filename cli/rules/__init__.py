@@ -2,10 +2,14 @@
 
 import typer
 
-from . import audit, review
+from . import audit, propose, review
 
 rules = typer.Typer(help="Audit AGENTS.md, CLAUDE.md and their kin, and keep them from evidence.", no_args_is_help=True)
-for module in (audit, review,):
+for module in (
+    audit,
+    propose,
+    review,
+):
     rules.add_typer(module.app)
 
 app = typer.Typer()
