@@ -35,7 +35,7 @@ def audit(
     files = find_rule_files(folder)
     deliveries = _deliveries(load_settings(config, data_dir=data_dir, database=database), folder, files)
     problems = problems_in(folder, budget) + [problem for sent in deliveries for problem in sent.problems]
-    costs = {sent.file: sent.tokens_last_week for sent in deliveries}
+    costs = {sent.file.path: sent.tokens_last_week for sent in deliveries}
     if as_json:
         print_json(
             {
@@ -65,5 +65,5 @@ def _deliveries(settings: "Settings", folder: Path, files: "list[RuleFile]") -> 
     from ...research.rules.delivery import delivery
     from ...store.database import Database
 
-    with Database(settings) as store, store.read() as connection:
+    with Database.open(settings) as store, store.read() as connection:
         return delivery(connection, folder.resolve(), files, time.time())

@@ -21,12 +21,15 @@ _PREAMBLE = re.compile(
 )
 _TOOL = re.compile(r"\b(?:claude(?: code)?|codex|gemini|cursor|(?:github )?copilot|agents?)\b")
 _BLANK = re.compile(
-    r"^\W*(?:todo|tbd|fixme|n/a|none|lorem ipsum|待补充|待填写)\b|\b(?:todo|tbd)\W*$|^(?:[^:]*:)?\s*(?:\[[^]]*]|<[^>]*>|\{\{.*}}|\.\.\.)$"
+    r"^\W*(?:todo|tbd|fixme|n/a|none|lorem ipsum|待补充|待填写)\b|\b(?:todo|tbd)\W*$"
+    r"|^(?:[^:]*:)?\s*(?:\[[^]]*]|<[^>]*>|\{\{.*}}|\.\.\.)$"
     r"|^\W*(?:add|describe|list|insert|put|write|fill)\b.*\b(?:here|your project)\b|\bgoes here\b|^\W*$|:$"
 )
 _PLATITUDE = re.compile(
-    r"best practices|clean(?:,| and)? (?:\w+ )?code|(?:readable|maintainable|quality|good) code|meaningful \w* ?names|be helpful"
-    r"|helpful (?:\w+ )?assistant|(?:existing|project|coding) (?:code )?(?:style|conventions|standards)$|^(?:write|add) (?:unit )?tests$"
+    r"best practices|clean(?:,| and)? (?:\w+ )?code|(?:readable|maintainable|quality|good) code"
+    r"|meaningful \w* ?names|be helpful"
+    r"|helpful (?:\w+ )?assistant|(?:existing|project|coding) (?:code )?(?:style|conventions|standards)$"
+    r"|^(?:write|add) (?:unit )?tests$"
 )
 _SHORTEST_DUPLICATE = 5
 _FENCED = re.compile(r"\s*(?:```|~~~)")

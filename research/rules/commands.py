@@ -17,13 +17,14 @@ _NODE_LOCKS = {
 }
 _PYTHON_LOCKS = {"uv": ("uv.lock",), "poetry": ("poetry.lock",), "pdm": ("pdm.lock",), "pipenv": ("Pipfile.lock",)}
 _INSTALLS = ("install", "i", "ci", "add", "remove", "sync", "lock")
-_BUILT_IN = frozenset(
-    "access add approve-builds audit bin build cache catalog ci completion config constraints create dedupe deploy "
+_OWN_VERBS = (
+    "access add approve-builds audit bin cache catalog ci completion config constraints create dedupe deploy "
     "dlx doctor env exec explain fetch global help i import info init install licenses link list ll ln login logout "
     "ls node npm outdated owner pack patch patch-commit patch-remove plugin pm prune publish rebuild recursive remove "
     "repl rm root run search self-update set setup store tag un uninstall unlink unplug up update upgrade "
-    "upgrade-interactive version view whoami why workspace workspaces x".split()
-) - {"build"}
+    "upgrade-interactive version view whoami why workspace workspaces x"
+)
+_BUILT_IN = frozenset(_OWN_VERBS.split())
 _BINARIES = {"tsc": "typescript", "changeset": "changesets", "ng": "angular", "sb": "storybook"}
 _NAME = re.compile(r"\w[\w:./-]*", re.A)
 _PLACEHOLDERS = ("script", "script-name", "target", "command", "name", "foo", "xxx", "sure")

@@ -10,7 +10,8 @@ from .split import Rule, split_rules
 _FENCE = re.compile(r"\s*(?:`{3,}|~{3,})\s*(\w*)")
 _SHELLS = ("", "sh", "bash", "shell", "zsh", "console", "powershell")
 _MENTION = re.compile(
-    r"`(?P<code>[^`]+)`|\]\((?P<link>[^()\s]+)\)|(?<![^\s(])(?P<bare>[\w.-]+(?:/[\w.-]+)+\.\w+|(?:npm|pnpm|yarn|bun) run [\w:-]+)"
+    r"`(?P<code>[^`]+)`|\]\((?P<link>[^()\s]+)\)"
+    r"|(?<![^\s(])(?P<bare>[\w.-]+(?:/[\w.-]+)+\.\w+|(?:npm|pnpm|yarn|bun) run [\w:-]+)"
     r"(?=[.,;:)]?(?:\s|$))",
     re.A,
 )
@@ -31,7 +32,8 @@ _SUPPOSES = re.compile(
 _DISOWNS = re.compile(
     r"\b(?:(?:is|are|was|were|been|be) (?:now |auto-?)?(?:forbidden|banned|prohibited|not|never|gone|removed|deleted"
     r"|deprecated|renamed|moved|replaced|generated|created|written|optional|unsupported)|no longer|if (?:it |they )?"
-    r"(?:exists?|present|any)|(?:if|when) (?:available|present)|exists?|(?:git-?)?ignored|breaks|corrupts?)\b|已删除|已废弃|已移除|禁止|如果存在",
+    r"(?:exists?|present|any)|(?:if|when) (?:available|present)|exists?|(?:git-?)?ignored|breaks|corrupts?)\b"
+    r"|已删除|已废弃|已移除|禁止|如果存在",
     re.I,
 )
 
