@@ -1,0 +1,86 @@
+"""The page for rule files: what they cost, whether they arrive, their problems and the edits that wait."""
+
+import os
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fastapi import APIRouter, Request, Response
+from sqlalchemy import Connection
+
+from ..core.datadir import DataDir
+from ..core.errors import UserError
+from ..research.rules.audit import Problem, audit
+from ..research.rules.carried import sent_last_week
+from ..research.rules.delivery import ALWAYS_LOADED, Delivery, delivery
+from ..research.rules.files import find_rule_files
+from ..research.rules.rounds import Round, every_round
+from ..research.rules.sessions import working_directories
+from .backend import Reader, TheBackend
+from .rendering import render
+
+router = APIRouter()
+
+MOST_REPOSITORIES = 12
+MOST_ENTRIES = 50_000
+_MOST_SENT_FILES = 100
+_UNCOUNTED = {".git", "node_modules", ".venv"}
+_AT_ROOT = {name for groups in ALWAYS_LOADED.values() for group in groups for name in group} | {
+    ".cursorrules",
+    ".github/copilot-instructions.md",
+}
+
+
+@dataclass
+class Repository:
+    root: Path
+    staged: Round | None
+    files: list[Delivery] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    unread: str = ""
+    """Why the folder was not audited."""
+
+
+@router.get("/rules", include_in_schema=False)
+def rules_page(request: Request, backend: TheBackend, connection: Reader) -> Response:
+    now, rounds = time.time(), every_round(DataDir(backend.settings.data_dir))
+    staged = {Path(made.repository): made for made in reversed(rounds) if made.status == "staged"}
+    named = (folder.resolve() for folder in working_directories(connection) if _is_project(folder))
+    roots = list(dict.fromkeys([*staged, *(Path(made.repository) for made in rounds), *named]))
+    sent = sent_last_week(connection, now)
+    return render(
+        request,
+        "rules.html",
+        repositories=[_audited(connection, root, staged.get(root), now) for root in roots[:MOST_REPOSITORIES]],
+        more_repositories=len(roots[MOST_REPOSITORIES:]),
+        sent=sent[:_MOST_SENT_FILES],
+        more_sent=len(sent[_MOST_SENT_FILES:]),
+    )
+
+
+def _is_project(folder: Path) -> bool:
+    """Traffic can name any folder, so only a repository that keeps rules at its root is opened."""
+    has_rules = (os.path.isfile(folder / name) for name in _AT_ROOT)
+    return folder.is_absolute() and os.path.exists(folder / ".git") and any(has_rules)
+
+
+def _audited(connection: Connection, root: Path, staged: Round | None, now: float) -> Repository:
+    if not os.path.isdir(root):
+        return Repository(root, staged, unread="This folder is not on the dashboard's machine.")
+    if _is_too_large(root):
+        return Repository(root, staged, unread="This folder is too large to audit on a page.")
+    try:
+        files, problems = delivery(connection, root, find_rule_files(root), now), audit(root)
+    except (OSError, UserError) as error:
+        # One unreadable repository must not take the others' reports with it.
+        return Repository(root, staged, unread=f"This folder cannot be audited: {error}")
+    return Repository(root, staged, files, [problem for file in files for problem in file.problems] + problems)
+
+
+def _is_too_large(root: Path) -> bool:
+    entries = 0
+    for _, folders, files in os.walk(root):
+        folders[:] = [name for name in folders if name not in _UNCOUNTED]
+        if (entries := entries + len(folders) + len(files)) > MOST_ENTRIES:
+            return True
+    return False
