@@ -112,8 +112,9 @@ class Project:
         for name in names:
             own = f"# Environment\n - Primary working directory: {self.root}\n"
             rules = f"Contents of {self.file} (project instructions):\n\n{self.file.read_text()}"
-            chat = Chat(claude_code(rules, own=own), session=name, events=events)
-            chat.say(f"Mend the diary for {name}, with {KEY}", call=("Read", {"file_path": "diary.py"}))
+            chat = Chat(claude_code(own=own), session=name, events=events)
+            opening = f"<system-reminder>\n# claudeMd\n{rules}\n</system-reminder>", f"Mend the diary, with {KEY}"
+            chat.say([{"type": "text", "text": text} for text in opening], call=("Read", {"file_path": "diary.py"}))
             chat.result("day = 1\n" * 3000).say(SAID)
         (self.folder / "calls.har").write_text(json.dumps(as_har(events)))
         self.run("import", self.folder / "calls.har")
@@ -156,7 +157,8 @@ def test_from_recorded_sessions_to_rollback(tmp_path):
     project.run("rules", "apply", project.root, input="y\ny\ny\ny\nn\n")
     assert project.file.read_text() == RULES + "".join(f"- {text}\n" for text in good[:4])
     project.record("three", "four", "five")
-    compared = json.loads(project.run("rules", "compare", project.root, "--json"))
+    (compared,) = json.loads(project.run("rules", "compare", project.root, "--json"))["comparisons"]
+    assert compared["verdict"].startswith("Too little to tell")
     assert (compared["before"]["sessions"], compared["after"]["sessions"]) == (2, 3)
     project.run("rules", "rollback", project.root)
     assert project.file.read_text() == RULES
