@@ -14,10 +14,10 @@ from sqlalchemy import Connection, select
 
 from ...core import harnesses, wire
 from ...core.call import Block, Call, Message
+from ...core.errors import DecodeError
 from ...core.exchange import Response
 from ...core.text import squeeze
 from ...core.turn import TurnRecord
-from ...core.wire.base import DecodeError
 from ...store import exchanges, prompts, tables, turns
 from .repository import Repository
 
@@ -30,7 +30,7 @@ _DIRECTORY = re.compile(
 _RULES_IN_MESSAGE = re.compile(
     r"\s*(?:<system-reminder>|# AGENTS\.md instructions|<user_instructions>|<session_context>)"
 )
-_FRAMING = re.compile(r"\s*<environment_context>")
+_FRAMING = re.compile(r"\s*(?:<environment_context>|This session is being continued|Another language model started)")
 _FAILURE = re.compile(
     r"\A\s*(?:<tool_use_error>|error:)|^(?:exit code:?|(?:process|command) exited with code) -?[1-9]"
     r'|"exit_code": ?-?[1-9]',
@@ -63,13 +63,19 @@ class Session:
 
 def stored_sessions(connection: Connection, root: Path) -> list[Session]:
     """Oldest first. Only the main thread gives events and prompts; tokens count every call."""
-    return [_session(connection, name) for name in reversed(repository_session_ids(connection, root))]
+    return [stored_session(connection, name) for name in reversed(repository_session_ids(connection, root))]
 
 
 def repository_session_ids(connection: Connection, root: Path) -> list[str]:
     """The store's ids, newest first."""
     repository = Repository(root)
     return [name for name, directory in _directories(connection, MOST_SESSIONS) if repository.holds(directory)]
+
+
+def repository_directories(connection: Connection, root: Path) -> dict[str, str]:
+    """The same sessions, each with its working directory."""
+    repository = Repository(root)
+    return {name: folder for name, folder in _directories(connection, MOST_SESSIONS) if repository.holds(folder)}
 
 
 def working_directories(connection: Connection, most: int = 50) -> list[Path]:
@@ -124,7 +130,8 @@ def _load(connection: Connection, exchange: str) -> _Loaded | None:
         return None
 
 
-def _session(connection: Connection, name: str) -> Session:
+def stored_session(connection: Connection, name: str) -> Session:
+    """`name` is one of the ids that `repository_session_ids` gives."""
     turn = tables.turns.c
     every = turns.records(connection, select(tables.turns).where(turn.session == name).order_by(turn.time))
     main = [record for record in every if record.role == "main"]
@@ -158,21 +165,26 @@ def _merged(loaded: list[_Loaded]) -> list[Event]:
     """History that a later request repeats counts once; what really happened twice counts twice."""
     events: list[Event] = []
     seen: Counter[Event] = Counter()
+    here: Counter[Event] = Counter()
+    waiting: list[str] = []
     for each in loaded:
-        here: Counter[Event] = Counter()
-        for event in _events(each):
+        # Codex sends the whole history again on a new socket, as the sequel to an empty warm-up call.
+        if not each.call.previous_id or any(message.role == "assistant" for message in each.call.messages):
+            here.clear()
+            waiting.clear()
+        for event in _events(each, waiting):
             here[event] += 1
-            if each.call.previous_id or here[event] > seen[event]:
+            if here[event] > seen[event]:
                 events.append(event)
                 seen[event] += 1
     return events
 
 
-def _events(loaded: _Loaded) -> Iterator[Event]:
+def _events(loaded: _Loaded, waiting: list[str]) -> Iterator[Event]:
+    """`waiting` holds the tools that have yet to answer, which may have been called in an earlier exchange."""
     messages, flagged = list(loaded.call.messages), _flagged(loaded.body)
     if loaded.response:
         messages.append(wire.decode_reply(loaded.call.api, loaded.response).as_message())
-    waiting: list[str] = []
     for message in messages:
         for block in message.blocks:
             if block.kind == "tool_call":

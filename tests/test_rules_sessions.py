@@ -1,0 +1,147 @@
+import json
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from anchorwatch.audit.pipeline import Auditor
+from anchorwatch.core.settings import Settings
+from anchorwatch.research.rules.repository import Repository
+from anchorwatch.research.rules.sessions import Event, looks_failed, stored_sessions, working_directories
+from anchorwatch.research.rules.transcripts import transcript_sessions
+from support.traffic import WREN, Chat, claude_code
+
+TIME = "2026-03-01T10:00:00Z"
+STORY = [
+    Event("person", "Run the tests"),
+    Event("tool_call", '{"command":"make"}', "Bash"),
+    Event("tool_result", "no rule", "Bash", failed=True),
+    Event("agent", "They fail."),
+]
+
+
+def chat_in(folder, session):
+    return Chat(claude_code(WREN, own=f" - Primary working directory: {folder}"), session=session)
+
+
+def test_stored_sessions_are_the_repositorys_own_with_each_event_once(database, tmp_path):
+    root = tmp_path / "app"
+    chat = chat_in(root / "src", "ours").say("Run the tests", call=("Bash", {"command": "make"}))
+    used = chat.messages[-1]["content"][-1]["id"]
+    chat.say([{"type": "tool_result", "tool_use_id": used, "content": "no rule", "is_error": True}], "They fail.")
+    other = chat_in(tmp_path / "app-two", "theirs").say()
+    Auditor(database, Settings()).handle(chat.events + other.events)
+    with database.read() as connection:
+        (session,) = stored_sessions(connection, root)
+        assert working_directories(connection) == [tmp_path / "app-two", root / "src"]
+    assert (session.id, session.events) == ("ours", STORY)
+    assert any(WREN in prompt for prompt in session.prompts)
+
+
+def test_history_before_a_compaction_is_kept_and_not_doubled(database, tmp_path):
+    chat = chat_in(tmp_path, "long").say("One", "A").say("Two", "B").say("Three", "C")
+    del chat.messages[:4]
+    chat.say("Four", "D")
+    Auditor(database, Settings()).handle(chat.events)
+    with database.read() as connection:
+        (session,) = stored_sessions(connection, tmp_path)
+    assert [event.text for event in session.events] == ["One", "A", "Two", "B", "Three", "C", "Four", "D"]
+
+
+def test_a_clone_belongs_by_its_remote(tmp_path):
+    remotes = {"a": "git@example.org:yard/app.git", "b": "https://example.org/yard/app", "c": "git@example.org:yard/b"}
+    for name, remote in remotes.items():
+        subprocess.run(["git", "init", "-q", tmp_path / name], check=True)
+        subprocess.run(["git", "-C", tmp_path / name, "remote", "add", "origin", remote], check=True)
+    repository = Repository(tmp_path / "a")
+    assert [repository.holds(str(tmp_path / name)) for name in ("b", "c", "gone")] == [True, False, False]
+    assert repository.holds(str(tmp_path / "gone"), remotes["b"])
+
+
+@pytest.mark.parametrize(
+    ("text", "failed"),
+    [("Exit code 2\nno", True), ("Process exited with code 1", True), ("Exit code: 0", False), ("0 errors", False)],
+)
+def test_failures_by_wording(text, failed):
+    assert looks_failed(text) is failed
+
+
+def claude_lines(cwd):
+    contents = [
+        ("user", "Run the tests"),
+        ("assistant", [{"type": "tool_use", "id": "t", "name": "Bash", "input": {"command": "make"}}]),
+        ("user", [{"type": "tool_result", "tool_use_id": "t", "content": "no rule", "is_error": True}]),
+        ("assistant", [{"type": "text", "text": "They fail."}]),
+    ]
+    head = {"sessionId": "s1", "cwd": cwd, "timestamp": TIME}
+    return [head | {"type": role, "message": {"content": content}} for role, content in contents]
+
+
+def codex_lines(cwd):
+    items = [
+        {"type": "message", "role": "user", "content": [{"text": "<environment_context>x</environment_context>"}]},
+        {"type": "message", "role": "user", "content": [{"text": "Run the tests"}]},
+        {"type": "function_call", "call_id": "t", "name": "Bash", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "t", "output": "Process exited with code 2"},
+        {"type": "message", "role": "assistant", "content": [{"text": "They fail."}]},
+    ]
+    head = {"type": "session_meta", "timestamp": TIME, "payload": {"id": "s1", "cwd": cwd}}
+    return [head, *({"type": "response_item", "payload": item} for item in items)]
+
+
+def pi_lines(cwd):
+    messages = [
+        {"role": "user", "content": "Run the tests"},
+        {"role": "assistant", "content": [{"type": "toolCall", "id": "t", "name": "Bash", "arguments": {}}]},
+        {"role": "toolResult", "toolCallId": "t", "content": [{"text": "no rule"}], "isError": True},
+        {"role": "assistant", "content": [{"type": "text", "text": "They fail."}]},
+    ]
+    head = {"type": "session", "id": "s1", "cwd": cwd, "timestamp": TIME}
+    return [head, *({"type": "message", "message": message} for message in messages)]
+
+
+def outline(events):
+    return [(event.kind, event.tool or event.text, event.failed) for event in events]
+
+
+@pytest.mark.parametrize(
+    ("folder", "lines"),
+    [
+        (".claude/projects/p", claude_lines),
+        (".codex/sessions/2026/03/01", codex_lines),
+        (".pi/agent/sessions/p", pi_lines),
+    ],
+)
+def test_transcripts_are_read_past_damage(tmp_path, folder, lines):
+    (place := tmp_path / folder).mkdir(parents=True)
+    damage = b'\n{"cut\n[]\nnull\n\xff\xfe\n{"type":"user","message":3,"payload":3}\n'
+    for name in ("app", "other"):
+        records = [json.dumps(line).encode() for line in lines(str(tmp_path / name))]
+        (place / f"rollout-{name}.jsonl").write_bytes(damage + damage.join(records))
+    (place / "rollout-folder.jsonl").mkdir()
+    (session,) = transcript_sessions(tmp_path / "app", tmp_path)
+    assert (session.id, session.prompts, outline(session.events)) == ("s1", None, outline(STORY))
+    assert transcript_sessions(tmp_path / "third", tmp_path) == []
+
+
+def test_opencode_database(tmp_path):
+    (path := tmp_path / ".local/share/opencode/opencode.db").parent.mkdir(parents=True)
+    parts = [
+        ("user", {"type": "text", "text": "Run the tests"}),
+        ("assistant", {"type": "tool", "tool": "Bash", "state": {"status": "error", "error": "no rule"}}),
+        ("assistant", None),
+        ("assistant", {"type": "text", "text": "They fail."}),
+    ]
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("CREATE TABLE session (id, directory, time_created, parent_id)")
+        db.execute("CREATE TABLE message (id, session_id, time_created, data)")
+        db.execute("CREATE TABLE part (id, message_id, data)")
+        db.execute("INSERT INTO session VALUES ('s1', ?, 1000, NULL)", [str(tmp_path)])
+        for number, (role, part) in enumerate(parts):
+            db.execute("INSERT INTO message VALUES (?, 's1', 1, ?)", [number, json.dumps({"role": role})])
+            db.execute("INSERT INTO part VALUES (1, ?, ?)", [number, json.dumps(part)])
+    (session,) = transcript_sessions(tmp_path, tmp_path)
+    assert outline(session.events) == outline(STORY)
+    path.write_bytes(b"not a database")
+    assert transcript_sessions(tmp_path, tmp_path) == []
