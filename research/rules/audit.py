@@ -46,7 +46,7 @@ class Problem:
 def audit(root: Path, budget: int = 5000) -> list[Problem]:
     tree = Tree(root)
     files = {file.path: file for file in rule_files_in(tree)}
-    loads = {path: load for path in entry_paths(tree) if (load := loaded_with(tree, path, files))}
+    loads = {path: load for path in sorted(entry_paths(tree)) if (load := loaded_with(tree, path, files))}
     problems = [Problem("over_limit", *cut) for cut in cuts(tree)] + list(_drift(loads))
     for load in loads.values():
         problems += [*_empty(load[0]), *_bloated(load, budget), *_duplicates(load)]
@@ -55,7 +55,16 @@ def audit(root: Path, budget: int = 5000) -> list[Problem]:
     for path in entry_paths(tree):
         if not tree.has(path):
             problems.append(Problem("stale", path, 1, "It links to a file that is not there. Mend the link."))
-    return sorted(dict.fromkeys(problems), key=lambda problem: (problem.file, problem.line or 0))
+    return sorted(_once(problems, files), key=lambda problem: (problem.file, problem.line or 0))
+
+
+def _once(problems: list[Problem], files: dict[str, RuleFile]) -> list[Problem]:
+    """A copy beside the original, which is what packing makes of a link, has no problems of its own."""
+    kept: dict[object, Problem] = {}
+    for problem in problems:
+        text = files[problem.file].text if problem.file in files else problem.file
+        kept.setdefault((posixpath.dirname(problem.file), text, problem.line, problem.message), problem)
+    return list(kept.values())
 
 
 def _is_prose(file: RuleFile) -> bool:

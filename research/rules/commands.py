@@ -15,7 +15,12 @@ _NODE_LOCKS = {
     "yarn": ("yarn.lock",),
     "bun": ("bun.lock", "bun.lockb"),
 }
-_PYTHON_LOCKS = {"uv": ("uv.lock",), "poetry": ("poetry.lock",), "pdm": ("pdm.lock",), "pipenv": ("Pipfile.lock",)}
+_PYTHON_LOCKS: dict[str, tuple[str, ...]] = {
+    "uv": ("uv.lock",),
+    "poetry": ("poetry.lock",),
+    "pdm": ("pdm.lock",),
+    "pipenv": ("Pipfile.lock",),
+}
 _INSTALLS = ("install", "i", "ci", "add", "remove", "sync", "lock")
 _OWN_VERBS = (
     "access add approve-builds audit bin cache catalog ci completion config constraints create dedupe deploy "

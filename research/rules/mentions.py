@@ -24,9 +24,9 @@ _FORBIDS = re.compile(
     re.I,
 )
 _SUPPOSES = re.compile(
-    r"\b(?:e\.g|for example|examples?|such as|like|create[sd]?|creating|generate[sd]?|writes?|written|outputs?|emits?"
-    r"|produces?|saved?|new|old|legacy|former(?:ly)?|previously|used to|(?:moved|migrated|renamed|switched) from"
-    r"|removed|deleted|optional(?:ly)?|upstream|users?'?s?|consumers?)\b|例如|比如|创建|新建|生成|输出",
+    r"\b(?:for example|such as|like|former(?:ly)?|previously|used to|(?:moved|migrated|renamed|switched) from|removed"
+    r"|deleted|optional(?:ly)?|upstream|user's|consumers?|(?:git-?)?ignored|untracked|(?:may|might) (?:live|be|exist))\b"
+    r"|\b(?:old|legacy|examples?:)\W*$|例如|比如",
     re.I,
 )
 _DISOWNS = re.compile(

@@ -23,6 +23,11 @@ _OUTPUT = FOREIGN | {"dist", "build", "out", "target", "coverage", "htmlcov", ".
 _SOURCE_FOLDERS = ("src", "lib", "docs", "scripts", "tests", "test", "packages", "apps")
 _MIME = re.compile(r"(?:application|text|image|audio|video|font|multipart|message|model)/[\w.+-]+")
 _POINTS_AT = re.compile(r"(?:\b(?:see|read|edit|update|(?:is|are|lives?|defined|documented) in)|见|阅读)\s*$", re.I)
+_MAKES = re.compile(
+    r"\b(?:creat(?:e[sd]?|ing)|generate[sd]?|writes|written|write \w* ?to|outputs?|emits?|produces?|save[sd]?|a new)\b"
+    r"(?!.*\b(?:with|by|run|using|via|from|see)\b)|创建|新建|生成|输出",
+    re.I | re.S,
+)
 _RUNNERS = ("python", "python3", "node", "bash", "sh", "tsx", "source", "pytest")
 
 
@@ -52,6 +57,8 @@ def _paths(tree: Tree, mention: Mention) -> Iterator[str]:
         if _PATH.fullmatch(target) and (_FILE.search(target) or target.endswith("/")) and not _is_host(target):
             yield target
         return
+    if _MAKES.search(mention.before):
+        return  # What is yet to be made need not be there.
     for words in _commands(mention):
         runs = len(words) > 1 and words[0] in _RUNNERS
         path = re.sub(r"(?::\d+(?:[-:]\d+)?|::.*|#.*)$", "", words[1 if runs else 0])
@@ -84,6 +91,7 @@ def _is_path(tree: Tree, text: str, pointed_at: bool) -> bool:
 
 def _is_missing(tree: Tree, folder: str, path: str) -> bool:
     places = [posixpath.normpath(posixpath.join(folder, path)), posixpath.normpath(path)]
+    places.append(places[1].removeprefix(f"{tree.root.name}/"))
     if places[0].startswith("..") or _PLACEHOLDER.search(path) or _OUTPUT & set(path.split("/")):
         return False
     if any(tree.has(place) or tree.ignores(place) or tree.ignores(f"{place}/") for place in places):
