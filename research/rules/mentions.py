@@ -25,7 +25,8 @@ _FORBIDS = re.compile(
 )
 _SUPPOSES = re.compile(
     r"\b(?:for example|such as|like|former(?:ly)?|previously|used to|(?:moved|migrated|renamed|switched) from|removed"
-    r"|deleted|optional(?:ly)?|upstream|user's|consumers?|(?:git-?)?ignored|untracked|(?:may|might) (?:live|be|exist))\b"
+    r"|deleted|optional(?:ly)?|upstream|user's|consumers?|(?:git-?)?ignored|untracked"
+    r"|(?:may|might) (?:live|be|exist))\b"
     r"|\b(?:old|legacy|examples?:)\W*$|例如|比如",
     re.I,
 )
