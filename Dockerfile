@@ -2,7 +2,7 @@ FROM python:3.12-slim AS build
 WORKDIR /src
 COPY . .
 RUN python -m venv /opt/anchorwatch \
-    && /opt/anchorwatch/bin/pip install --no-cache-dir -c constraints.txt .
+    && /opt/anchorwatch/bin/pip install --no-cache-dir -c constraints.txt ".[postgres]"
 
 FROM python:3.12-slim
 COPY --from=build /opt/anchorwatch /opt/anchorwatch

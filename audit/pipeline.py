@@ -31,7 +31,7 @@ class Auditor:
     def __init__(
         self, database: Database, settings: Settings, *, alert: bool = False, counter: TokenCounter | None = None
     ) -> None:
-        self._database = database
+        self._database, self._node = database, settings.node
         self._webhooks = settings.webhook if alert else []
         self.analysis = Analysis(
             settings, self._webhooks, counter or TokenCounter(), searchable=not database.is_temporary
@@ -84,7 +84,9 @@ class Auditor:
             raise
 
     def _request(self, connection: Connection, request: Request) -> None:
-        request = _plain(replace(request, url=redact.scrub_url(request.url)))
+        request = _plain(
+            replace(request, url=redact.scrub_url(request.url), node=None if request.source else self._node)
+        )
         body = redact.scrub_body(request.body) if request.body else b""
         redacted, request = body != request.body, replace(request, body=body)
         exchanges.add_request(connection, request, redacted=redacted)

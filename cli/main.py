@@ -18,6 +18,7 @@ from . import (
     env,
     experiment,
     export,
+    fleet,
     mutes,
     probe,
     records,
@@ -28,30 +29,36 @@ from . import (
     verify,
 )
 
+_EXAMPLES = """Examples:
+
+anchorwatch demo
+
+anchorwatch run --webhook https://hooks.example.org/agents -- claude
+
+anchorwatch check capture.har
+
+anchorwatch rules audit .
+"""
+_PANELS = {
+    "Watch an agent": (demo, service, env, doctor),
+    "Look into it": (captures, records, probe),
+    "Alerts": (alerts, mutes),
+    "Evidence": (export, verify, stats, experiment, rules),
+    "Upkeep": (upkeep, fleet),
+}
+
 app = typer.Typer(
     help="Tells you when an agent's persona leaves its system prompt.",
+    epilog=_EXAMPLES,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (
-    demo,
-    service,
-    env,
-    doctor,
-    captures,
-    records,
-    probe,
-    stats,
-    export,
-    mutes,
-    alerts,
-    verify,
-    rules,
-    experiment,
-    upkeep,
-):
-    app.add_typer(module.app)
+for panel, modules in _PANELS.items():
+    for module in modules:
+        for entry in (*module.app.registered_commands, *module.app.registered_groups):
+            entry.rich_help_panel = panel
+        app.add_typer(module.app, rich_help_panel=panel)
 
 
 def main() -> None:

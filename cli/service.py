@@ -53,6 +53,11 @@ Guard = Annotated[
 ]
 GuardDryRun = Annotated[bool | None, typer.Option("--guard-dry-run", help="Only record what the guard would do.")]
 
+Node = Annotated[
+    str | None, typer.Option("--node", metavar="NAME", help="Its name in a shared store. Default: the host's.")
+]
+Only = Annotated[str | None, typer.Option("--only", metavar="proxy|dashboard", help="Run one half of a fleet's node.")]
+
 _COUNTS = ("recorded", "pending", "dropped", "unparsed", "other")
 
 
@@ -78,6 +83,8 @@ def serve(
     upstream_ca: UpstreamCa = None,
     upstream_proxy: UpstreamProxy = None,
     reverse: Reverse = None,
+    node: Node = None,
+    only: Only = None,
     guard: Guard = None,
     guard_dry_run: GuardDryRun = None,
     webhook: Webhook = None,
@@ -118,6 +125,10 @@ def _welcome(instance: "Instance", folder: Path) -> str:
             "For a harness that runs on Node, this is enough:",
             f"  export HTTPS_PROXY={shlex.quote(instance.proxy_url)} NODE_EXTRA_CA_CERTS={shlex.quote(str(ca))}",
         ]
+    if instance.only == "dashboard":
+        lines = [line for line in lines if line.startswith("Dashboard")]
+    elif instance.only:
+        lines = ["Dashboard  on another node" if line.startswith("Dashboard") else line for line in lines]
     return "\n".join(lines)
 
 

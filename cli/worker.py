@@ -3,11 +3,16 @@
 import faulthandler
 import gc
 import logging
+import math
 import os
 import signal
 import sys
 import threading
+import time
 import traceback
+from contextlib import suppress
+
+from sqlalchemy.exc import DBAPIError
 
 from ..alerts.delivery import start_senders
 from ..audit.guard import Guard, Listener
@@ -21,6 +26,7 @@ from ..core.errors import UserError
 from ..core.spool import Spool
 from ..core.tokens import TokenCounter
 from ..runtime.instance import started
+from ..store import nodes
 from ..store.database import Database, NewerStoreError
 from ..store.retention import Schedule
 
@@ -82,7 +88,7 @@ def main() -> None:
     gc.set_threshold(10_000)  # Decoding makes many objects and few cycles.
     if hasattr(os, "nice") and not listener:
         os.nice(5)  # When cores are short, the agent's traffic goes first. A guarded call waits on us.
-    complained = True
+    complained, reported = True, -math.inf
     while not child.stopping.is_set():
         if retention.tick():
             auditor.analysis.forget()
@@ -94,6 +100,10 @@ def main() -> None:
             complained = True
             child.stopping.wait(_RETRY)
             continue
+        if time.monotonic() - reported > nodes.EVERY:
+            reported = time.monotonic()
+            with suppress(DBAPIError), database.write() as connection:
+                nodes.report(connection, settings.node, spool)
         if complained:
             spool.store_error.write("")
             complained = False

@@ -19,6 +19,7 @@ class Request(Struct, tag=True, kw_only=True):
     """Why the body could not be copied whole."""
     source: str | None = None
     entry: int | None = None
+    node: str | None = None
 
 
 class Response(Struct, tag=True, kw_only=True):

@@ -6,6 +6,7 @@ import difflib
 import json
 import os
 import re
+import socket
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -230,6 +231,8 @@ class Settings(BaseSettings):
 
     data_dir: FilePath = Field(default_factory=lambda: platformdirs.user_data_path("anchorwatch"))
     database: str | None = Field(None, repr=False)
+    node: str = Field(default_factory=socket.gethostname, max_length=100)
+    only: Literal["proxy", "dashboard"] | None = None
     listen: str = "127.0.0.1"
     port: Port = 8788
     dashboard_port: Port = 8789

@@ -83,6 +83,10 @@ class Spool:
         """The number of exchanges that the auditor has yet to finish."""
         return len({path.name.partition("-")[2] for path in self.waiting()})
 
+    def lag(self) -> float:
+        """The age of the oldest event, in seconds."""
+        return next((time.time() - int(path.name.partition("-")[0]) / 1e9 for path in self.waiting(1)), 0.0)
+
     def size(self) -> int:
         total = 0
         for path in self.waiting():

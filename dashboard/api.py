@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from ..core.finding import Severity
-from ..store import decisions, deletion, exchanges, tables, views
+from ..store import decisions, deletion, exchanges, nodes, tables, views
 from ..store.health import Health
 from ..store.views import FindingView, Page, SessionView
 from .backend import Reader, TheBackend, Writer
@@ -114,3 +114,9 @@ def release(connection: Writer, id: str) -> FindingView:
     """Let the agents of a loop that the guard has stopped go on."""
     decisions.release(connection, views.get_finding(connection, id))
     return views.get_finding(connection, id)
+
+
+@router.get("/nodes")
+def list_nodes(connection: Reader) -> list[nodes.NodeView]:
+    """The proxies that write to this store, and when each was last heard from."""
+    return nodes.listed(connection)

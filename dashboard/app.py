@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from ..core.errors import UserError
 from ..core.settings import Settings
 from ..store.views import NotFoundError
-from . import access, actions, api, deliveries, exports, pages, rules
+from . import access, actions, api, deliveries, exports, metrics, pages, rules
 from .backend import Backend
 from .rendering import render
 
@@ -20,16 +20,12 @@ from .rendering import render
 def create_app(settings: Settings) -> FastAPI:
     app = FastAPI(title="anchorwatch", version=version("anchorwatch"), docs_url=None, redoc_url=None)
     app.state.backend = Backend(settings)
-    for module in (api, pages, deliveries, rules, exports, actions, access):
+    for module in (metrics, api, pages, deliveries, rules, exports, actions, access):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(packages=[("anchorwatch.dashboard", "static")]))
     app.middleware("http")(access.Gate(settings))
     for error in (UserError, RequestValidationError, HTTPException, DBAPIError):
         app.add_exception_handler(error, _explain)
-
-    @app.get("/healthz", include_in_schema=False)
-    def alive() -> dict[str, bool]:
-        return {"alive": True}
 
     return app
 

@@ -19,7 +19,7 @@ from ..research.export.logs import masked_entry
 from ..research.export.privacy import Privacy
 from ..research.figure import Unit, draw_timeline
 from ..research.har import har_file
-from ..store import comparison, decisions, exchanges, interventions, prompts, tables, turns, verdicts, views
+from ..store import comparison, decisions, exchanges, interventions, nodes, prompts, tables, turns, verdicts, views
 from ..store.conversation import conversation
 from ..store.timeline import state_runs, timeline
 from .backend import Reader, TheBackend
@@ -61,6 +61,7 @@ def overview(
         request,
         "overview.html",
         health=backend.health(),
+        nodes=[node for node in nodes.listed(connection) if backend.settings.database],
         incidents=unseen,
         open_count=connection.scalar(select(func.count()).where(*is_open)),
         acknowledged=views.list_findings(connection, *is_open, views.ACKNOWLEDGED, limit=_INCIDENTS).items,

@@ -55,7 +55,8 @@ def with_shell_proxy(settings: Settings, shell: Mapping[str, str]) -> Settings:
 
 
 def check_exposure(settings: Settings) -> None:
-    missing = [f"ANCHORWATCH_{name.upper()}" for name in _SECRETS if not getattr(settings, name)]
+    needed = [name for name in _SECRETS if name.startswith(settings.only or "")]
+    missing = [f"ANCHORWATCH_{name.upper()}" for name in needed if not getattr(settings, name)]
     if missing and not is_loopback(settings.listen):
         raise UserError(
             f"listening on {settings.listen or 'every address'} would let other machines in. "
@@ -71,7 +72,9 @@ def reserved_ports(settings: Settings, patience: float) -> Iterator[Settings]:
     _check_routes(settings)
     with ExitStack() as held:
         ports = {}
-        for name in ("port", "dashboard_port"):
+        for name in {"proxy": ["port"], "dashboard": ["dashboard_port"]}.get(
+            settings.only or "", ["port", "dashboard_port"]
+        ):
             bound = _reserve(settings.listen, getattr(settings, name), f"--{name.replace('_', '-')}", patience)
             ports[name] = held.enter_context(bound).getsockname()[1]
         routes = []

@@ -37,6 +37,7 @@ class Instance(msgspec.Struct, kw_only=True):
     audit_host: list[str]
     upstream_ca: str | None
     fingerprints: dict[str, str]
+    only: str | None = None
     children: dict[str, int] = {}
     reverse: dict[str, str] = {}
     """The upstream that each of our base URLs stands for."""
@@ -56,6 +57,7 @@ class Instance(msgspec.Struct, kw_only=True):
             audit_host=settings.audit_host,
             upstream_ca=str(settings.upstream_ca) if settings.upstream_ca else None,
             reverse={f"{origin}:{route.port}": route.url for route in settings.reverse},
+            only=settings.only,
             fingerprints=_fingerprints(settings),
         )
 

@@ -11,6 +11,7 @@ from ..core import limits
 from ..core.child import log_to_stderr
 from ..core.datadir import DataDir
 from ..core.errors import UserError
+from ..core.extras import require
 from ..core.settings import Settings
 from ..core.trust import check_upstream_ca
 from .access import check_exposure, reserved_ports
@@ -27,6 +28,8 @@ _START_SECONDS = 30
 def serve(settings: Settings, announce: Callable[[Instance], object]) -> None:
     """Run until a signal says to stop. `announce` is called once, when traffic can flow."""
     check_exposure(settings)
+    if (settings.database or "").startswith("postgres"):
+        require("postgres")
     if settings.upstream_ca:
         check_upstream_ca(settings.upstream_ca)
     os.umask(0o077)
@@ -51,7 +54,8 @@ class Supervisor:
         self._proxy = Supervised("proxy", "anchorwatch.proxy", settings, env, longest_wait=1)
         self._auditor = Supervised("auditor", "anchorwatch.cli.worker", settings, env, longest_wait=2)
         self._dashboard = Supervised("dashboard", "anchorwatch.dashboard", settings, env, longest_wait=5)
-        self._children = (self._proxy, self._auditor, self._dashboard)
+        roles = {"proxy": [self._proxy, self._auditor], "dashboard": [self._dashboard]}
+        self._children = roles[settings.only] if settings.only else roles["proxy"] + roles["dashboard"]
         self._announced = False
         self._signals: list[int] = []
 
@@ -88,14 +92,14 @@ class Supervisor:
         """Once an agent may be relying on the proxy, nothing that happens to a child ends `serve`."""
         if self._announced or child.ready or child.deaths > 1:
             return
-        if child is self._proxy:
-            raise UserError(child.error or "the proxy could not start. Its own message is above.")
+        if child is self._children[0]:
+            raise UserError(child.error or f"the {child.name} could not start. Its own message is above.")
         if child is self._auditor and child.error:
             raise UserError(child.error)
 
     def _started(self, deadline: float) -> bool:
         settled = all(child.ready or child.deaths for child in self._children)
-        return self._proxy.ready and (settled or time.monotonic() > deadline)
+        return self._children[0].ready and (settled or time.monotonic() > deadline)
 
     def _publish(self) -> None:
         children = {child.name: child.process.pid for child in self._children if child.process}

@@ -15,12 +15,23 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from ..core.datadir import DataDir
 from ..core.errors import UserError
+from ..core.extras import require
 from ..core.settings import Settings
 from .tables import metadata
 
 REVISION = "0001"
 """The newest revision in `migrations/`. Knowing it spares each start the import of Alembic."""
 
+_WRITERS_LOCK = int.from_bytes(b"anchorwa")
+_POSTGRESQL = {
+    "pool_pre_ping": True,
+    # A node that vanishes while it holds the lock must not keep the others waiting for long.
+    "connect_args": {
+        "connect_timeout": 5,
+        "tcp_user_timeout": 30_000,
+        "options": "-c idle_in_transaction_session_timeout=150s",
+    },
+}
 _WAL_LIMIT = 4 * 1024 * 1024
 
 
@@ -32,7 +43,9 @@ class Database:
     def __init__(self, url: URL, **options: Any) -> None:
         # Parameters stay out of error messages, because they hold captured text.
         self.engine: Engine = create_engine(url, hide_parameters=True, **options)
-        self.is_temporary = not url.database
+        snapshot = {"isolation_level": "REPEATABLE READ"} if url.get_backend_name() == "postgresql" else {}
+        self._reader = self.engine.execution_options(**snapshot)
+        self.is_temporary = url.get_backend_name() == "sqlite" and not url.database
         if url.get_backend_name() == "sqlite":
             event.listen(self.engine, "connect", _configure_sqlite)
             event.listen(self.engine, "begin", _begin_sqlite)
@@ -41,15 +54,16 @@ class Database:
     def open(cls, settings: Settings) -> "Database":
         url = _url(settings)
         try:
-            database = cls(url)
+            database = cls(url, **_POSTGRESQL if url.get_backend_name() == "postgresql" else {})
         except (ArgumentError, ImportError):
-            raise UserError(f"cannot use a {url.drivername} database. Give --database a sqlite:/// URL.") from None
+            raise UserError(f"cannot use a {url.drivername} database. Use sqlite:/// or postgresql://.") from None
         try:
             database._migrate()
         except DBAPIError as error:
             database.close()
+            shown = url.set(query={}).render_as_string()
             raise UserError(
-                f"cannot open the store {url.render_as_string()}: {error.orig}. Check --database, or restore a backup."
+                f"cannot open the store {shown}: {error.orig}. Check --database, or restore a backup."
             ) from None
         except UserError:
             database.close()
@@ -63,11 +77,15 @@ class Database:
         return database
 
     def read(self) -> AbstractContextManager[Connection]:
-        return self.engine.begin()
+        """Sees the store as it was at the first query, so that a page or an export agrees with itself."""
+        return self._reader.begin()
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
+        """One writer at a time on either database, since a turn's place depends on what all others have written."""
         with self.engine.connect() as connection, connection.execution_options(writes=True).begin():
+            if connection.dialect.name == "postgresql":
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})")
             yield connection
 
     def close(self) -> None:
@@ -110,6 +128,9 @@ def _url(settings: Settings) -> URL:
         url = make_url(settings.database) if settings.database else None
     except (ArgumentError, ValueError):
         raise UserError("setting database is not a URL. Give one such as sqlite:///path/to/anchorwatch.db.") from None
+    if url and url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        require("postgres")
+        return url.set(drivername="postgresql+psycopg")
     url = url or URL.create("sqlite", database=str(DataDir(settings.data_dir).create().database))
     if url.get_backend_name() == "sqlite" and url.database and not os.path.exists(url.database):
         try:

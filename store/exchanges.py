@@ -38,6 +38,7 @@ def add_request(connection: Connection, request: Request, *, redacted: bool) -> 
         "redacted": redacted,
         "source": request.source,
         "entry": request.entry,
+        "node": request.node,
     }
     connection.execute(_INSERT, row)
     count(connection, kind)
@@ -93,6 +94,7 @@ def load(connection: Connection, exchange: str) -> tuple[Request, Response | Non
         problem=row.request_problem,
         source=row.source,
         entry=row.entry,
+        node=row.node,
     )
     if row.ended is None:
         return request, None

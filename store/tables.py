@@ -65,6 +65,7 @@ exchanges = Table(
     Column("unparsed", Captured),
     Column("source", Captured),
     Column("entry", Integer),
+    Column("node", Text),
     Column("former_session", Text),
     Column("guard", Text),
     Column("guarded_body", LargeBinary),
@@ -76,6 +77,15 @@ counters = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("value", BigInteger, nullable=False),
+)
+
+nodes = Table(
+    "nodes",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("heard", Double, nullable=False),
+    Column("pending", Integer, nullable=False),
+    Column("dropped", BigInteger, nullable=False),
 )
 
 # What the audit derives, and can derive again.

@@ -66,6 +66,10 @@ def test_the_migrations_make_the_tables_that_the_code_uses(database):
         context = MigrationContext.configure(connection, opts={"compare_type": False})
         assert compare_metadata(context, tables.metadata) == []
         assert context.get_current_revision() == REVISION
+
+
+def test_sqlite_is_in_wal_mode(tmp_path):
+    with Database.open(Settings(data_dir=tmp_path)) as database, database.read() as connection:
         assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
 
 

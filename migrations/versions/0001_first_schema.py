@@ -51,6 +51,7 @@ def upgrade() -> None:
         sa.Column("unparsed", sa.Text(), nullable=True),
         sa.Column("source", sa.Text(), nullable=True),
         sa.Column("entry", sa.Integer(), nullable=True),
+        sa.Column("node", sa.Text(), nullable=True),
         sa.Column("former_session", sa.Text(), nullable=True),
         sa.Column("guard", sa.Text(), nullable=True),
         sa.Column("guarded_body", sa.LargeBinary(), nullable=True),
@@ -103,6 +104,14 @@ def upgrade() -> None:
         sa.Column("session", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("session"),
+    )
+    op.create_table(
+        "nodes",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("heard", sa.Double(), nullable=False),
+        sa.Column("pending", sa.Integer(), nullable=False),
+        sa.Column("dropped", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
         "outbox",

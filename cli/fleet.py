@@ -1,0 +1,68 @@
+"""Commands for running anchorwatch for good: as a service, and on PostgreSQL."""
+
+import sys
+from typing import Annotated, Literal
+
+import typer
+
+from ..core.errors import UserError
+from . import options
+
+app = typer.Typer()
+
+
+@app.command()
+def move(
+    to: Annotated[str, typer.Option("--to", metavar="URL", help="An empty database, such as postgresql://host/name.")],
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+    config: options.Config = None,
+) -> None:
+    """Copy the whole store into another database, and check the counts. The old store is left as it is."""
+    from ..core.datadir import DataDir
+    from ..core.settings import load_settings
+    from ..runtime.instance import find
+    from ..store.database import Database
+    from ..store.move import copy_store
+
+    settings = load_settings(config, data_dir=data_dir, database=database)
+    if find(DataDir(settings.data_dir)):
+        raise UserError("serve is running, and its next calls would be left behind. Run 'anchorwatch stop' first.")
+    if not settings.database and not DataDir(settings.data_dir).database.exists():
+        raise UserError(f"there is no store in {settings.data_dir}. Check --data-dir.")
+    if settings.database == to:
+        raise UserError("the store is already that database. Name the old one with --database or --data-dir.")
+    with Database.open(settings) as source, Database.open(settings.model_copy(update={"database": to})) as target:
+        counts = dict(copy_store(source, target))
+    print(", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "The store was empty.")
+    print("Every count agrees. Now set 'database' to the new URL.")
+
+
+@app.command()
+def service(
+    manager: Annotated[
+        Literal["systemd", "launchd"] | None, typer.Option("--manager", help="Default: this system's.")
+    ] = None,
+    install: Annotated[bool, typer.Option("--install", help="Write the file instead of printing it.")] = False,
+    data_dir: options.DataDir = None,
+    config: options.Config = None,
+) -> None:
+    """Print or install a user service that keeps `serve` running. Its settings come from the settings file."""
+    from ..core.settings import load_settings
+    from ..runtime import user_service
+
+    folder = load_settings(config, data_dir=data_dir).data_dir
+    command = [sys.executable, "-P", "-m", "anchorwatch.cli", "serve", "--data-dir", str(folder)]
+    command += ["--config", str(config.expanduser().absolute())] if config else []
+    made = user_service.service(
+        manager or ("launchd" if sys.platform == "darwin" else "systemd"), command, folder / "serve.log"
+    )
+    if not install:
+        print(made.text, end="")
+        return
+    try:
+        made.path.parent.mkdir(parents=True, exist_ok=True)
+        made.path.write_text(made.text, encoding="utf-8")
+    except OSError as error:
+        raise UserError(f"cannot write {made.path}: {error.strerror}. Leave out --install to print it.") from None
+    print(f"Wrote {made.path}. Start it with:\n  {made.start}")

@@ -1,0 +1,84 @@
+"""What a monitor asks: Prometheus metrics, liveness and readiness. No label holds captured text."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import get_args
+
+from fastapi import APIRouter, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from sqlalchemy import Connection, func, select
+from sqlalchemy.exc import DBAPIError
+
+from ..core.datadir import DataDir
+from ..core.errors import UserError
+from ..core.finding import SEVERITIES
+from ..core.spool import Spool
+from ..core.turn import State
+from ..store import nodes, tables
+from .backend import Backend, TheBackend
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/healthz")
+def alive() -> dict[str, bool]:
+    return {"alive": True}
+
+
+@router.get("/readyz")
+def ready(backend: TheBackend) -> Response:
+    usable = backend.health()["store_error"] is None
+    return JSONResponse({"ready": usable}, 200 if usable else 503)
+
+
+@router.get("/metrics")
+def metrics(backend: TheBackend) -> Response:
+    registry = CollectorRegistry()
+    registry.register(_Figures(backend))
+    return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+
+def _gauge(name: str, about: str, labels: list[str], values: dict[tuple[str, ...], float]) -> Metric:
+    """All are gauges, since deleting a session lowers even the counts of calls."""
+    family = GaugeMetricFamily(f"anchorwatch_{name}", about, labels=labels)
+    for label_values, value in values.items():
+        family.add_metric(label_values, value)
+    return family
+
+
+class _Figures(Collector):
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    def collect(self) -> Iterator[Metric]:
+        health, spool = self._backend.health(), Spool(DataDir(self._backend.settings.data_dir))
+        yield _gauge("store_up", "Whether the store can be used.", [], {(): health["store_error"] is None})
+        yield _gauge("pending_calls", "Calls in this node's spool.", [], {(): health["pending"]})
+        yield _gauge("dropped_calls", "Calls that this node relayed but could not record.", [], {(): health["dropped"]})
+        yield _gauge("audit_lag_seconds", "The age of the oldest call in this node's spool.", [], {(): spool.lag()})
+        # With the store away its figures are left out, rather than given as zero.
+        with suppress(UserError, DBAPIError), self._backend.database.read() as connection:
+            stored = list(_stored(connection))
+            calls = {("recorded",): health["recorded"], ("unparsed",): health["unparsed"], ("other",): health["other"]}
+            yield _gauge("calls", "Stored exchanges.", ["kind"], dict(calls))
+            yield _gauge("failed_deliveries", "Alerts whose last attempt failed.", [], {(): health["failed_alerts"]})
+            yield from stored
+
+
+def _stored(connection: Connection) -> Iterator[Metric]:
+    state, finding = tables.sessions.c.state, tables.findings.c
+    states: dict[tuple[str, ...], float] = {(name,): 0 for name in get_args(State.__value__)}
+    states |= {(name,): count for name, count in connection.execute(select(state, func.count()).group_by(state))}
+    yield _gauge("sessions", "Sessions by state.", ["state"], states)
+    by_kind = select(finding.kind, finding.severity, func.count()).where(finding.resolved.is_(None))
+    kinds: dict[tuple[str, ...], float] = {pair: 0 for pair in SEVERITIES.items() if pair[1] != "info"}
+    kinds |= {
+        (kind, severity): count
+        for kind, severity, count in connection.execute(by_kind.group_by(finding.kind, finding.severity))
+    }
+    yield _gauge("open_findings", "Findings that are not resolved.", ["kind", "severity"], kinds)
+    silent: dict[tuple[str, ...], float] = {(node["name"],): node["silent"] for node in nodes.listed(connection)}
+    yield _gauge("node_silent", "Whether a node has stopped reporting.", ["node"], silent)

@@ -1,0 +1,102 @@
+"""The manual names everything that the product offers, and its commands run."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+
+from anchorwatch.cli.main import app
+from anchorwatch.core.finding import SEVERITIES
+from anchorwatch.core.settings import Settings, Table
+from anchorwatch.dashboard.app import create_app
+from support.serving import anchorwatch
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text("utf-8")
+
+
+def commands(command=None, path=()):
+    command = command or typer.main.get_command(app)
+    if not hasattr(command, "commands"):
+        yield " ".join(path), command
+    for name, child in getattr(command, "commands", {}).items():
+        yield from commands(child, (*path, name))
+
+
+def tables(base=Table):
+    return [table for child in base.__subclasses__() for table in (child, *tables(child))]
+
+
+def test_every_command_is_listed():
+    assert [name for name, _ in commands() if f"`{name}" not in page("commands.md")] == []
+
+
+def test_every_setting_is_listed():
+    ours = [table for table in tables() if table.__module__ == Settings.__module__]
+    text = "\n".join(path.read_text("utf-8") for path in PAGES)
+    assert [name for name in Settings.model_fields if not re.search(rf"`\[*{name}\]*`", page("settings.md"))] == []
+    assert [
+        name for table in ours for name in table.model_fields if not re.search(rf"`{name}\b|^{name} =", text, re.M)
+    ] == []
+
+
+def test_every_kind_of_finding_is_listed():
+    assert [kind for kind in SEVERITIES if f"`{kind}`" not in page("findings.md")] == []
+
+
+def test_every_route_of_the_api_is_listed():
+    routes = [
+        f"`{method.upper()} {path}`"
+        for path, methods in create_app(Settings()).openapi()["paths"].items()
+        for method in methods
+    ]
+    assert [route for route in routes if route not in page("api.md")] == []
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for target, _, fragment in (
+        link.partition("#") for link in re.findall(r"\]\((?!https?:)([^) ]+)\)", path.read_text("utf-8"))
+    ):
+        linked = path.parent / target if target else path
+        assert linked.exists(), target
+        headings = re.findall(r"^#+ (.+)", linked.read_text("utf-8"), re.M) if fragment else []
+        assert not fragment or fragment in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+
+
+def test_the_readme_links_every_page():
+    assert [path.name for path in PAGES[1:] if f"(docs/{path.name}" not in PAGES[0].read_text("utf-8")] == []
+
+
+def test_the_readmes_commands_run(tmp_path):
+    """In order, with `true` for the harness. `scripts/test` is this very run."""
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", PAGES[0].read_text("utf-8"), re.S))
+    lines = [shlex.split(line, comments=True) for line in blocks.splitlines() if line.startswith("scripts/anchorwatch")]
+    settings = {"ANCHORWATCH_DATA_DIR": str(tmp_path), "ANCHORWATCH_PORT": "0", "ANCHORWATCH_DASHBOARD_PORT": "0"}
+    assert len(lines) >= 4
+    try:
+        for _, *words in lines:
+            words = (
+                [*words, "--exit"] if words == ["demo"] else ["true" if word == "claude" else word for word in words]
+            )
+            done = anchorwatch(*words, env=settings, cwd=tmp_path)
+            assert done.returncode == 0, (words, done.stderr)
+    finally:
+        anchorwatch("stop", env=settings)
+
+
+def test_help_is_grouped_has_examples_and_respects_no_color():
+    done = anchorwatch("--help", env={"NO_COLOR": "1"})
+    assert all(word in done.stdout for word in ("Watch", "Examples", "--install-completion"))
+    assert "\x1b" not in done.stdout
+
+
+def test_the_shell_completes_commands():
+    asked = {"_ANCHORWATCH_COMPLETE": "complete_bash", "COMP_WORDS": "anchorwatch fin", "COMP_CWORD": "1"}
+    assert anchorwatch(env=asked).stdout.split() == ["findings"]
