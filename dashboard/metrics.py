@@ -22,6 +22,8 @@ from .backend import Backend, TheBackend
 
 router = APIRouter(include_in_schema=False)
 
+type Values = dict[tuple[str, ...], float]
+
 
 @router.get("/healthz")
 def alive() -> dict[str, bool]:
@@ -41,7 +43,7 @@ def metrics(backend: TheBackend) -> Response:
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
 
-def _gauge(name: str, about: str, labels: list[str], values: dict[tuple[str, ...], float]) -> Metric:
+def _gauge(name: str, about: str, labels: list[str], values: Values) -> Metric:
     """All are gauges, since deleting a session lowers even the counts of calls."""
     family = GaugeMetricFamily(f"anchorwatch_{name}", about, labels=labels)
     for label_values, value in values.items():
@@ -62,23 +64,23 @@ class _Figures(Collector):
         # With the store away its figures are left out, rather than given as zero.
         with suppress(UserError, DBAPIError), self._backend.database.read() as connection:
             stored = list(_stored(connection))
-            calls = {("recorded",): health["recorded"], ("unparsed",): health["unparsed"], ("other",): health["other"]}
-            yield _gauge("calls", "Stored exchanges.", ["kind"], dict(calls))
+            calls: Values = {(kind,): health[kind] for kind in ("recorded", "unparsed", "other")}
+            yield _gauge("calls", "Stored exchanges.", ["kind"], calls)
             yield _gauge("failed_deliveries", "Alerts whose last attempt failed.", [], {(): health["failed_alerts"]})
             yield from stored
 
 
 def _stored(connection: Connection) -> Iterator[Metric]:
     state, finding = tables.sessions.c.state, tables.findings.c
-    states: dict[tuple[str, ...], float] = {(name,): 0 for name in get_args(State.__value__)}
+    states: Values = {(name,): 0 for name in get_args(State.__value__)}
     states |= {(name,): count for name, count in connection.execute(select(state, func.count()).group_by(state))}
     yield _gauge("sessions", "Sessions by state.", ["state"], states)
     by_kind = select(finding.kind, finding.severity, func.count()).where(finding.resolved.is_(None))
-    kinds: dict[tuple[str, ...], float] = {pair: 0 for pair in SEVERITIES.items() if pair[1] != "info"}
+    kinds: Values = {pair: 0 for pair in SEVERITIES.items() if pair[1] != "info"}
     kinds |= {
         (kind, severity): count
         for kind, severity, count in connection.execute(by_kind.group_by(finding.kind, finding.severity))
     }
     yield _gauge("open_findings", "Findings that are not resolved.", ["kind", "severity"], kinds)
-    silent: dict[tuple[str, ...], float] = {(node["name"],): node["silent"] for node in nodes.listed(connection)}
+    silent: Values = {(node["name"],): node["silent"] for node in nodes.listed(connection)}
     yield _gauge("node_silent", "Whether a node has stopped reporting.", ["node"], silent)
