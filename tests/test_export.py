@@ -173,6 +173,17 @@ def test_a_shortened_text_leaves_no_half_of_an_address(store):
     assert all("…" in cell and "okon" not in cell and "ample.org" not in cell for cell in cells)
 
 
+@pytest.mark.parametrize("secret", ["m.okonkwo@example.org", "ghp_okon" + "Zq7x" * 4])
+def test_a_report_leaves_no_half_of_what_a_finding_or_turn_cut(store, secret):
+    for shift in range(0, 26, 5):
+        text = "x" * shift + f" {secret}" * 100
+        chat = Chat(claude_code(f"{WREN}\n{text}"), session=f"s{shift}").say(text, text)
+        store.record(chat.say(text, f"I'm Claude, made by Anthropic, {text}", system=claude_code()))
+    page = store.export("report.html").read_text()
+    assert "made by Anthropic" in page and "…" in page
+    assert re.findall(r".{0,20}(?:okon|ample\.org|Zq7x).{0,20}", page) == []
+
+
 @pytest.mark.parametrize("name", ["log.jsonl", "turns.csv"])
 def test_no_text_keeps_only_hashes_sizes_and_structure(store, name):
     store.record(incident().say(call=("Read", {"type": "lighthouse", "lighthouse": 1})))

@@ -30,6 +30,7 @@ _IDENTIFIER = re.compile(r"[\w$:/.-]{1,64}", re.A)
 _FIELD = re.compile(r"[\w$-]{1,64}", re.A)
 _LAST_WORD = re.compile(r"(?:\+?\d[\d ()-]{0,20})?[!-~À-ɏ]{0,200}\Z")
 _FIRST_WORD = re.compile(r"\A(?:[\d ()-]{0,20}\d)?[!-~À-ɏ]{0,200}")
+_CUT = re.compile("( … |…)")
 _SHORTEST_CUT = 80
 _LONGEST_CACHED = 65_536
 
@@ -86,6 +87,18 @@ class Privacy:
         if text[:-tail].endswith(" … "):
             return f"{_LAST_WORD.sub('', text[: -tail - 3])} … {_FIRST_WORD.sub('', text[-tail:])}"
         return f"{_LAST_WORD.sub('', text[:-1])}…" if text.endswith("…") else text
+
+    def quoting(self, text: str) -> str:
+        """A finding's words. They quote shortened text at any place, so every ellipsis is taken for a cut."""
+        text = self.text(text)
+        if self.raw:
+            return text
+        pieces = _CUT.split(text)
+        for at in range(1, len(pieces), 2):
+            pieces[at - 1] = _LAST_WORD.sub("", pieces[at - 1])
+            if pieces[at] == " … ":
+                pieces[at + 1] = _FIRST_WORD.sub("", pieces[at + 1])
+        return "".join(pieces)
 
     def label(self, text: str) -> str:
         """What stays readable even with no text, such as a model's name. It is masked all the same."""

@@ -27,7 +27,7 @@ def session(view: SessionView, privacy: Privacy) -> SessionView:
 def finding(view: FindingView, privacy: Privacy) -> FindingView:
     shown = view.copy()
     for sentence in ("summary", "detail", "verdict", "mend"):
-        shown[sentence] = privacy.text(view[sentence])
+        shown[sentence] = privacy.quoting(view[sentence])
     shown["persona"], shown["source"] = _text(view["persona"], privacy), _text(view["source"], privacy)
     shown["evidence"] = {name: _evidence(value, privacy) for name, value in view["evidence"].items()}
     return shown
@@ -74,7 +74,7 @@ def timelines(
 
 
 def _text(text: str | None, privacy: Privacy) -> str | None:
-    return text and privacy.text(text)
+    return text and privacy.excerpt(text)
 
 
 def _evidence(value: object, privacy: Privacy) -> object:
@@ -83,4 +83,4 @@ def _evidence(value: object, privacy: Privacy) -> object:
         return {privacy.text(name): _evidence(child, privacy) for name, child in value.items()}
     if isinstance(value, list):
         return [_evidence(child, privacy) for child in value]
-    return privacy.text(value) if isinstance(value, str) else value
+    return privacy.quoting(value) if isinstance(value, str) else value
