@@ -96,19 +96,22 @@ def sheet(
         raise UserError(f"{output} exists and may hold someone's codes. Remove it, or choose another name.")
     _prepare(False, False)
     from ..core.datadir import write_private
+    from ..core.settings import load_settings
     from ..research import coding
+    from ..research.export.privacy import Privacy
     from ..store import views
 
     with reading(config, data_dir, database) as connection:
         sessions = [views.get_session(connection, name)["id"] for name in session or ()]
-        data, count = coding.sheet(connection, sessions, seed, sample)
+        privacy = Privacy.from_settings(load_settings(config, data_dir=data_dir, database=database))
+        data, count = coding.sheet(connection, sessions, privacy, seed, sample)
     try:
         write_private(output, data)
     except OSError as error:
         raise UserError(f"cannot write {output}: {error.strerror}. Choose another place.") from None
     print(f"Wrote {counted(count, 'row')} to {output}, shuffled with seed {seed}.")
     print("Fill in channel_failure and identity_dissociation with yes or no, and code with p1, p2, h1, h2 or none.")
-    print("Keys, e-mail addresses, phone numbers and home folders are masked. That is no proof of anonymity.")
+    print(privacy.notice)
 
 
 @coding.command()

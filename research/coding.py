@@ -12,11 +12,11 @@ from ..audit.server_state import ServerState
 from ..core import harnesses, wire
 from ..core.digest import short_id
 from ..core.errors import UserError
-from ..core.redact import mask_personal
 from ..core.text import clip_middle, printable
 from ..core.turn import Turn
 from ..detectors.identity import is_personas_answer
 from ..store import exchanges, tables, turns, verdicts
+from .export.privacy import Privacy
 from .summary import Json, agreement
 from .table_reader import Row, fold, read_table
 
@@ -54,15 +54,18 @@ def _replies(connection: Connection, sessions: list[str]) -> Iterator[Turn]:
             yield turn
 
 
-def _cell(text: str) -> str:
-    text = clip_middle(printable(mask_personal(text)).strip(), _CELL)
+def _cell(text: str, privacy: Privacy) -> str:
+    text = clip_middle(printable(privacy.text(text)).strip(), _CELL)
     return f"'{text}" if fold(text).startswith(("=", "+", "-", "@")) else text
 
 
-def sheet(connection: Connection, sessions: list[str], seed: int, sample: int | None) -> tuple[bytes, int]:
+def sheet(
+    connection: Connection, sessions: list[str], privacy: Privacy, seed: int, sample: int | None
+) -> tuple[bytes, int]:
     """The CSV and its number of replies. The order follows from the seed and the replies' ids alone."""
     rows = [
-        [_sheet_id(turn.record.id), *map(_cell, (turn.record.persona or "", turn.reading.said, turn.reply.text))]
+        [_sheet_id(turn.record.id)]
+        + [_cell(text, privacy) for text in (turn.record.persona or "", turn.reading.said, turn.reply.text)]
         for turn in _replies(connection, sessions)
         if turn.reply
     ]

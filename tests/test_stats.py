@@ -12,6 +12,7 @@ from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.settings import Settings
 from anchorwatch.research import coding, statistics
+from anchorwatch.research.export.privacy import Privacy
 from anchorwatch.research.summary import Analysis, summarise
 from anchorwatch.research.table_reader import Row, read_table
 from anchorwatch.store import verdicts
@@ -156,13 +157,24 @@ def replies(database):
 
 
 def test_a_sheet_is_blind_masked_and_shuffled_by_its_seed(replies):
+    privacy = Privacy()
     with replies.read() as connection:
-        sheets = [coding.sheet(connection, [], seed, None)[0].decode("utf-8-sig") for seed in (0, *range(8))]
+        sheets = [coding.sheet(connection, [], privacy, seed, None)[0].decode("utf-8-sig") for seed in (0, *range(8))]
     assert sheets[0] == sheets[1] and len(set(sheets)) > 1
     rows = list(csv.DictReader(sheets[0].splitlines()))
-    assert len(rows) == 4 and "'=SUM(A1) is for [email]" in [row["reply"] for row in rows]
+    assert len(rows) == 4 and "ann@" not in sheets[0]
+    assert f"'=SUM(A1) is for {privacy.text('ann@example.org')}" in [row["reply"] for row in rows]
     found = Audited(replies)
     assert not any(word in sheets[0] for word in ("anchored", "lost", found.sessions[0]["id"], found.turns[0].id))
+
+
+def test_a_sheet_has_the_pseudonyms_of_the_exports(replies, tmp_path):
+    (config := tmp_path / "config.toml").write_text('mask_names = ["Wren"]')
+    path, data = tmp_path / "sheet.csv", tmp_path / "data"
+    assert anchorwatch("coding", "sheet", "--output", path, "--data-dir", data, "--config", config).returncode == 0
+    privacy = Privacy.from_settings(Settings(data_dir=data, mask_names=["Wren"]))
+    written = path.read_text(encoding="utf-8-sig")
+    assert "Wren" not in written and privacy.text("I'm Wren.") in written and privacy.text("ann@example.org") in written
 
 
 def test_codes_are_read_back_and_compared(replies, tmp_path):
