@@ -112,7 +112,10 @@ def redeliver(
 
 def require_webhook(settings: "Settings") -> None:
     if not settings.webhook:
-        raise UserError("no webhook is set. Give --webhook URL, or add a [[webhook]] table to the settings.")
+        raise UserError(
+            "no webhook is set for this command. Give --webhook URL, even if 'run' or 'serve' already has it, "
+            "or add a [[webhook]] table to the settings."
+        )
 
 
 def deliver(store: "Database", settings: "Settings") -> str:

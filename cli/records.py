@@ -72,12 +72,16 @@ def findings(
         conditions = [tables.findings.c.session == views.get_session(connection, session)["id"]] if session else []
         conditions += [tables.findings.c.resolved.is_(None)] if only_open else []
         found = views.list_findings(connection, *conditions, limit=limit).items[::-1]
+        has_sessions = connection.execute(tables.sessions.select().limit(1)).first() is not None
     if as_json:
         output.print_json(found)
     elif found:
         output.print_findings(found)
-    else:
+    elif has_sessions:
         print("No findings.")
+    else:
+        # An agent that bypasses the proxy must not look healthy.
+        print("No findings, but no session is recorded either. If your agent has run, try 'anchorwatch doctor'.")
 
 
 @app.command()

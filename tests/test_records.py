@@ -58,3 +58,10 @@ def test_bad_input_is_one_line_and_status_2(tmp_path, args, said):
     done = anchorwatch(*args, cwd=tmp_path)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert said in done.stderr
+
+
+def test_no_findings_reassures_only_once_a_session_is_recorded(tmp_path):
+    store = ("--data-dir", tmp_path / "data")
+    assert "no session is recorded" in anchorwatch("findings", *store).stdout
+    anchorwatch("import", capture(tmp_path / "a.har.gz", None), *store)
+    assert anchorwatch("findings", *store).stdout == "No findings.\n"
