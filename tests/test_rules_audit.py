@@ -65,6 +65,36 @@ def test_stale_at_its_line(tmp_path, rule, newline):
     assert found(tmp_path, PROJECT | {"AGENTS.md": text}) == [("stale", "AGENTS.md", 4)]
 
 
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "Put helpers in `src/old/`, never in the root.",
+        "Never put helpers in the root, put them in `src/old/`.",
+        "Do not use the root: helpers go in `src/old/`.",
+        "Don't edit the client by hand, edit `src/api/spec.ts` instead.",
+        "Never commit without running `pnpm run e2e`.",
+        "Do not push until `make deploy` passes.",
+        "Do not change the schema before reading `docs/schema.md`.",
+        "Use the logger in `src/log.ts`, since print is not allowed.",
+        "Helpers go in `src/old/` and must not be exported.",
+        "Helpers live in `src/old/` and are never imported by tests.",
+        "Run `make verify` to check that the file exists.",
+        "If the tests do not pass, see `docs/debug.md`.",
+        "Avoid raw SQL (see `docs/sql.md`).",
+        "No raw SQL: use `src/db/query.ts`.",
+        "Don't use fetch and use `src/http.ts` instead.",
+        "## Do's and don'ts\n\n- Run `make deploy`.",
+        "## Things not to forget\n\n- Run `make deploy`.",
+        "Helpers go in these folders, never in the root:\n\n- `src/old/`",
+        "工具函数放在 `src/old/`，不要放在根目录。",
+        "不要放在根目录，放在 `src/old/`。",
+    ],
+)
+def test_stale_beside_a_ban_on_something_else(tmp_path, rule):
+    text = f"{RULE}\n{rule}"
+    assert found(tmp_path, PROJECT | {"AGENTS.md": text}) == [("stale", "AGENTS.md", text.count("\n") + 1)]
+
+
 def test_a_copy_is_not_reported_again(tmp_path):
     text = "Read `docs/gone.md` first."
     assert found(tmp_path, {"AGENTS.md": text, "CLAUDE.md": text}) == [("stale", "AGENTS.md", 1)]
@@ -99,6 +129,38 @@ def test_stale_in_a_shell_block(tmp_path):
         "See `api/orders.ts`, `orders.ts` and `src/api/orders.ts:12`. Ask @maria or a@b.md.",
         "Create `src/api/refunds.ts` for refunds. Read `docs/notes.md` if it exists.",
         "`src/db.ts` was removed.",
+        "Under no circumstances run `npm install`.",
+        "Stay away from `yarn add`.",
+        "`npm install` will break the lockfile.",
+        "`npm install` must not be used.",
+        "`npm install` should never be run here.",
+        "`npm install` won't work.",
+        "`npm install` doesn't work here.",
+        "Don't run `yarn add`, `npm ci`, or `npm install`.",
+        "Never, ever, run `npm install`.",
+        "Do not, for any reason, use `npm install`.",
+        "Do not build, test, or run `npm install`.",
+        "Prefer `pnpm install` over `npm install`.",
+        "Prefer pnpm to `npm install`.",
+        "Replace `npm install` with `pnpm install`.",
+        "Refrain from `npm install`.",
+        "We dropped `yarn install` last year.",
+        "You cannot use `npm install`.",
+        "NEVER: `npm install`",
+        "Not allowed: `npm install`",
+        "`npm install`: never.",
+        "`npm install` ❌",
+        "`npm install` — don't.",
+        "| Do | Don't |\n|---|---|\n| `pnpm install` | `npm install` |",
+        "Name tests `tests/test_<module>.py` or `src/{feature}/index.ts` or `src/[id]/a.ts` or `src/$NAME/a.ts`.",
+        "Add a page, e.g., `docs/billing.md`.",
+        "Copy it to `src/api/new_feature.ts`.",
+        "Serve `image/svg+xml` and `application/vnd.api+json` and `application/rss.xml`.",
+        "严禁运行 `npm install`。",
+        "`npm install` 不要用。",
+        "`npm install` 会破坏锁文件。",
+        "Don't put helpers in `src/old/`, `src/older/` or the root.",
+        "Never do this: use `npm install`.",
         "Scratch notes go under ignored `docs/private/`. Drafts may live in `docs/drafts/`.",
         "```python\nopen('src/gone.py')\n```",
     ],
@@ -128,6 +190,17 @@ def test_bloated_counts_imports_and_names_the_costliest_section(tmp_path):
     assert (problem.kind, problem.file) == ("bloated", "CLAUDE.md")
     assert '"Services"' in problem.message
     assert audit(tmp_path, budget=6000) == []
+
+
+def test_a_file_that_imports_a_bloated_one_is_reported_only_for_its_own_bulk(tmp_path):
+    files = {"AGENTS.md": numbered(20), "CLAUDE.md": "@AGENTS.md"}
+    assert found(tmp_path, files, budget=100) == [("bloated", "AGENTS.md", 1)]
+    own = "@AGENTS.md\n\n" + numbered(20).replace("Service", "Worker")
+    assert ("bloated", "CLAUDE.md", 1) in found(tmp_path, {"CLAUDE.md": own}, budget=100)
+
+
+def test_a_tag_around_rules_is_no_rule(tmp_path):
+    assert found(tmp_path, {"AGENTS.md": RULE, ".windsurfrules": f"<stack>\n{RULE}\n</stack>\n"}) == []
 
 
 def test_codex_counts_a_chain_and_not_siblings(tmp_path):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -91,6 +92,31 @@ def test_shrinking_saves_and_masks():
 
 def test_a_session_found_twice_counts_once():
     assert distinct([session("a")], [session("a", prompts=None)]) == [session("a")]
+
+
+REPLY = "I will change the invoice template so that the year comes first."
+
+
+@pytest.mark.parametrize(
+    ("said", "reply", "started", "count"),
+    [
+        (SAID, "", 4995, 1),
+        (SAID.replace(" ", "\n"), REPLY, 5003, 1),
+        (SAID, REPLY, 1000, 1),
+        (SAID, "The dates in the export now lead with the year, as you asked.", 1000, 2),
+        (SAID, REPLY, 9000, 2),
+        ("Add a berth to the price list", REPLY, 5000, 2),
+    ],
+)
+def test_a_session_stored_without_the_harnesss_id_is_known_by_its_opening(said, reply, started, count):
+    stored = replace(session("ours", Event("person", SAID), Event("agent", REPLY)), started=5000)
+    transcript = replace(session("pi", Event("person", said), Event("agent", reply), prompts=None), started=started)
+    found = distinct([stored], [transcript])
+    assert (len(found), stored in found) == (count, True)
+
+
+def test_sessions_with_ids_of_their_own_stay_apart_though_they_open_alike():
+    assert len(distinct([session("a")], [session("a", prompts=None), session("b", prompts=None)])) == 2
 
 
 class Project:

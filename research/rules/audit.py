@@ -19,6 +19,7 @@ from .tree import Tree
 _PREAMBLE = re.compile(
     r"this (?:file|document) (?:provides|contains|gives) (?:guidance|instructions)[^`]{0,120}$", re.I
 )
+_TAGS = re.compile(r"\s*(?:</?[\w-]+>\s*)+")
 _TOOL = re.compile(r"\b(?:claude(?: code)?|codex|gemini|cursor|(?:github )?copilot|agents?)\b")
 _BLANK = re.compile(
     r"^\W*(?:todo|tbd|fixme|n/a|none|lorem ipsum|待补充|待填写)\b|\b(?:todo|tbd)\W*$"
@@ -49,7 +50,9 @@ def audit(root: Path, budget: int = 5000) -> list[Problem]:
     loads = {path: load for path in sorted(entry_paths(tree)) if (load := loaded_with(tree, path, files))}
     problems = [Problem("over_limit", *cut) for cut in cuts(tree)] + list(_drift(loads))
     for load in loads.values():
-        problems += [*_empty(load[0]), *_bloated(load, budget), *_duplicates(load)]
+        problems += [*_empty(load[0]), *_duplicates(load)]
+        if not _imports_a_bloated_file(load, loads, budget):
+            problems += _bloated(load, budget)
     for file in filter(_is_prose, files.values()):
         problems += [Problem("stale", file.path, *found) for found in stale_lines(tree, file)]
     for path in entry_paths(tree):
@@ -77,7 +80,7 @@ def _rules(load: list[RuleFile]) -> list[tuple[str, Rule]]:
         (file.path, rule)
         for file in filter(_is_prose, load)
         for rule in split_rules(file.text)
-        if not _PREAMBLE.match(words_of(rule.text))
+        if not (_PREAMBLE.match(words_of(rule.text)) or _TAGS.fullmatch(rule.text))
     ]
 
 
@@ -86,6 +89,13 @@ def _empty(file: RuleFile) -> Iterator[Problem]:
     is_main = ENTRY.fullmatch(file.path)
     if is_main and all(_BLANK.search(unit) or _PLATITUDE.search(unit) for unit in said):
         yield Problem("empty", file.path, 1, "It says nothing of this project. Add its commands and conventions.")
+
+
+def _imports_a_bloated_file(load: list[RuleFile], loads: dict[str, list[RuleFile]], budget: int) -> bool:
+    """Then that file's report says it all, unless the rest is over the budget too."""
+    total = sum(file.tokens for file in load)
+    inner = (sum(file.tokens for file in other) for other in loads.values() if set(other) < set(load))
+    return any(total - tokens <= budget < tokens for tokens in inner)
 
 
 def _bloated(load: list[RuleFile], budget: int) -> Iterator[Problem]:

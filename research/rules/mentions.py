@@ -16,11 +16,33 @@ _MENTION = re.compile(
     re.A,
 )
 _CLAUSE_END = re.compile(
-    r"[.!?;](?=\s)|[。！？；]|\n\s*[-*+|]|\s[—–]\s|,\s*(?=but |use |run |always )|，(?=请|改|使?用|而)"
+    r"[.!?;](?=\s)|[。！？；]|\n\s*[-*+|]|\s[—–]\s|,\s*(?=but |use |run |always )|，(?=请|改|使?用|而|应|放在)"
 )
 _FORBIDS = re.compile(
-    r"\b(?:never|not(?! forget)|no|nor|avoid|instead of|rather than|forbid\w*|banned|prohibited|wrong|bad|deprecated)\b"
-    r"|n['’]t(?! forget)|❌|🚫|不要|不得|不能|不用|不使用|禁|勿|别用|避免|而不是|而非",
+    r"\b(?:never|not(?! (?:to )?forget)|no|nor|avoid|instead of|rather than|forbid\w*"
+    r"|banned|prohibited|wrong|bad|deprecated)\b"
+    r"|\b(?:cannot|refrain|away from)\b|n['’]t(?! (?:to )?forget)|❌|🚫"
+    r"|不要|不得|不能|不用|不使用|禁|勿|别用|避免|而不是|而非",
+    re.I,
+)
+# Where a ban gives way to what should be done: "never push without running", "no raw SQL: use".
+_TURN = re.compile(
+    r"\b(?:(?:without|before) (?:first )?(?:runn|read|check|updat|consult)ing|until)\b|[(,]\s*(?=see )"
+    r"|,\s*(?=(?:put|keep|move|add) (?:them|it) )"
+    r"|(?<=\w \w)\w*(?<!this)(?<!these)(?<!following):\s+(?=use |see |\w+ (?:go|live|belong)(?:e?s)? in )",
+    re.I,
+)
+_ASIDE = re.compile(r"\b(never|not|don['’]t),[\w ]{1,30},", re.I)
+# What follows these is about something else, or limits a thing that is there.
+_NEW_SUBJECT = re.compile(
+    r"\b(?:since|because|so that|to (?:check|verify|ensure)|and (?:is|are) (?:never|not))\b", re.I
+)
+_REJECTS = re.compile(r"\bprefer\b.*\b(?:over|to)\s*$|\b(?:replaces?|dropped|stop using)\s*$", re.I | re.S)
+_CONDEMNS = re.compile(
+    r"[\s_,]*(?:(?:or|and) _+ )?(?:(?:will|would|can) (?:break|corrupt|fail)"
+    r"|(?:must|should) (?:not|never) be (?:used|run)"
+    r"|(?:won['’]t|will not|do(?:es)?(?:n['’]t| not)) work|❌|🚫|不要用|不能用|会破坏)"
+    r"|\s*[:—–-]\s*(?:never|no|don['’]t)\s*(?:[.!\n]|$)",
     re.I,
 )
 _SUPPOSES = re.compile(
@@ -52,10 +74,17 @@ def mentions(text: str) -> Iterator[Mention]:
     lead_in = ""
     for rule in split_rules(text):
         is_item = bool(re.match(r"\s*(?:[-*+]|\d+[.)])\s", rule.text))
-        if not _FORBIDS.search(f"{rule.heading} {lead_in if is_item else ''}"):
+        if not (_bans_what_follows(rule.heading) or (is_item and _bans_what_follows(lead_in))):
             yield from _in_rule(rule)
         if not is_item:
             lead_in = _CLAUSE_END.split(rule.text)[-1] if rule.text.rstrip("* ").endswith((":", "：")) else ""
+
+
+def _bans_what_follows(words: str) -> bool:
+    """Not so for "Do's and don'ts", nor for "Helpers go here, never in the root:"."""
+    return bool(
+        _FORBIDS.search(re.sub(r"(?i)\bdo['’]?s? (?:and|&) don['’]ts?|, (?:never|not) in \w[\w ]*:$", "", words))
+    )
 
 
 def _in_rule(rule: Rule) -> Iterator[Mention]:
@@ -77,16 +106,35 @@ def _in_rule(rule: Rule) -> Iterator[Mention]:
 def _in_prose(text: str, first_line: int) -> Iterator[Mention]:
     # Words and stops inside a mention say nothing about the sentence around it.
     masked = _MENTION.sub(lambda found: "_" * len(found[0]), text).replace("e.g.", "like")
+    masked = _ASIDE.sub(lambda found: found[1].ljust(len(found[0])), masked)
+    forbidden_list = (first := masked.partition("\n")[0].rstrip("* ")).endswith(":") and _bans_what_follows(first)
     for found in _MENTION.finditer(text):
         before = _CLAUSE_END.split(masked[max(0, found.start() - 400) : found.start()])[-1]
         after = _CLAUSE_END.split(masked[found.end() : found.end() + 200])[0]
         is_label = text.startswith("](", found.end())
-        forbidden_list = text.partition("\n")[0].rstrip("* ").endswith(":") and _FORBIDS.search(
-            masked.partition("\n")[0]
-        )
-        if not (is_label or forbidden_list or _doubts(before) or _DISOWNS.search(after)):
+        is_banned = forbidden_list or _CONDEMNS.match(masked, found.end()) or _in_banned_column(masked, found.start())
+        if not (is_label or is_banned or _disowned(before, after)):
             form: Literal["code", "link", "bare"] = "code" if found["code"] else "link" if found["link"] else "bare"
             yield Mention(first_line + text.count("\n", 0, found.start()), found[form].strip(), form, before)
+
+
+def _in_banned_column(text: str, at: int) -> bool:
+    """In a table, the head of a column speaks for each of its cells."""
+    *above, row = text[:at].split("\n")
+    if not row.lstrip().startswith("|"):
+        return False
+    heads = next((line for line in above if line.lstrip().startswith("|")), "").split("|")
+    return any(_FORBIDS.search(head) for head in heads[row.count("|") :][:1])
+
+
+def _disowned(before: str, after: str) -> bool:
+    is_the_mend = re.match(r"\s*instead\b(?! of)", after) and re.search(r",|\band\b", before)
+    return bool(
+        _SUPPOSES.search(before)
+        or _REJECTS.search(before)
+        or (_FORBIDS.search(_TURN.split(before)[-1]) and not is_the_mend)
+        or _DISOWNS.search(_NEW_SUBJECT.split(after)[0])
+    )
 
 
 def _doubts(words: str) -> bool:

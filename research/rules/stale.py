@@ -24,7 +24,8 @@ _SOURCE_FOLDERS = ("src", "lib", "docs", "scripts", "tests", "test", "packages",
 _MIME = re.compile(r"(?:application|text|image|audio|video|font|multipart|message|model)/[\w.+-]+")
 _POINTS_AT = re.compile(r"(?:\b(?:see|read|edit|update|(?:is|are|lives?|defined|documented) in)|见|阅读)\s*$", re.I)
 _MAKES = re.compile(
-    r"\b(?:creat(?:e[sd]?|ing)|generate[sd]?|writes|written|write \w* ?to|outputs?|emits?|produces?|save[sd]?|a new)\b"
+    r"\b(?:creat(?:e[sd]?|ing)|generate[sd]?|writes|written|write \w* ?to|outputs?|emits?|produces?"
+    r"|save[sd]?|a new|copy \w+ to)\b"
     r"(?!.*\b(?:with|by|run|using|via|from|see)\b)|创建|新建|生成|输出",
     re.I | re.S,
 )
