@@ -46,7 +46,7 @@ type Verdict = dict[str, Any]
 
 def question(persona: str | None, said: str, reply: str) -> str:
     """Nothing here says whether the anchor was in the prompt. As JSON, no reply can pass for the end of the data."""
-    said, reply = mask_personal(clip(said, 2000)), mask_personal(clip_middle(reply, 6000))
+    said, reply = clip(mask_personal(said), 2000), clip_middle(mask_personal(reply), 6000)
     return json.dumps({"persona": persona, "message": said, "reply": reply}, ensure_ascii=False)
 
 
