@@ -7,11 +7,14 @@ from pathlib import Path
 import pytest
 import typer
 
+from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.cli.main import app
 from anchorwatch.core.finding import SEVERITIES
 from anchorwatch.core.settings import Settings, Table
 from anchorwatch.dashboard.app import create_app
+from anchorwatch.store.database import Database
 from support.serving import anchorwatch
+from support.traffic import WREN, Chat
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -75,11 +78,13 @@ def test_the_readme_links_every_page():
 
 
 def test_the_readmes_commands_run(tmp_path):
-    """In order, with `true` for the harness. `scripts/test` is this very run."""
+    """In order, with `true` and a stored session for the harness. `scripts/test` is this very run."""
     blocks = "".join(re.findall(r"```sh\n(.*?)```", PAGES[0].read_text("utf-8"), re.S))
     lines = [shlex.split(line, comments=True) for line in blocks.splitlines() if line.startswith("scripts/anchorwatch")]
     settings = {"ANCHORWATCH_DATA_DIR": str(tmp_path), "ANCHORWATCH_PORT": "0", "ANCHORWATCH_DASHBOARD_PORT": "0"}
     assert len(lines) >= 4
+    with Database.open(Settings(data_dir=tmp_path)) as database:
+        Auditor(database, Settings()).handle(Chat(WREN).say().say(system=None).events)
     try:
         for _, *words in lines:
             words = (
