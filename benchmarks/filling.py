@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Table, select
+from sqlalchemy import Connection, Table, Text, cast, func, select, true
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
@@ -149,3 +149,15 @@ def _chain(quiet: Rows, incident: Rows, into: Rows, filled: Filled, start: float
         _copy(template, into, filled.long, start + _MONTH * block / blocks, block * _TURNS)
         session = into[tables.sessions].pop()
     into[tables.sessions].append(session | {"started": start, "turns": filled.long_turns})
+
+
+def multiply(database: Database, times: int) -> None:
+    """Copy what `fill` made inside the database, under longer ids. Python is too slow for millions of rows."""
+    with database.write() as connection:
+        for table in _COPIED:
+            copies = func.generate_series(1, times - 1).table_valued("copy").render_derived()
+            suffix = "-" + cast(copies.c.copy, Text)
+            values = [column + suffix if column.name in (*_IDS, "session") else column for column in table.c]
+            connection.execute(
+                table.insert().from_select(table.c.keys(), select(*values).join_from(table, copies, true()))
+            )

@@ -5,7 +5,7 @@ import multiprocessing
 import time
 
 import workload
-from filling import fill
+from filling import fill, multiply
 from sqlalchemy import text
 
 from anchorwatch.audit.pipeline import Auditor
@@ -41,11 +41,12 @@ def count(database: Database, table: str) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("url", help="a PostgreSQL database: empty, or filled by an earlier run")
-    parser.add_argument("--scale", type=float, default=10, help="the turns already stored, in units of 100,000")
+    parser.add_argument("--scale", type=int, default=10, help="the turns already stored, in units of 100,000")
     options = parser.parse_args()
     with Database.open(Settings(database=options.url)) as database:
         if not count(database, "turns"):
-            fill(database, options.scale)
+            fill(database)
+            multiply(database, options.scale)
         with database.write() as connection:
             connection.execute(text("ANALYZE"))
         print(f"{count(database, 'turns'):,} turns stored")
