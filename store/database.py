@@ -23,15 +23,11 @@ REVISION = "0001"
 """The newest revision in `migrations/`. Knowing it spares each start the import of Alembic."""
 
 _WRITERS_LOCK = int.from_bytes(b"anchorwa")
-_POSTGRESQL = {
-    "pool_pre_ping": True,
-    # A node that vanishes while it holds the lock must not keep the others waiting for long.
-    "connect_args": {
-        "connect_timeout": 5,
-        "tcp_user_timeout": 30_000,
-        "options": "-c idle_in_transaction_session_timeout=150s",
-    },
-}
+# A node that vanishes while it holds the lock must not keep the others waiting for long.
+_TAKE_LOCK = (
+    f"SELECT set_config('idle_in_transaction_session_timeout', '150s', true), pg_advisory_xact_lock({_WRITERS_LOCK})"
+)
+_POSTGRESQL = {"pool_pre_ping": True, "connect_args": {"connect_timeout": 5, "tcp_user_timeout": 30_000}}
 _WAL_LIMIT = 4 * 1024 * 1024
 
 
@@ -85,7 +81,7 @@ class Database:
         """One writer at a time on either database, since a turn's place depends on what all others have written."""
         with self.engine.connect() as connection, connection.execution_options(writes=True).begin():
             if connection.dialect.name == "postgresql":
-                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})")
+                connection.exec_driver_sql(_TAKE_LOCK)
             yield connection
 
     def close(self) -> None:

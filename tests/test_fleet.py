@@ -101,6 +101,13 @@ def test_a_sqlite_store_moves_whole(tmp_path, postgres):
         assert Audited(target).kinds == ["anchor_lost", "anchor_restored"]
 
 
+def test_the_options_in_a_url_are_kept(postgres):
+    url = f"{postgres.new_database()}?options=-c%20lock_timeout%3D7s"
+    with Database.open(Settings(database=url)) as database, database.write() as connection:
+        assert connection.exec_driver_sql("SHOW lock_timeout").scalar() == "7s"
+        assert connection.exec_driver_sql("SHOW idle_in_transaction_session_timeout").scalar() == "150s"
+
+
 def test_a_database_password_is_never_shown(tmp_path):
     done = anchorwatch("sessions", "--database", "postgresql://me:hush@127.0.0.1:1/store")
     assert (done.returncode, done.stderr.count("\n"), "hush" in done.stderr) == (2, 1, False)
