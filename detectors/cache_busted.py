@@ -11,7 +11,7 @@ from ..core.volatile import is_steady_block
 from .base import Context, Detector
 
 _LINES = 120
-_CHANGES = 2
+_FORMS = 3
 _WORTH_SAYING = 500
 
 
@@ -26,12 +26,15 @@ class CacheBusted(Detector):
         before, now = state.get("lines", ""), _fingerprints(_prompt(turn))
         pairs = enumerate(zip(before.split(), now.split(), strict=False))
         line = next((number for number, (old, new) in pairs if old != new), None) if before != now else None
-        changes = 0 if line is None else state["changes"] + 1 if line == state.get("line") else 1
-        state.update(lines=now, line=line, changes=changes)
+        # A line that returns to an earlier wording, as between heartbeats and a person's turns, is still cached.
+        forms: set[str] = set()
+        if line is not None:
+            forms = {before.split()[line], now.split()[line], *(state["forms"] if line == state["line"] else ())}
+        state.update(lines=now, line=line, forms=sorted(forms)[:_FORMS])
 
     def on_reply(self, turn: Turn, context: Context) -> None:
         state, reply = context.state, turn.reply
-        if state.get("changes", 0) < _CHANGES or reply is None or reply.error:
+        if len(state.get("forms", ())) < _FORMS or reply is None or reply.error:
             return
         lines = _prompt(turn).split("\n")
         line, cost = "".join(lines[state["line"] :][:1]), estimate("\n".join(lines[state["line"] :]))

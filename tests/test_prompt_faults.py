@@ -120,6 +120,13 @@ def test_a_clock_and_the_cache(template, cached, found):
     assert all('Line 1 of the system prompt, "The time is 09:02."' in finding["summary"] for finding in findings)
 
 
+def test_a_line_that_alternates_between_two_wordings_busts_no_cache():
+    chat = Chat()
+    for actions in ("send", "broadcast, send") * 3:
+        chat.say(system=f"The message tool can {actions}.\n{LONG}", usage={"input_tokens": 1000})
+    assert kinds(chat) == ["anchor_edited"], "the wording did change, but the cache holds"
+
+
 @pytest.mark.parametrize(("tool", "alerts"), [("transfer_to_billing", []), ("look_up", [("anchor_replaced", 2)])])
 def test_other_instructions_are_healthy_only_after_a_handoff(tool, alerts):
     chat = Chat(WREN).say(call=(tool, {})).result(system="You are Otto, who handles billing.").say()
