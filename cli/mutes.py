@@ -9,6 +9,7 @@ import typer
 from ..core.errors import UserError
 from ..core.text import counted
 from . import options
+from .records import writing
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -32,18 +33,13 @@ def mute(
     config: options.Config = None,
 ) -> None:
     """Hold back the alerts of a kind or a session for a time. With neither, list the mutes."""
-    from ..core.settings import load_settings
     from ..store import mutes
-    from ..store.database import Database
     from . import output
 
     if length and not (kind or session):
         raise UserError("there is nothing to mute. Give --kind, --session or both.")
     until = time.time() + _seconds(length or "1h")
-    with (
-        Database.open(load_settings(config, data_dir=data_dir, database=database)) as store,
-        store.write() as connection,
-    ):
+    with writing(config, data_dir, database) as connection:
         if kind or session:
             mutes.add(connection, *_scope(connection, kind, session), until)
         active = mutes.active(connection)
@@ -65,14 +61,9 @@ def unmute(
     config: options.Config = None,
 ) -> None:
     """End the mutes of a kind or a session, or all of them. Findings that are still open then alert."""
-    from ..core.settings import load_settings
     from ..store import mutes
-    from ..store.database import Database
 
-    with (
-        Database.open(load_settings(config, data_dir=data_dir, database=database)) as store,
-        store.write() as connection,
-    ):
+    with writing(config, data_dir, database) as connection:
         count = mutes.remove(connection, *_scope(connection, kind, session))
     print(f"Ended {counted(count, 'mute')}." if count else "No such mute. 'anchorwatch mute' lists them.")
 

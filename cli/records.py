@@ -32,6 +32,18 @@ def reading(config: Path | None, data_dir: Path | None, database: str | None) ->
         yield connection
 
 
+@contextmanager
+def writing(config: Path | None, data_dir: Path | None, database: str | None) -> Iterator["Connection"]:
+    from ..core.settings import load_settings
+    from ..store.database import Database
+
+    with (
+        Database.open(load_settings(config, data_dir=data_dir, database=database)) as store,
+        store.write() as connection,
+    ):
+        yield connection
+
+
 @app.command()
 def sessions(
     as_json: options.AsJson = False,
@@ -122,12 +134,9 @@ def accept(
     config: options.Config = None,
 ) -> None:
     """Accept a change to an anchor as the new baseline, which resolves its finding."""
-    from ..core.settings import load_settings
     from ..store import decisions, views
-    from ..store.database import Database
 
-    settings = load_settings(config, data_dir=data_dir, database=database)
-    with Database.open(settings) as store, store.write() as connection:
+    with writing(config, data_dir, database) as connection:
         try:
             found = [views.get_finding(connection, what)]
         except views.NotFoundError:
@@ -147,14 +156,9 @@ def release(
     config: options.Config = None,
 ) -> None:
     """Let the agents of a loop that the guard has stopped go on."""
-    from ..core.settings import load_settings
     from ..store import decisions, views
-    from ..store.database import Database
 
-    with (
-        Database.open(load_settings(config, data_dir=data_dir, database=database)) as store,
-        store.write() as connection,
-    ):
+    with writing(config, data_dir, database) as connection:
         decisions.release(connection, views.get_finding(connection, finding))
     print("Released. The guard stops them again if they still get nowhere.")
 
