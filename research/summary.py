@@ -138,7 +138,7 @@ def sections(result: Json, analysis: Analysis) -> list[Section]:
     found, groups, by = [], result["groups"], analysis.by or "group"
     if groups:
         rows = [
-            [g["name"], f"{g['events']}/{g['n']}", f"{g['events'] / g['n']:.0%}", _percent_range(*g["wilson"])]
+            [g["name"], f"{g['events']}/{g['n']}", f"{g['events'] / g['n']:.0%}", percent_range(*g["wilson"])]
             for g in groups
         ]
         gaps = f" (rows left out as incomplete or a total: {result['left_out']})" if result["left_out"] else ""
@@ -155,5 +155,5 @@ def sections(result: Json, analysis: Analysis) -> list[Section]:
     return found
 
 
-def _percent_range(low: float, high: float) -> str:
+def percent_range(low: float, high: float) -> str:
     return f"{low * 100:.0f}–{high:.0%}"

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from ..statistics import fisher, spearman, wilson
-from ..summary import Section
+from ..summary import Section, percent_range
 from .protocol import Contrast, Group
 from .results import Results
 
@@ -80,5 +80,4 @@ def _share(values: list[bool]) -> str:
 
 
 def _with_interval(values: list[bool]) -> str:
-    low, high = wilson(sum(values), len(values))
-    return f"{_share(values)} ({low * 100:.0f}–{high:.0%})"
+    return f"{_share(values)} ({percent_range(*wilson(sum(values), len(values)))})"
