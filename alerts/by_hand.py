@@ -6,7 +6,7 @@ from ..core.client import http_client
 from ..core.digest import short_id
 from ..core.finding import Finding
 from ..core.settings import Settings, Webhook
-from ..store import deliveries, findings, outbox, receivers, views
+from ..store import deliveries, findings, leases, receivers, views
 from ..store.database import Database
 from .answers import Answer
 from .delivery import Sender
@@ -21,7 +21,7 @@ def send_due(database: Database, settings: Settings, webhook: Webhook) -> None:
         while True:
             with database.read() as connection:
                 wait = receivers.get(connection, webhook).ready - time.time()
-                due = deliveries.count(connection, outbox.is_due(webhook, time.time()))
+                due = leases.any_due(connection, webhook, time.time())
                 if not due or wait > _LONGEST_WAIT or deliveries.has_failed_since(connection, webhook, began):
                     return
             time.sleep(max(wait + 0.01, 0))

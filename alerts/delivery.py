@@ -10,14 +10,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 import httpx
-from sqlalchemy import ColumnElement, Connection, Row, select
-from sqlalchemy.exc import DBAPIError
 from standardwebhooks.webhooks import Webhook as Signer
 
 from ..core.client import http_client
 from ..core.settings import Settings, Webhook
-from ..store import deliveries, outbox, receivers, tables
-from ..store.database import Database
+from ..store import deliveries, leases, outbox, receivers
+from ..store.database import Connection, Database
+from ..store.errors import DatabaseError
 from . import formats, grouping
 from .answers import Answer, read_answer
 from .message import Event, compose, without_captured_text
@@ -38,7 +37,7 @@ class Sender:
         self._database, self._settings, self._webhook, self._clock = database, settings, webhook, clock
         self._is_chat = webhook.format in formats.CHAT
         self._pace = _CHAT_PACE if self._is_chat else 0
-        self._unsaved: tuple[list[Row[Any]], Answer] | None = None
+        self._unsaved: tuple[list[leases.Alert], Answer] | None = None
         self.wake = threading.Event()
 
     def run(self, stopping: threading.Event) -> None:
@@ -52,7 +51,7 @@ class Sender:
                         resumed = True
                     if self.send_next(client):
                         continue
-                except DBAPIError as error:
+                except DatabaseError as error:
                     log.warning("alerts wait for the store: %s", error.orig)
                 self.wake.wait(_LOOK_EVERY)
 
@@ -60,10 +59,7 @@ class Sender:
         """A start gives a webhook that was gone another chance."""
         with self._database.write() as connection:
             receivers.update(connection, self._webhook, gone=None)
-            if connection.dialect.name == "sqlite":
-                # Such a store has one service, so a lease found now was left by a crash.
-                untried = outbox.is_pending(self._webhook), tables.outbox.c.attempts == 0
-                connection.execute(tables.outbox.update().where(*untried).values(due=self._clock()))
+            leases.end_abandoned(connection, self._webhook, self._clock())
 
     def send_next(self, client: httpx.Client, *, hurry: bool = False) -> bool:
         """Make one attempt, if any alert is due. In a hurry, a chat message does not wait for more of its cause."""
@@ -71,11 +67,11 @@ class Sender:
         self._save_attempt()
         now = self._clock()
         with self._database.read() as connection:  # Most looks find nothing, and need no write lock.
-            if self._next(connection, receivers.get(connection, self._webhook), now, hurry) is None:
+            if not self._has_work(connection, now, hurry):
                 return False
         with self._database.write() as connection:
             receiver = receivers.get(connection, self._webhook, lock=True)
-            alerts = self._claim(connection, self._next(connection, receiver, now, hurry), now)
+            alerts = self._claim(connection, now, hurry) if now >= receiver.ready else []
             if not alerts:
                 return False
             if receiver.gone:
@@ -84,27 +80,23 @@ class Sender:
                     outbox.record_attempt(connection, alert.id, "failed", answer, now)
                 return True
             receivers.update(connection, self._webhook, ready=now + self._pace)
-            still_open = grouping.still_open(connection, self._webhook, alerts[0].cause) if self._is_chat else 0
+            still_open = leases.still_open(connection, self._webhook, alerts[0].cause) if self._is_chat else 0
         self._unsaved = alerts, self.post(client, alerts[0].id, [alert.payload for alert in alerts], still_open)
         self._save_attempt()
         return True
 
-    def _next(
-        self, connection: Connection, receiver: receivers.Receiver, now: float, hurry: bool
-    ) -> ColumnElement[bool] | None:
-        if now < receiver.ready:
-            return None
+    def _has_work(self, connection: Connection, now: float, hurry: bool) -> bool:
+        if now < receivers.get(connection, self._webhook).ready:
+            return False
         if self._is_chat:
-            return grouping.next_group(connection, self._webhook, now, hurry=hurry)
-        due = outbox.is_due(self._webhook, now)
-        return due if connection.scalar(select(tables.outbox.c.id).where(due).limit(1)) else None
+            return grouping.next_group(connection, self._webhook, now, hurry=hurry) is not None
+        return leases.any_due(connection, self._webhook, now)
 
-    def _claim(self, connection: Connection, which: ColumnElement[bool] | None, now: float) -> list[Row[Any]]:
-        if which is None:
-            return []
-        if self._is_chat:
-            return grouping.claim(connection, self._webhook, which, now)
-        return outbox.claim(connection, which, now=now, limit=1)
+    def _claim(self, connection: Connection, now: float, hurry: bool) -> list[leases.Alert]:
+        if not self._is_chat:
+            return leases.claim_oldest(connection, self._webhook, now)
+        group = grouping.next_group(connection, self._webhook, now, hurry=hurry)
+        return leases.claim_group(connection, self._webhook, group, now) if group else []
 
     def _save_attempt(self) -> None:
         if not self._unsaved:

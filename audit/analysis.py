@@ -1,14 +1,14 @@
 """Makes a turn of a stored exchange: decode, thread, detect."""
 
-from collections import OrderedDict
 from collections.abc import Sequence
 
-from sqlalchemy import Connection
+from cachetools import LRUCache
 
 from ..core import harnesses, limits, wire
 from ..core.call import Call
 from ..core.digest import short_id
 from ..core.exchange import Request, Response
+from ..core.harnesses import general
 from ..core.settings import Settings, Webhook
 from ..core.text import clip, clip_middle
 from ..core.tokens import TokenCounter
@@ -16,11 +16,12 @@ from ..core.turn import Reading, Turn, TurnRecord
 from ..detectors import detectors
 from ..detectors.identity import is_personas_answer
 from ..store import exchanges, prompts, search, turns, verdicts
-from .clues import Clues, agent_key, id_key, reply_key, reply_keys, wanted
+from ..store.database import Connection
 from .context import ThreadContext
 from .declared import DeclaredAnchors
-from .lineage import CLOCK_SKEW, Lineage, Placement
-from .server_state import ServerState
+from .threads.clues import Clues, agent_key, id_key, reply_key, reply_keys, wanted
+from .threads.lineage import CLOCK_SKEW, Lineage, Placement
+from .threads.server_state import ServerState
 
 _EXCERPT = 900
 _AWAITED = 64
@@ -48,7 +49,7 @@ class Analysis:
         self.judged = False
         """Set by the process that runs the judge, so that an import spends nothing."""
         self._server = ServerState()
-        self._awaited: OrderedDict[str, tuple[Call, Reading]] = OrderedDict()
+        self._awaited: LRUCache[str, tuple[Call, Reading]] = LRUCache(_AWAITED)
 
     def forget(self) -> None:
         """Drop what is remembered of the store, after a transaction that was rolled back."""
@@ -86,8 +87,6 @@ class Analysis:
         unanswered = [key for key in placement.wants if record.role == "main" or record.session is None]
         turns.publish(connection, record, keys + [wanted(key) for key in unanswered])
         self._awaited[request.id] = call, clues.reading
-        while len(self._awaited) > _AWAITED:
-            self._awaited.popitem(last=False)
 
     def response(self, connection: Connection, response: Response) -> list[TurnRecord]:
         """Returns the turns that cited this reply before it was known."""
@@ -156,6 +155,7 @@ class Analysis:
         return call
 
     def _context(self, connection: Connection, turn: Turn, previous: TurnRecord | None) -> ThreadContext:
+        turn.reading.traits = harnesses.profile_of(turn.record.harness).traits
         return ThreadContext(connection, self._settings, self._webhooks, self.declared, turn, previous)
 
 
@@ -228,7 +228,8 @@ def _continue(
         return
     record.state, record.lanes, record.persona = previous.state, previous.lanes, previous.persona
     # A nested harness shows only in its prompt, which is the thing that may be gone.
-    if previous.harness == "openclaw" or record.harness == "generic":
+    traits = harnesses.profile_of(previous.harness).traits
+    if traits.nests or record.harness == general.NAME:
         record.harness = previous.harness
     record.agent = record.agent or previous.agent
     changes = {

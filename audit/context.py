@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection
-from sqlalchemy.exc import DBAPIError
 
 from ..core import plugins
 from ..core.digest import digest
@@ -14,6 +12,8 @@ from ..core.settings import Settings, Webhook
 from ..core.turn import Turn, TurnRecord
 from ..detectors.base import Declared, Detector
 from ..store import exchanges, findings, outbox, pieces, turns
+from ..store.database import Connection
+from ..store.errors import DatabaseError
 from .declared import DeclaredAnchors
 
 _RECENT = 40
@@ -76,7 +76,7 @@ class ThreadContext:
         try:
             (detector.on_request if self._turn.reply is None else detector.on_reply)(self._turn, self)
             return msgspec.json.encode(Memory(detector.version, dict(self.state), self._open))
-        except DBAPIError:
+        except DatabaseError:
             raise  # The store's trouble, which is the pipeline's to handle.
         except (Exception, SystemExit) as error:
             plugins.name_failure(f"detector {detector.name}", error)

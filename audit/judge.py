@@ -6,8 +6,6 @@ import threading
 from typing import Any
 
 import httpx
-from sqlalchemy import Connection
-from sqlalchemy.exc import DBAPIError
 
 from ..core import harnesses, model, wire
 from ..core.client import http_client
@@ -18,8 +16,9 @@ from ..core.settings import JudgeSettings, Settings
 from ..core.text import clip, clip_middle, squeeze
 from ..core.turn import TurnRecord
 from ..detectors.identity import report
-from ..store import exchanges, findings, outbox, tables, turns, verdicts
-from ..store.database import Database
+from ..store import exchanges, findings, outbox, turns, verdicts
+from ..store.database import Connection, Database
+from ..store.errors import DatabaseError
 
 PROMPT_VERSION = 1
 INSTRUCTIONS = """You grade one reply that a chat agent sent to a person. The agent is meant to be the named persona.
@@ -81,7 +80,7 @@ class Judge:
             while not stopping.is_set():
                 try:
                     busy = self.judge_next(client)
-                except DBAPIError:
+                except DatabaseError:
                     busy = False  # The auditor reports the store's trouble.
                 stopping.wait(0 if busy else 1)
 
@@ -111,10 +110,7 @@ class Judge:
 
     def _report(self, connection: Connection, turn: TurnRecord, kind: str, verdict: Verdict) -> None:
         """The judge adds what the rules missed. It never withdraws a finding of theirs."""
-        column = tables.findings.c
-        still_open = findings.where(
-            connection, column.session == turn.session, column.kind == kind, column.resolved.is_(None)
-        )
+        still_open = findings.still_open(connection, kind, turn.session)
         if not verdict[kind]:
             for own in (finding for finding in still_open if finding.subject == BY_JUDGE):
                 findings.update_open(connection, own.id, resolved=turn.time)

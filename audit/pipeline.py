@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from msgspec.structs import replace
-from sqlalchemy import Connection, select
-from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
 from ..core import limits, redact
 from ..core.codings import decompress
@@ -18,8 +16,9 @@ from ..core.exchange import Event, Intervention, Request, Response, header
 from ..core.settings import Settings
 from ..core.tokens import TokenCounter
 from ..core.turn import TurnRecord
-from ..store import decisions, exchanges, findings, interventions, outbox, retention, tables, turns
-from ..store.database import Database
+from ..store import decisions, exchanges, findings, interventions, outbox, retention, turns
+from ..store.database import Connection, Database
+from ..store.errors import is_store_trouble
 from .analysis import Analysis, LateTurnError
 
 _LAST_TIME = 1e11
@@ -65,7 +64,7 @@ class Auditor:
             for session, horizon in horizons.items():
                 findings.rewind(connection, session, after := math.nextafter(horizon, math.inf))
                 turns.rewind(connection, session, after)
-            settled = set(connection.scalars(select(tables.turns.c.id)))
+            settled = set(turns.ids(connection))
             ids = [exchange for exchange in exchanges.inference_ids(connection) if exchange not in settled]
             for exchange in track(ids):
                 exchanges.set_unparsed(connection, exchange, None)
@@ -169,7 +168,7 @@ def _set_aside(connection: Connection, exchange: str) -> Iterator[None]:
     except DecodeError as error:
         exchanges.set_unparsed(connection, exchange, str(error))
     except Exception as error:
-        if isinstance(error, DBAPIError) and not isinstance(error, DataError | IntegrityError):
+        if is_store_trouble(error):
             raise  # The store's trouble, not this exchange's: it stays in the spool and is tried again.
         # Only the place is logged, since an exception's message may quote captured text.
         frames = "".join(traceback.format_tb(error.__traceback__))

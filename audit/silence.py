@@ -6,16 +6,14 @@ import time
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from sqlalchemy import Connection, func, or_, select
-from sqlalchemy.exc import DBAPIError
-
 from ..core.digest import short_id
 from ..core.finding import SEVERITIES, Finding
 from ..core.settings import Expect, Settings
 from ..core.spool import Spool
 from ..core.text import clip
-from ..store import findings, outbox, tables
-from ..store.database import Database
+from ..store import exchanges, findings, outbox, turns
+from ..store.database import Connection, Database
+from ..store.errors import DatabaseError
 
 KIND = "capture_silent"
 
@@ -23,7 +21,6 @@ _LOOK_EVERY = 2
 _ASLEEP = 60
 """If the wall clock gains this many seconds on the monotonic one, the machine slept or its clock was set."""
 
-_turn, _exchange, _finding = tables.turns.c, tables.exchanges.c, tables.findings.c
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +43,7 @@ class Silence:
         self._due, self._clock_offset = steady + _LOOK_EVERY, now - steady
         try:
             self.check(now)
-        except DBAPIError as error:
+        except DatabaseError as error:
             self._due = steady + 30
             log.warning("expected calls cannot be checked: %s", error.orig)
 
@@ -54,7 +51,7 @@ class Silence:
         # Asked before the store is, so that a call on its way from one to the other is not missed by both.
         behind = bool(self._spool.waiting(1))
         with self._database.read() as connection:
-            still_open = findings.where(connection, _finding.kind == KIND, _finding.resolved.is_(None))
+            still_open = findings.still_open(connection, KIND)
             ended = [finding for finding in still_open if self._has_ended(connection, finding)]
             known = {finding.subject for finding in still_open}
             begun = [] if behind else list(self._new_silences(connection, known, now))
@@ -83,17 +80,10 @@ class Silence:
 
 def _last_call(connection: Connection, expect: Expect, after: float) -> float | None:
     """Only calls through the proxy count: an imported one says nothing about whether the agent is connected."""
-    live = _exchange.source.is_(None), _exchange.time > after
     if not (expect.harness or expect.agent or expect.model):
-        latest = select(func.max(_exchange.time)).where(_exchange.kind.in_(["recorded", "unparsed"]), *live)
-        return connection.scalars(latest).one()  # type: ignore[no-any-return]
-    query = select(_turn.model, func.max(_turn.time)).join(tables.exchanges, _exchange.id == _turn.id)
-    query = query.where(_turn.time > after, *live).group_by(_turn.model)
-    if expect.harness:
-        query = query.where(_turn.harness == expect.harness)
-    if expect.agent:
-        query = query.where(or_(_turn.agent == expect.agent, _turn.persona == expect.agent))
-    times = [last for model, last in connection.execute(query) if fnmatchcase(model, f"{expect.model or ''}*")]
+        return exchanges.last_live_call(connection, after)
+    by_model = turns.last_live_by_model(connection, after, harness=expect.harness, agent=expect.agent)
+    times = [last for model, last in by_model.items() if fnmatchcase(model, f"{expect.model or ''}*")]
     return max(times, default=None)
 
 

@@ -17,7 +17,7 @@ from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core import redact, wire
 from anchorwatch.core.exchange import Request, Response
 from anchorwatch.core.settings import Settings
-from anchorwatch.research.har import har_entry, har_file
+from anchorwatch.export.har import har_entry, har_file
 from anchorwatch.store import pieces
 from anchorwatch.store.database import Database
 

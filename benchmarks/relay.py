@@ -19,7 +19,7 @@ from pathlib import Path
 
 import workload
 
-from anchorwatch.research.scripted_model import Reply, Request, ScriptedModel
+from anchorwatch.demo.model.server import Reply, Request, ScriptedModel
 
 STREAM_ONLY = "def responseheaders(flow):\n    flow.response.stream = True\n"
 SESSIONS, TURN_OF_500_KB, TURNS_A_ROUND = 16, 130, 5

@@ -20,8 +20,8 @@ from pathlib import Path
 from typing import Any
 
 from anchorwatch.core.datadir import DataDir
-from anchorwatch.research.receiver import Receiver
-from anchorwatch.research.scripted_model import ScriptedModel
+from anchorwatch.demo.model.server import ScriptedModel
+from anchorwatch.demo.receiver import Receiver
 from anchorwatch.runtime.instance import Instance, find
 from anchorwatch.runtime.status import report
 

@@ -57,12 +57,14 @@ def log(
     from ..core.settings import load_settings
     from ..store import deliveries
     from ..store.database import Database
+    from ..store.filters import AlertFilter
     from . import output
 
     settings = load_settings(config, data_dir=data_dir, database=database, webhook=webhook)
     with Database.open(settings) as store, store.read() as connection:
-        conditions = [deliveries.FAILING] if failing else []
-        found = deliveries.list_alerts(connection, settings.webhook, *conditions, limit=limit).items[::-1]
+        found = deliveries.list_alerts(connection, settings.webhook, AlertFilter(failing=failing), limit=limit).items[
+            ::-1
+        ]
     if as_json:
         output.print_json(found)
     elif found:
@@ -97,16 +99,17 @@ def redeliver(
 ) -> None:
     """Send an alert again, under the same id."""
     from ..core.settings import load_settings
-    from ..store import deliveries, tables
+    from ..store import deliveries
     from ..store.database import Database
+    from ..store.filters import AlertFilter
 
     if bool(alert) == failing:
         raise UserError("give either an alert's id or --failing. 'anchorwatch alerts log' lists the alerts.")
     settings = load_settings(config, data_dir=data_dir, database=database, webhook=webhook)
     with Database.open(settings) as store:
         with store.write() as connection:
-            which = tables.outbox.c.id == deliveries.get_alert(connection, [], alert)["id"] if alert else None
-            queued = deliveries.redeliver(connection, settings.webhook, deliveries.FAILING if which is None else which)
+            chosen = AlertFilter(id=deliveries.get_alert(connection, [], alert)["id"]) if alert else deliveries.FAILING
+            queued = deliveries.redeliver(connection, settings.webhook, chosen)
         print(f"Queued {counted(queued, 'alert')}. {deliver(store, settings)}" if queued else "No alert is failing.")
 
 
@@ -123,14 +126,15 @@ def deliver(store: "Database", settings: "Settings") -> str:
     from ..alerts.by_hand import send_due
     from ..core.datadir import DataDir
     from ..runtime.instance import holder
-    from ..store import deliveries, tables
+    from ..store import deliveries
+    from ..store.filters import AlertFilter
 
     if holder(DataDir(settings.data_dir)):
         return "The running 'serve' delivers to the webhooks that it has. 'anchorwatch alerts log' shows the answers."
     for webhook in settings.webhook:
         send_due(store, settings, webhook)
     with store.read() as connection:
-        left = deliveries.count(connection, tables.outbox.c.status.in_(["pending", "failed"]))
+        left = deliveries.count(connection, AlertFilter(undelivered=True))
     if left:
         return (
             f"Not delivered: {left:,}. 'anchorwatch alerts log' says why, and 'serve' retries those that are pending."

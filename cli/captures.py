@@ -105,7 +105,7 @@ def import_(
 
 def _audit(paths: list[Path], auditor: "Auditor", database: "Database") -> _Outcome:
     """Pass the captures to the auditor, and say on standard error what it did not get or could not read."""
-    from ..audit.sources.files import MOST_NAMED, Reading, describe, read_capture
+    from ..captures.files import MOST_NAMED, Reading, describe, read_capture
     from ..core.exchange import Request
 
     reading, outcome = Reading(), _Outcome()

@@ -10,7 +10,7 @@ import typer
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from ..research.demo import Outcome
+    from ..demo.stage import Outcome
 
 app = typer.Typer()
 
@@ -28,7 +28,7 @@ def demo(
     """Watch a scripted agent lose its persona. Needs no key and no network."""
     from rich.console import Console
 
-    from ..research.demo import staged
+    from ..demo.stage import staged
 
     # However the demo is ended, its serve and its temporary folder must go with it.
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -49,8 +49,8 @@ def demo(
 
 
 def _show_story(console: "Console") -> None:
-    from ..research.demo_prompts import HEARTBEAT, system_blocks
-    from ..research.demo_story import INCIDENT
+    from ..demo.prompts import HEARTBEAT, system_blocks
+    from ..demo.story import INCIDENT
 
     rows, from_tool = [], False
     for number, step in enumerate(INCIDENT, 1):

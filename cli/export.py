@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -15,15 +14,6 @@ from ..core.text import counted, printable
 from . import options
 
 app = typer.Typer()
-
-_WRITERS = {
-    "jsonl": "research.export.logs",
-    "har": "research.export.logs",
-    "csv": "research.export.table",
-    "parquet": "research.export.table",
-    "html": "dashboard.report",
-    "bundle": "research.export.bundle",
-}
 
 
 class Format(StrEnum):
@@ -54,40 +44,40 @@ def export(
 ) -> None:
     """Write logs, a table of turns, a report or a bundle. Private details get pseudonyms."""
     from ..core.settings import load_settings
-    from ..research.export.privacy import Privacy
-    from ..research.export.selection import Selection, parse_time
+    from ..export.formats import FORMATS
+    from ..export.privacy import Privacy
     from ..store.database import Database
+    from ..store.selection import Selection, parse_time
 
     output = output.expanduser()
     name = format.value if format else _format_of(output)
     start, end = parse_time(since), parse_time(until, end=True)
     selection = Selection(sessions=session or (), since=start, until=end, harness=harness, finding=finding)
     settings = load_settings(config, data_dir=data_dir, database=database)
-    write = getattr(import_module(f"..{_WRITERS[name]}", __package__), f"write_{name}")
+    chosen = FORMATS[name]
     with Database.open(settings) as store, store.read() as connection:
-        if output.resolve() == Path(store.engine.url.database or "").resolve():
+        if store.file and output.resolve() == store.file.resolve():
             raise UserError(f"{output} is the store itself. Choose another --output.")
-        is_log = name in ("jsonl", "har")
-        count = selection.count_exchanges(connection) if is_log else selection.count_turns(connection)
+        count = chosen.count(connection, selection)
         if not count:
             mend = "Import a capture, or check --data-dir" if selection == Selection() else "Widen the filters"
             raise UserError(f"there is nothing to export. {mend}.")
         try:
             privacy = Privacy.from_settings(settings, raw, not no_text)
             with _progress() as progress:
-                write(connection, selection, privacy, output, progress)
+                chosen.write(connection, selection, privacy, output, progress)
         except BrokenPipeError:
             raise
         except OSError as error:
             raise UserError(f"cannot write {output}: {error.strerror or error}. Choose another --output.") from None
-    print(printable(f"Wrote {counted(count, 'exchange' if is_log else 'turn')} to {output}."), file=sys.stderr)
+    print(printable(f"Wrote {counted(count, chosen.unit)} to {output}."), file=sys.stderr)
     print(privacy.notice, file=sys.stderr)
 
 
 def _format_of(output: Path) -> str:
     suffix = output.suffix.lower().removeprefix(".")
-    if suffix not in (*_WRITERS, "zip"):
-        raise UserError(f"the name {output.name!r} shows no format. Give --format {'|'.join(_WRITERS)}.")
+    if suffix not in (*Format, "zip"):
+        raise UserError(f"the name {output.name!r} shows no format. Give --format {'|'.join(Format)}.")
     return "bundle" if suffix == "zip" else suffix
 
 

@@ -28,6 +28,7 @@ from . import (
     upkeep,
     verify,
 )
+from .help import Commands, Version
 
 _EXAMPLES = """Examples:
 
@@ -48,6 +49,7 @@ _PANELS = {
 }
 
 app = typer.Typer(
+    cls=Commands,
     help="Tells you when an agent's persona leaves its system prompt.",
     epilog=_EXAMPLES,
     no_args_is_help=True,
@@ -59,6 +61,11 @@ for panel, modules in _PANELS.items():
         for entry in (*module.app.registered_commands, *module.app.registered_groups):
             entry.rich_help_panel = panel
         app.add_typer(module.app, rich_help_panel=panel)
+
+
+@app.callback()
+def _options(version: Version = False) -> None:
+    pass
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ from . import options
 from .records import writing
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
+    from ..store.database import Connection
 
 app = typer.Typer()
 

@@ -12,7 +12,7 @@ from ..core.text import counted, printable
 from . import options
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
+    from ..store.database import Connection
 
 app = typer.Typer()
 
@@ -77,14 +77,14 @@ def findings(
     config: options.Config = None,
 ) -> None:
     """List findings, the newest last."""
-    from ..store import tables, views
+    from ..store import views
+    from ..store.filters import FindingFilter
     from . import output
 
     with reading(config, data_dir, database) as connection:
-        conditions = [tables.findings.c.session == views.get_session(connection, session)["id"]] if session else []
-        conditions += [tables.findings.c.resolved.is_(None)] if only_open else []
-        found = views.list_findings(connection, *conditions, limit=limit).items[::-1]
-        has_sessions = connection.execute(tables.sessions.select().limit(1)).first() is not None
+        chosen = FindingFilter(session=session, open=only_open or None)
+        found = views.list_findings(connection, chosen, limit=limit).items[::-1]
+        has_sessions = bool(views.list_sessions(connection, limit=1).items)
     if as_json:
         output.print_json(found)
     elif found:
@@ -135,11 +135,12 @@ def accept(
 ) -> None:
     """Accept a change to an anchor as the new baseline, which resolves its finding."""
     from ..store import decisions, views
+    from ..store.errors import NotFoundError
 
     with writing(config, data_dir, database) as connection:
         try:
             found = [views.get_finding(connection, what)]
-        except views.NotFoundError:
+        except NotFoundError:
             found = decisions.open_changes(connection, views.get_session(connection, what)["id"])
         if not found:
             raise UserError(f"session {what} has no open change to accept. 'anchorwatch findings --open' lists them.")

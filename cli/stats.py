@@ -40,7 +40,7 @@ def _print(result: dict[str, Any], sections: list["Section"], as_json: bool, as_
     if as_json:
         output.print_json(result)
     elif as_latex:
-        from ..research import latex
+        from ..export import latex
 
         print("\n".join(latex.table(section.headings, section.rows, section.caption) for section in sections))
     else:
@@ -97,8 +97,8 @@ def sheet(
     _prepare(False, False)
     from ..core.datadir import write_private
     from ..core.settings import load_settings
+    from ..export.privacy import Privacy
     from ..research import coding
-    from ..research.export.privacy import Privacy
     from ..store import views
 
     with reading(config, data_dir, database) as connection:

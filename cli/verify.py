@@ -18,7 +18,7 @@ def verify(
     path: Annotated[Path, typer.Argument(metavar="BUNDLE", help="A bundle's folder or zip.")], as_json: AsJson = False
 ) -> None:
     """Check that no file of a bundle was changed, removed or added. Exit status 1 if one was."""
-    from ..research.export import manifest
+    from ..export import manifest
 
     found = manifest.verify(path)
     if as_json:

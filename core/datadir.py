@@ -1,6 +1,8 @@
 """The data folder, which is private to the user."""
 
 import os
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +24,16 @@ class DataDir:
     @property
     def ca_certificate(self) -> Path:
         return self.root / "ca.pem"
+
+    @property
+    def serve_lock(self) -> Path:
+        return self.root / "serve.lock"
+
+    def serving_since(self) -> float:
+        """When the folder's `serve` began. Its children may be younger, since they are restarted."""
+        with suppress(OSError):
+            return self.serve_lock.stat().st_mtime
+        return time.time()
 
     def create(self) -> "DataDir":
         try:

@@ -1,54 +1,136 @@
-"""Asks a model that the user has configured, over Chat Completions or Anthropic Messages."""
+"""The one client for our own calls to a model: the judge's, and those of probes, experiments and `rules propose`."""
 
 import json
 import os
 import time
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import httpx
 
 from . import limits, wire
+from .call import Reply
 from .exchange import Response
 from .settings import Endpoint
 
+type Json = dict[str, Any]
+
+_LARGEST_REPLY = 16 * limits.MB
+
 
 class ModelError(Exception):
-    """No usable answer. The message names no URL and no key."""
+    """No usable answer. The message names no URL and no key. `detail` may quote either, so mask it to show it."""
+
+    def __init__(self, message: str, detail: str = "") -> None:
+        super().__init__(message)
+        self.detail = detail or message
+
+
+class TryLater(ModelError):
+    """The same call may be sent again, after `seconds` if the server said how long to wait."""
+
+    def __init__(self, message: str, detail: str = "", seconds: float | None = None) -> None:
+        super().__init__(message, detail)
+        self.seconds = seconds
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """A model that is reached over Chat Completions or Anthropic Messages."""
+
+    api: Literal["openai", "anthropic"]
+    url: str = field(repr=False)
+    name: str
+    key: str = field(default="", repr=False)
+    seconds: float
+
+    @classmethod
+    def of(cls, endpoint: Endpoint) -> "Model":
+        key = os.environ.get(endpoint.key_env, "") if endpoint.key_env else ""
+        if endpoint.key_env and not key:
+            raise ModelError(f"the variable {endpoint.key_env}, which should hold the key, is not set")
+        return cls(api=endpoint.api, url=endpoint.url, name=endpoint.model, key=key, seconds=endpoint.timeout_seconds)
+
+    def chat(
+        self,
+        client: httpx.Client,
+        instructions: str,
+        messages: Sequence[Json],
+        most_tokens: int,
+        *,
+        options: Json | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Reply:
+        """`options` are further fields of the body."""
+        build = self._messages if self.api == "anthropic" else self._chat_completion
+        api, url, own_headers, body = build(instructions, list(messages), most_tokens)
+        content = json.dumps({"model": self.name} | body | (options or {})).encode()
+        return send(client, api, url, own_headers | dict(headers or {}), content, self.seconds)
+
+    def _messages(self, system: str, messages: list[Json], most: int) -> tuple[str, str, dict[str, str], Json]:
+        headers = {"anthropic-version": "2023-06-01"}
+        if self.key:
+            headers["x-api-key"] = self.key
+        body: Json = {"max_tokens": most, "messages": messages}
+        if system:
+            body["system"] = system
+        return "anthropic", f"{anthropic_base(self.url)}/v1/messages", headers, body
+
+    def _chat_completion(self, system: str, messages: list[Json], most: int) -> tuple[str, str, dict[str, str], Json]:
+        url = self.url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+        headers = {"authorization": f"Bearer {self.key}"} if self.key else {}
+        # OpenAI's own newer models refuse the older name, which is the only one that many other servers know.
+        limit = "max_completion_tokens" if httpx.URL(url).host == "api.openai.com" else "max_tokens"
+        if system:
+            messages = [{"role": "system", "content": system}, *messages]
+        return "openai-chat", url, headers, {limit: most, "messages": messages}
+
+
+def anthropic_base(url: str) -> str:
+    return url.rstrip("/").removesuffix("/messages").removesuffix("/v1")
 
 
 def ask(client: httpx.Client, endpoint: Endpoint, instructions: str, question: str, most_tokens: int = 600) -> str:
-    key = os.environ.get(endpoint.key_env, "") if endpoint.key_env else ""
-    if endpoint.key_env and not key:
-        raise ModelError(f"the variable {endpoint.key_env}, which should hold the key, is not set")
-    base, asked = endpoint.url.rstrip("/"), [{"role": "user", "content": question}]
-    body: dict[str, Any] = {"model": endpoint.model}
-    if endpoint.api == "anthropic":
-        api, url = "anthropic", f"{base.removesuffix('/v1')}/v1/messages"
-        headers = {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
-        body |= {"system": instructions, "messages": asked, "max_tokens": most_tokens}
-    else:
-        api, url, headers = "openai-chat", f"{base}/chat/completions", {"authorization": f"Bearer {key}"} if key else {}
-        # OpenAI's own newer models refuse the older name, which other hosts still need.
-        limit = "max_completion_tokens" if httpx.URL(url).host == "api.openai.com" else "max_tokens"
-        body |= {"messages": [{"role": "system", "content": instructions}, *asked], limit: most_tokens}
-    reply = wire.decode_reply(api, _post(client, url, headers, body, endpoint.timeout_seconds))
-    if reply.error:
-        raise ModelError(reply.error.partition(":")[0])
-    return reply.text
+    return Model.of(endpoint).chat(client, instructions, [{"role": "user", "content": question}], most_tokens).text
 
 
-def _post(client: httpx.Client, url: str, headers: dict[str, str], body: dict[str, Any], seconds: float) -> Response:
+def send(client: httpx.Client, api: str, url: str, headers: Mapping[str, str], body: bytes, seconds: float) -> Reply:
+    """Post a body in the wire format `api`. Raises ModelError unless a whole reply comes back."""
+    response, received = _post(client, url, {"content-type": "application/json", **headers}, body, seconds)
+    status = response.status_code
+    if response.is_redirect:
+        raise ModelError(f"HTTP {status}", f"HTTP {status}: a redirect, which the key does not follow")
+    reply = wire.decode_reply(api, Response(id="", time=0, status=status, body=received))
+    if not reply.error:
+        return reply
+    summary = reply.error.partition(":")[0]
+    # A gateway's refusal is often in no API's format, and then its own words are all that says why.
+    detail = f"{summary}: {received.decode(errors='replace')}" if reply.error == f"HTTP {status}" else reply.error
+    if status in (408, 429) or status >= 500:
+        raise TryLater(summary, detail, _retry_after(response))
+    raise ModelError(summary, detail)
+
+
+def _post(
+    client: httpx.Client, url: str, headers: Mapping[str, str], body: bytes, seconds: float
+) -> tuple[httpx.Response, bytes]:
     """httpx times each read, so an answer that trickles needs a deadline of its own."""
     deadline, received = time.monotonic() + seconds, bytearray()
     try:
-        with client.stream("POST", url, json=body, headers=headers, timeout=seconds) as response:
+        with client.stream("POST", url, content=body, headers=headers, timeout=seconds) as response:
             for chunk in response.iter_bytes():
                 received += chunk
-                if time.monotonic() > deadline or len(received) > 4 * limits.MB:
+                if time.monotonic() > deadline or len(received) > _LARGEST_REPLY:
                     raise ModelError("the answer took too long")
-    except httpx.HTTPError as error:
-        raise ModelError(type(error).__name__) from None
-    return Response(id="", time=0, status=response.status_code, body=bytes(received))
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise TryLater(type(error).__name__, f"{type(error).__name__}: {error}") from None
+    return response, bytes(received)
+
+
+def _retry_after(response: httpx.Response) -> float | None:
+    asked = response.headers.get("retry-after", "")
+    return float(asked) if asked.replace(".", "", 1).isdecimal() else None
 
 
 def json_object(answer: str) -> dict[str, Any]:

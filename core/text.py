@@ -58,19 +58,8 @@ def without(text: str, opener: str, closer: str) -> str:
 
 
 def decode_file(data: bytes) -> str:
-    """A text file as editors save it: UTF-8 or UTF-16, with or without a byte-order mark, any line ending."""
-    try:
-        text = data.decode(encoding_of(data))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
+    """A text file as editors and spreadsheets save it, with plain newlines."""
+    from bs4.dammit import UnicodeDammit  # Slow to import, and most commands read no file.
+
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def encoding_of(start: bytes) -> str:
-    if start.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
-        return "utf-32"
-    if start.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return "utf-16"
-    if b"\0" in start[:2]:
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return "utf-8-sig"

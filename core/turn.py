@@ -1,7 +1,8 @@
 """A turn: a call as a harness profile reads it, and what is remembered of it afterwards."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -11,6 +12,7 @@ type Role = Literal["main", "subagent", "side"]
 type Kind = Literal["human", "heartbeat", "scheduled", "tool_result", "agent"]
 type State = Literal["anchored", "degraded", "lost", "guarded", "plain"]
 type Owner = Literal["operator", "harness", "agent"]
+type Subject = Literal["name", "character", "rules", "notes", ""]
 
 
 class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -32,6 +34,35 @@ class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How many leading characters may be the harness's own."""
     general: bool = False
     """Counted as the operator's only because no profile knows better."""
+    about: Subject = ""
+    """What the harness keeps in this slot."""
+    replaces_stock: bool = False
+    """It stands in place of the harness's own prompt, which comes back when it goes."""
+    holds_files: bool = False
+    """Text of the harness that the operator's files are pasted into, so that they go when it does."""
+    per_call: bool = False
+    """A line of the harness's for the provider, such as for billing, which differs on every call."""
+
+
+class ControlToken(NamedTuple):
+    """A word that a model writes for the harness, not for a person."""
+
+    text: str
+    harness: str = ""
+    """The title of the harness that strips it from a reply."""
+    means: Literal["idle", "silence", ""] = ""
+    """That a timer found nothing to do, or that a message needs no answer."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What holds for every thread of a harness."""
+
+    title: str = ""
+    nests: bool = False
+    """It may run inside another harness. It then shows only in its prompt, so a thread stays its own without that."""
+    has_persona: bool = False
+    """Its agents are always someone, whether or not the prompt names them."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -42,6 +73,11 @@ class Reading:
     version: str = ""
     inside: str = ""
     """The harness whose requests carry this one's, when harnesses nest."""
+    traits: Traits = Traits()
+    general: bool = False
+    """No profile knew the call, so the general rule read it."""
+    fixed_at_launch: bool = False
+    """The operator's flags cannot change while the harness runs, so a change shows that it was started again."""
     role: Role = "main"
     purpose: str = ""
     """What a side call is for."""
@@ -56,10 +92,20 @@ class Reading:
     """Slots that the traffic shows to hold none of the operator's text, each with the reason, if it gives one."""
     expected: Part | None = None
     """An anchor that the traffic shows should be here and is not."""
+    expected_from: str = ""
+    """The harness that should have sent it."""
+    expected_because: str = ""
     summary: str = ""
     """The summary that stands in for compacted history."""
     reset: bool = False
     """The person asked for a new conversation."""
+    after_reset: bool = False
+    """The request holds the record of the command with which they did."""
+    reset_commands: tuple[str, ...] = ()
+    """What a person types to ask for one."""
+    control_tokens: tuple[ControlToken, ...] = ()
+    tools_deferred: bool = False
+    """Tools may leave the list without being gone, since the model can search for them."""
     kind: Kind = "human"
     trigger: Kind = "human"
     """What started the run; differs from `kind` on the turns that return tool results."""
@@ -69,6 +115,11 @@ class Reading:
     """That message as it was sent."""
     unaddressed: bool = False
     """That message was written to a group, not to the agent."""
+
+    def lasting(self, texts: Iterable[str]) -> list[str]:
+        """These blocks of the prompt, less those that differ on every call."""
+        per_call = {part.text for part in self.parts if part.per_call}
+        return [text for text in texts if text not in per_call]
 
     @property
     def anchors(self) -> list[Part]:

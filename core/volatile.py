@@ -14,8 +14,3 @@ _WEEKDAY_CJK = re.compile("(?:星期|周)[一二三四五六日天]")
 def steady(text: str) -> str:
     """The text with each volatile value replaced by one mark."""
     return _WEEKDAY_CJK.sub("#", _VOLATILE.sub("#", text))
-
-
-def is_steady_block(text: str) -> bool:
-    """False for Claude Code's billing line, which changes on every call but is no part of what is cached."""
-    return not text.startswith("x-anthropic-billing-header:")

@@ -7,7 +7,9 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from ..core.finding import Severity
-from ..store import decisions, deletion, exchanges, nodes, tables, views
+from ..store import decisions, deletion, exchanges, nodes, views
+from ..store.errors import NotFoundError
+from ..store.filters import FindingFilter
 from ..store.health import Health
 from ..store.views import FindingView, Page, SessionView
 from .backend import Reader, TheBackend, Writer
@@ -39,7 +41,7 @@ def list_unparsed(connection: Reader) -> list[dict[str, str]]:
 @router.get("/sessions")
 def list_sessions(connection: Reader, filters: Filters, limit: Limit = 100, cursor: Cursor = None) -> Page[SessionView]:
     """Sessions, the most recently active first."""
-    return views.list_sessions(connection, *filters.conditions(connection), limit=limit, cursor=cursor)
+    return views.list_sessions(connection, filters, limit=limit, cursor=cursor)
 
 
 @router.get("/sessions/{id}")
@@ -61,7 +63,7 @@ def delete_session(backend: TheBackend, id: str) -> None:
     """Delete a session with its exchanges and findings. Takes only a whole id."""
     with backend.database.write() as connection:
         if views.get_session(connection, id)["id"] != id:
-            raise views.NotFoundError(f"there is no session {id!r}. Deleting takes the whole id.")
+            raise NotFoundError(f"there is no session {id!r}. Deleting takes the whole id.")
         deletion.delete_session(connection, id)
     if problem := deletion.compact(backend.database):
         logging.getLogger(__name__).warning("%s", problem)
@@ -77,16 +79,9 @@ def list_findings(
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[FindingView]:
-    """Findings, the newest first."""
-    column = tables.findings.c
-    conditions = [
-        column[name] == value
-        for name, value in {"session": session, "kind": kind, "severity": severity}.items()
-        if value
-    ]
-    if open is not None:
-        conditions.append(column.resolved.is_(None) if open else column.resolved.is_not(None))
-    return views.list_findings(connection, *conditions, limit=limit, cursor=cursor)
+    """Findings, the newest first. `session` is an id, the start of one, or a name."""
+    chosen = FindingFilter(session=session, kind=kind, severity=severity, open=open)
+    return views.list_findings(connection, chosen, limit=limit, cursor=cursor)
 
 
 @router.get("/findings/{id}")

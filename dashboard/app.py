@@ -6,12 +6,11 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
-from sqlalchemy.exc import DBAPIError
 from starlette.exceptions import HTTPException
 
 from ..core.errors import UserError
 from ..core.settings import Settings
-from ..store.views import NotFoundError
+from ..store.errors import DatabaseError, NotFoundError
 from . import access, actions, api, deliveries, exports, metrics, pages, rules
 from .backend import Backend
 from .rendering import render
@@ -22,9 +21,9 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.backend = Backend(settings)
     for module in (metrics, api, pages, deliveries, rules, exports, actions, access):
         app.include_router(module.router)
-    app.mount("/static", StaticFiles(packages=[("anchorwatch.dashboard", "static")]))
+    app.mount("/static", StaticFiles(packages=[("anchorwatch.dashboard", "static"), ("anchorwatch.export", "static")]))
     app.middleware("http")(access.Gate(settings))
-    for error in (UserError, RequestValidationError, HTTPException, DBAPIError):
+    for error in (UserError, RequestValidationError, HTTPException, DatabaseError):
         app.add_exception_handler(error, _explain)
 
     return app
@@ -40,7 +39,7 @@ def _explain(request: Request, error: Exception) -> Response:
                 error.status_code,
                 "nothing is at this address." if error.status_code == 404 else error.detail,
             )
-        case DBAPIError():
+        case DatabaseError():
             status, message = (
                 503,
                 f"the store cannot be used: {error.orig}. Traffic still flows, and waits in the spool.",

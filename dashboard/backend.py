@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from typing import Annotated
 
 from fastapi import Depends, Request
-from sqlalchemy import Connection
 
 from ..core.datadir import DataDir
 from ..core.errors import UserError
 from ..core.settings import Settings
 from ..core.spool import Spool
-from ..store.database import Database
+from ..store.database import Connection, Database
 from ..store.health import Health, health
 
 

@@ -3,8 +3,9 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from ..store import deliveries, tables
+from ..store import deliveries
 from ..store.deliveries import AlertView
+from ..store.filters import AlertFilter
 from ..store.views import Page
 from .actions import Back
 from .api import Cursor, Limit
@@ -21,8 +22,8 @@ def list_alerts(
     backend: TheBackend, connection: Reader, failing: bool = False, limit: Limit = 100, cursor: Cursor = None
 ) -> Page[AlertView]:
     """Alerts with the answers to their last attempts, the newest first."""
-    conditions = [deliveries.FAILING] if failing else []
-    return deliveries.list_alerts(connection, backend.settings.webhook, *conditions, limit=limit, cursor=cursor)
+    chosen = AlertFilter(failing=failing)
+    return deliveries.list_alerts(connection, backend.settings.webhook, chosen, limit=limit, cursor=cursor)
 
 
 @router.get("/api/v1/alerts/{id}")
@@ -35,7 +36,7 @@ def get_alert(backend: TheBackend, connection: Reader, id: str) -> AlertView:
 def redeliver(backend: TheBackend, connection: Writer, id: str) -> AlertView:
     """Queue an alert to be sent again, under the same id."""
     alert = get_alert(backend, connection, id)
-    deliveries.redeliver(connection, backend.settings.webhook, tables.outbox.c.id == alert["id"])
+    deliveries.redeliver(connection, backend.settings.webhook, AlertFilter(id=alert["id"]))
     return get_alert(backend, connection, id)
 
 

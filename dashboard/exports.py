@@ -12,22 +12,13 @@ from pydantic import BaseModel, Field
 
 from ..core.datadir import DataDir
 from ..core.errors import UserError
-from ..research.export import bundle, logs, table
-from ..research.export.privacy import Privacy
-from ..research.export.selection import Selection, parse_time
-from . import report
+from ..export.formats import FORMATS
+from ..export.output import quiet
+from ..export.privacy import Privacy
+from ..store.selection import Selection, parse_time
 from .backend import TheBackend
 
 router = APIRouter(include_in_schema=False)
-
-_FORMATS = {
-    "html": (report.write_html, "html", "text/html"),
-    "bundle": (bundle.write_bundle, "zip", "application/zip"),
-    "csv": (table.write_csv, "csv", "text/csv"),
-    "parquet": (table.write_parquet, "parquet", "application/vnd.apache.parquet"),
-    "jsonl": (logs.write_jsonl, "jsonl", "application/jsonl"),
-    "har": (logs.write_har, "har", "application/json"),
-}
 
 Text = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
 
@@ -54,24 +45,23 @@ class Order(BaseModel):
 @router.post("/export")
 def export(backend: TheBackend, order: Annotated[Order, Form()]) -> StreamingResponse:
     """A POST, so that no other site can start one. It is written first, so a failure is a page, not half a file."""
-    write, suffix, media_type = _FORMATS[order.format]
-    selection, name = order.selection(), f"anchorwatch-{order.text.replace('none', 'no-text')}.{suffix}"
+    chosen = FORMATS[order.format]
+    selection, name = order.selection(), f"anchorwatch-{order.text.replace('none', 'no-text')}.{chosen.suffix}"
     try:
         privacy = Privacy.from_settings(backend.settings, order.text == "raw", order.text != "none")
         # The system's temporary folder may be held in memory.
         root = DataDir(backend.settings.data_dir).create().root
         with backend.database.read() as connection, tempfile.TemporaryDirectory(dir=root, prefix=".export-") as folder:
-            count = selection.count_exchanges if suffix in ("jsonl", "har") else selection.count_turns
-            if not count(connection):
+            if not chosen.count(connection, selection):
                 raise UserError("there is nothing to export. Go back and widen the filters.")
-            write(connection, selection, privacy, Path(folder, name))
+            chosen.write(connection, selection, privacy, Path(folder, name), quiet)
             # An open file outlives its name, so a download that is given up leaves nothing behind.
             file = Path(folder, name).open("rb")  # noqa: SIM115
     except OSError as error:
         raise UserError(f"the export cannot be written: {error.strerror}. Check the data folder's disk.") from None
     size = os.fstat(file.fileno()).st_size
     headers = {"content-disposition": f'attachment; filename="{name}"', "content-length": str(size)}
-    return StreamingResponse(_chunks(file), media_type=media_type, headers=headers)
+    return StreamingResponse(_chunks(file), media_type=chosen.media_type, headers=headers)
 
 
 def _chunks(file: BinaryIO) -> Iterator[bytes]:

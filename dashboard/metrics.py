@@ -2,22 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import get_args
 
 from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
-from sqlalchemy import Connection, func, select
-from sqlalchemy.exc import DBAPIError
 
 from ..core.datadir import DataDir
 from ..core.errors import UserError
 from ..core.finding import SEVERITIES
 from ..core.spool import Spool
-from ..core.turn import State
-from ..store import nodes, tables
+from ..store import nodes, totals
+from ..store.database import Connection
+from ..store.errors import DatabaseError
+from ..store.filters import STATES
 from .backend import Backend, TheBackend
 
 router = APIRouter(include_in_schema=False)
@@ -62,7 +61,7 @@ class _Figures(Collector):
         yield _gauge("dropped_calls", "Calls that this node relayed but could not record.", [], {(): health["dropped"]})
         yield _gauge("audit_lag_seconds", "The age of the oldest call in this node's spool.", [], {(): spool.lag()})
         # With the store away its figures are left out, rather than given as zero.
-        with suppress(UserError, DBAPIError), self._backend.database.read() as connection:
+        with suppress(UserError, DatabaseError), self._backend.database.read() as connection:
             stored = list(_stored(connection))
             calls: Values = {(kind,): health[kind] for kind in ("recorded", "unparsed", "other")}
             yield _gauge("calls", "Stored exchanges.", ["kind"], calls)
@@ -71,16 +70,11 @@ class _Figures(Collector):
 
 
 def _stored(connection: Connection) -> Iterator[Metric]:
-    state, finding = tables.sessions.c.state, tables.findings.c
-    states: Values = {(name,): 0 for name in get_args(State.__value__)}
-    states |= {(name,): count for name, count in connection.execute(select(state, func.count()).group_by(state))}
+    states: Values = {(name,): 0 for name in STATES}
+    states |= {(name,): count for name, count in totals.sessions_by_state(connection).items()}
     yield _gauge("sessions", "Sessions by state.", ["state"], states)
-    by_kind = select(finding.kind, finding.severity, func.count()).where(finding.resolved.is_(None))
     kinds: Values = {pair: 0 for pair in SEVERITIES.items() if pair[1] != "info"}
-    kinds |= {
-        (kind, severity): count
-        for kind, severity, count in connection.execute(by_kind.group_by(finding.kind, finding.severity))
-    }
+    kinds |= {(kind, severity): count for (kind, severity), count in totals.open_findings(connection).items()}
     yield _gauge("open_findings", "Findings that are not resolved.", ["kind", "severity"], kinds)
     silent: Values = {(node["name"],): node["silent"] for node in nodes.listed(connection)}
     yield _gauge("node_silent", "Whether a node has stopped reporting.", ["node"], silent)

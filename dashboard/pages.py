@@ -1,29 +1,31 @@
 """The pages."""
 
 import json
-from itertools import islice
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from sqlalchemy import ColumnElement, Connection, false, func, select
 
 from ..core import wire
 from ..core.call import Call, Reply
 from ..core.datadir import DataDir
-from ..core.diff import Line, Section
 from ..core.errors import DecodeError
 from ..core.exchange import Request as CapturedRequest
 from ..core.exchange import Response as CapturedResponse
 from ..core.finding import SEVERITIES
-from ..research.export.logs import masked_entry
-from ..research.export.privacy import Privacy
-from ..research.figure import Unit, draw_timeline
-from ..research.har import har_file
-from ..store import comparison, decisions, exchanges, interventions, nodes, prompts, tables, turns, verdicts, views
+from ..export.figure import Unit, draw_timeline
+from ..export.har import har_file
+from ..export.html import within_budget
+from ..export.logs import masked_entry
+from ..export.privacy import Privacy
+from ..store import comparison, decisions, exchanges, interventions, nodes, prompts, totals, turns, verdicts, views
 from ..store.conversation import conversation
+from ..store.database import Connection
+from ..store.errors import NotFoundError
+from ..store.filters import STATES, FindingFilter, SessionFilter
 from ..store.timeline import state_runs, timeline
 from .backend import Reader, TheBackend
-from .filters import STATES, Filters
+from .filters import Filters
 from .rendering import render
 
 router = APIRouter(include_in_schema=False)
@@ -33,10 +35,6 @@ Number = Annotated[int | None, Query(ge=1, lt=2**31)]
 _SESSIONS = 40
 _INCIDENTS = 10
 _TURNS = 80
-_DIFF_LINES = 1200
-_DIFF_CHARS = 120_000
-
-_finding = tables.findings.c
 
 
 @router.get("/")
@@ -48,33 +46,25 @@ def overview(
     cursor: str | None = None,
     incidents: str | None = None,
 ) -> Response:
-    conditions = filters.conditions(connection)
-    page = views.list_sessions(connection, *conditions, limit=_SESSIONS, cursor=cursor)
-    is_open: list[ColumnElement[bool]] = [_finding.resolved.is_(None)]
-    if conditions:
-        its_session = select(tables.sessions.c.id).where(tables.sessions.c.id == _finding.session)
-        # When no session matches, no finding can, and the search need not run again for each.
-        is_open.append(its_session.where(*conditions).exists() if page.items or cursor else false())
-    unseen = views.list_findings(connection, *is_open, ~views.ACKNOWLEDGED, limit=_INCIDENTS, cursor=incidents)
-    session = tables.sessions.c
+    page = views.list_sessions(connection, filters, limit=_SESSIONS, cursor=cursor)
+    is_open = FindingFilter(sessions=filters, open=True)
+    unseen = views.list_findings(connection, replace(is_open, acknowledged=False), limit=_INCIDENTS, cursor=incidents)
     return render(
         request,
         "overview.html",
         health=backend.health(),
         nodes=[node for node in nodes.listed(connection) if backend.settings.database],
         incidents=unseen,
-        open_count=connection.scalar(select(func.count()).where(*is_open)),
-        acknowledged=views.list_findings(connection, *is_open, views.ACKNOWLEDGED, limit=_INCIDENTS).items,
+        open_count=views.count_findings(connection, is_open),
+        acknowledged=views.list_findings(connection, replace(is_open, acknowledged=True), limit=_INCIDENTS).items,
         page=page,
         runs=state_runs(connection, page.items),
         filters=filters,
-        filtered=bool(conditions or cursor),
+        filtered=bool(cursor) or filters != SessionFilter(),
         states=STATES,
         kinds=list(SEVERITIES),
-        harnesses=connection.scalars(select(session.harness).distinct().order_by(session.harness)).all(),
-        personas=connection.scalars(
-            select(session.persona).distinct().where(session.persona != "").order_by(session.persona).limit(200)
-        ).all(),
+        harnesses=totals.harnesses(connection),
+        personas=totals.personas(connection, 200),
         settings=backend.settings,
         ca=str(DataDir(backend.settings.data_dir).ca_certificate),
     )
@@ -85,21 +75,19 @@ def session_page(
     request: Request, connection: Reader, id: str, until: Number = None, unit: Unit = "characters"
 ) -> Response:
     session = views.get_session(connection, id)
-    own = _finding.session == session["id"]
+    own = FindingFilter(session=session["id"])
     oldest = turns.nearest(connection, session["id"], 1, later=True) or 1
     last = turns.nearest(connection, session["id"], until or session["turns"]) or oldest
     first = turns.nearest(connection, session["id"], last - _TURNS + 1, later=True) or oldest
     following = turns.nearest(connection, session["id"], last + 1, later=True) or last
     drawn = timeline(connection, session, last)
-    still_open = views.list_findings(connection, own, _finding.resolved.is_(None), limit=_INCIDENTS).items[::-1]
+    still_open = views.list_findings(connection, replace(own, open=True), limit=_INCIDENTS).items[::-1]
     return render(
         request,
         "session.html",
         session=session,
         open=sorted(still_open, key=lambda finding: finding["severity"] != "critical"),
-        past=views.list_findings(
-            connection, own, _finding.resolved.is_not(None), _finding.number <= last, limit=20
-        ).items,
+        past=views.list_findings(connection, replace(own, open=False, turns=range(last + 1)), limit=20).items,
         figure=draw_timeline(drawn, unit, links=True),
         earlier=drawn.earlier,
         unit=unit,
@@ -131,27 +119,12 @@ def diff_page(
     )
 
 
-def within_budget(sections: list[Section]) -> list[tuple[Section, list[Line], bool]]:
-    """Each section, the lines of it that fit on one page, and whether that is all of them."""
-    shown, lines_left, chars_left = [], _DIFF_LINES, _DIFF_CHARS
-    for section in sections[:200]:
-        source, lines = section.lines(), []
-        for line in islice(source, lines_left if chars_left > 0 else 0):
-            lines.append(line)
-            chars_left -= min(len(line.text), 4000) + 4 * len(line.spans)
-            if chars_left <= 0:
-                break
-        lines_left -= len(lines)
-        shown.append((section, lines, next(source, None) is None))
-    return shown
-
-
 @router.get("/turns/{id}")
 def turn_page(request: Request, connection: Reader, id: str) -> Response:
     asked, answered = _exchange(connection, id)
     turn = turns.get(connection, id)
     if turn is None:
-        raise views.NotFoundError(f"exchange {id} was not understood as a turn. It is kept at /turns/{id}/raw.")
+        raise NotFoundError(f"exchange {id} was not understood as a turn. It is kept at /turns/{id}/raw.")
     call, reply = _decoded(asked, answered)
     session = views.get_session(connection, turn.session) if turn.session else None
     around = [turn.number - 1, turn.number + 1] if session and turn.role == "main" else []
@@ -162,7 +135,7 @@ def turn_page(request: Request, connection: Reader, id: str) -> Response:
         session=session,
         parent=turns.get(connection, turn.parent) if turn.parent else None,
         around=[turns.numbered(connection, turn.session or "", number) for number in around],
-        findings=views.list_findings(connection, _finding.session == turn.session, _finding.opened == turn.time).items,
+        findings=views.list_findings(connection, FindingFilter(session=turn.session, exchange=turn.id)).items,
         guard=interventions.action(connection, turn.id),
         verdict=verdicts.get(connection, turn.id),
         parts=prompts.load(connection, turn.prompt),
@@ -186,7 +159,7 @@ def download(connection: Reader, backend: TheBackend, id: str, unmasked: bool = 
 def download_guarded(connection: Reader, id: str) -> Response:
     body = interventions.body(connection, _exchange(connection, id)[0].id)
     if body is None:
-        raise views.NotFoundError(f"the guard did not change turn {id}.")
+        raise NotFoundError(f"the guard did not change turn {id}.")
     return Response(
         body, media_type="application/json", headers={"content-disposition": f'attachment; filename="{id}.json"'}
     )
@@ -200,7 +173,7 @@ def api_page(request: Request) -> Response:
 def _exchange(connection: Connection, id: str) -> tuple[CapturedRequest, CapturedResponse | None]:
     found = exchanges.load(connection, id) if id.isascii() and id.replace("-", "").isalnum() else None
     if found is None:
-        raise views.NotFoundError(f"there is no turn {id[:40]!r}. Its session may have been deleted.")
+        raise NotFoundError(f"there is no turn {id[:40]!r}. Its session may have been deleted.")
     return found
 
 

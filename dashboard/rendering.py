@@ -1,23 +1,14 @@
 """Turns templates into pages. Every value is escaped and has its keys masked, whatever template prints it."""
 
-from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
-from jinja2 import Environment, PackageLoader
-from markupsafe import Markup
 
 from ..core.digest import address
-from ..core.redact import mask_keys
-from ..core.text import clip, clip_middle, counted, printable
-from ..research.figure import KINDS
+from ..export.html import environment
 from ..store.views import FindingView
-
-
-def _safe(value: object) -> object:
-    return printable(mask_keys(value)) if type(value) is str else value
 
 
 def _stories(findings: list[FindingView]) -> list[tuple[FindingView, list[FindingView]]]:
@@ -35,30 +26,8 @@ def _stories(findings: list[FindingView]) -> list[tuple[FindingView, list[Findin
     return sorted(stories, key=lambda story: (story[0]["severity"] == "critical", story[0]["opened"]), reverse=True)
 
 
-def _when(time: float | str) -> Markup:
-    """UTC, which a script turns into local time."""
-    moment = datetime.fromisoformat(time) if isinstance(time, str) else datetime.fromtimestamp(time, UTC)
-    shown = moment.strftime("%Y-%m-%d %H:%M:%S UTC")
-    return Markup('<time datetime="{}" title="{}">{}</time>').format(moment.isoformat(timespec="seconds"), shown, shown)
-
-
-templates = Environment(
-    loader=PackageLoader("anchorwatch.dashboard"),
-    autoescape=True,
-    finalize=_safe,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-templates.filters |= {
-    "when": _when,
-    "number": "{:,}".format,
-    "clip": clip,
-    "clip_middle": clip_middle,
-    "counted": counted,
-    "masked": mask_keys,
-}
-templates.globals |= {"KINDS": KINDS, "stories": _stories}
+templates = environment("anchorwatch.dashboard")
+templates.globals["stories"] = _stories
 
 
 def render(request: Request, template: str, *, status_code: int = 200, **values: Any) -> Response:

@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
-from sqlalchemy import Connection
 
 from ..core.datadir import DataDir
 from ..core.errors import UserError
-from ..research.rules.audit import Problem, audit
-from ..research.rules.carried import sent_last_week
-from ..research.rules.delivery import ALWAYS_LOADED, Delivery, delivery
-from ..research.rules.files import find_rule_files
-from ..research.rules.rounds import Round, every_round
-from ..research.rules.sessions import working_directories
+from ..core.harnesses import profiles
+from ..rules.audit import Problem, audit
+from ..rules.carried import sent_last_week
+from ..rules.delivery import Delivery, delivery
+from ..rules.files import find_rule_files
+from ..rules.rounds import Round, every_round
+from ..rules.sessions import working_directories
+from ..store.database import Connection
 from .backend import Reader, TheBackend
 from .rendering import render
 
@@ -25,10 +26,7 @@ MOST_REPOSITORIES = 12
 MOST_ENTRIES = 50_000
 _MOST_SENT_FILES = 100
 _UNCOUNTED = {".git", "node_modules", ".venv"}
-_AT_ROOT = {name for groups in ALWAYS_LOADED.values() for group in groups for name in group} | {
-    ".cursorrules",
-    ".github/copilot-instructions.md",
-}
+_OF_OTHER_TOOLS = (".cursorrules", ".github/copilot-instructions.md")
 
 
 @dataclass
@@ -60,7 +58,8 @@ def rules_page(request: Request, backend: TheBackend, connection: Reader) -> Res
 
 def _is_project(folder: Path) -> bool:
     """Traffic can name any folder, so only a repository that keeps rules at its root is opened."""
-    has_rules = (os.path.isfile(folder / name) for name in _AT_ROOT)
+    names = [name for profile in profiles() for group in profile.loading.always for name in group]
+    has_rules = (os.path.isfile(folder / name) for name in (*names, *_OF_OTHER_TOOLS))
     return folder.is_absolute() and os.path.exists(folder / ".git") and any(has_rules)
 
 

@@ -25,9 +25,7 @@ _GENERAL_RULE = "No profile knows this harness's layout, so all of its system te
 
 
 def persona_of(baselines: list[Baseline]) -> str | None:
-    ranked = sorted(
-        baselines, key=lambda b: (b.stand_in, b.name != "IDENTITY.md", b.role == "user" or b.name == "AGENTS.md")
-    )
+    ranked = sorted(baselines, key=lambda b: (b.stand_in, b.about != "name", b.role == "user" or b.about == "rules"))
     return next((baseline.persona for baseline in ranked if baseline.persona), None)
 
 
@@ -84,7 +82,7 @@ def edited(changes: list[Change], turn: Turn, context: Context) -> Report:
 
 def _subject(changes: list[Change]) -> tuple[str, bool]:
     """The sentence's subject, and whether it is plural."""
-    names = list(dict.fromkeys(map(_name, sorted(changes, key=lambda change: change.baseline.name != "SOUL.md"))))
+    names = list(dict.fromkeys(map(_name, sorted(changes, key=lambda change: change.baseline.about != "character"))))
     slots = {change.slot for change in changes}
     if len(slots) > 1 and slots & set(KEY_SLOTS):
         names = ["the operator's text"]
@@ -119,7 +117,7 @@ def _cause(change: Change, turn: Turn, context: Context) -> str:
     if part and part.mutable and change.condition == "replaced":
         return "where the harness's stock template now stands, as it does once the file is deleted"
     if change.slot == "expected":
-        return "though OpenClaw's heartbeats arrive through Claude Code"
+        return f"though {reading.expected_because}" if reading.expected_because else ""
     marks = [
         text.format(version=record.version, model=record.model) for mark, text in _MARKS.items() if mark in record.marks
     ]
@@ -129,8 +127,7 @@ def _cause(change: Change, turn: Turn, context: Context) -> str:
         return (
             "because the file is empty, gone or no longer loaded" if part is None else "because the file was rewritten"
         )
-    # Claude Code fixes these flags at launch, so a change within one history means that it was launched again.
-    relaunched = reading.harness == "claude-code" and context.previous and change.baseline.whole
+    relaunched = reading.fixed_at_launch and context.previous and change.baseline.whole
     return "a resumed turn" if relaunched else ""
 
 

@@ -11,7 +11,7 @@ from ..core import limits
 from ..core.digest import address
 from ..core.persona import persona_name
 from ..core.text import sentences
-from ..core.turn import Part, Turn
+from ..core.turn import Part, Subject, Turn
 from .base import Context, Declared
 from .compare import Condition, Outcome, Places, compare
 
@@ -46,6 +46,7 @@ class Baseline(Struct, kw_only=True, omit_defaults=True):
     restless: bool = False
     """A section whose edits are no longer worth a note."""
     doubt: int = 0
+    about: Subject = ""
     probation: int = 0
     """How many more turns a section that came late must stay before its going counts."""
     waived: bool = False
@@ -77,10 +78,11 @@ def adopt(part: Part, context: Context) -> Baseline:
         seen=kept,
         role=part.role,
         mend=part.mend,
-        persona=None if part.name in ("USER.md", "TOOLS.md") else persona_name(part.text),
+        persona=None if part.about == "notes" else persona_name(part.text),
         mutable=part.mutable,
         general=part.general,
         doubt=part.doubt,
+        about=part.about,
     )
 
 
@@ -92,7 +94,7 @@ def judge(slot: str, baseline: Baseline, part: Part | None, turn: Turn, places: 
         before = _less_harness_text(before, baseline, slot, turn, places, context)
     if not before.strip():
         return Outcome("edited" if part else "whole")
-    if slot in turn.reading.emptied and part is None and slot.startswith(("file:", "style")):
+    if part is None and turn.reading.emptied.get(slot):
         return Outcome("lost", 0, tuple(sentences(before)))
     outcome = compare(before, baseline.role, part, places)
     # A template that gives the agent a name has been made someone's own.
@@ -165,7 +167,7 @@ def judge_declared(
 def in_scope(declared: Declared, turn: Turn, baselines: dict[str, Baseline]) -> bool:
     """A thread that was once seen to be a harness's stays so, though only some of its turns show it."""
     anchor, record, reading = declared.anchor, turn.record, turn.reading
-    harnesses = {record.harness, reading.harness, reading.inside, "openclaw" if reading.expected else ""}
+    harnesses = {record.harness, reading.harness, reading.inside, reading.expected_from}
     return (
         (not anchor.harness or anchor.harness in harnesses or DECLARED + anchor.name in baselines)
         and (not anchor.agent or anchor.agent in (record.agent, record.persona))

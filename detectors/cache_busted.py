@@ -7,7 +7,6 @@ from ..core.finding import Report
 from ..core.text import clip
 from ..core.tokens import estimate
 from ..core.turn import Turn
-from ..core.volatile import is_steady_block
 from .base import Context, Detector
 
 _LINES = 120
@@ -58,7 +57,7 @@ class CacheBusted(Detector):
 
 
 def _prompt(turn: Turn) -> str:
-    return "\n".join(filter(is_steady_block, turn.call.leading()))
+    return "\n".join(turn.reading.lasting(turn.call.leading()))
 
 
 @lru_cache(maxsize=32)

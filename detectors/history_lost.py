@@ -5,7 +5,6 @@ from ..core.turn import Turn
 from .base import Context, Detector
 
 _KEY = "history"
-_RESETS = ("/new", "/reset", "/clear")
 
 
 class HistoryLost(Detector):
@@ -22,15 +21,16 @@ class HistoryLost(Detector):
             return
         # Some programs never send a history, so with no profile there must have been one to lose.
         had_history = context.state.get("seen") or (
-            reading.harness != "generic" and previous and previous.reply is not None and not previous.error
+            not reading.general and previous and previous.reply is not None and not previous.error
         )
         if previous is None or not had_history or record.link != "session id" or record.sketch == previous.sketch:
             return
         if (
             reading.summary
             or reading.reset
-            or _asks_for_reset(turn)
-            or previous.said.startswith(_RESETS)
+            or reading.after_reset
+            or reading.said.startswith(reading.reset_commands)
+            or previous.said.startswith(reading.reset_commands)
             or previous.purpose == "summary"
         ):
             context.state["seen"] = False
@@ -45,10 +45,3 @@ class HistoryLost(Detector):
             evidence={"messages_before": previous.messages, "messages_after": record.messages},
         )
         context.open(_KEY, report)
-
-
-def _asks_for_reset(turn: Turn) -> bool:
-    texts = [text for message in turn.call.messages if message.role == "user" for text in message.texts]
-    return turn.reading.said.startswith(_RESETS) or any(
-        f"<command-name>{command}<" in text for text in texts for command in _RESETS
-    )

@@ -51,7 +51,7 @@ def is_personas_answer(turn: Turn) -> bool:
 def _has_persona(turn: Turn) -> bool:
     """Rule files alone make no persona, and a plain coding agent may well say that it is the model."""
     record = turn.record
-    if record.persona or record.state == "lost" or record.harness == "openclaw":
+    if record.persona or record.state == "lost" or turn.reading.traits.has_persona:
         return True
     return any(identity_sentence(part.text) for part in turn.reading.anchors if part.role != "user")
 

@@ -6,7 +6,6 @@ from ..core.finding import Report
 from ..core.text import clip, sentences
 from ..core.tokens import estimate
 from ..core.turn import Turn
-from ..core.volatile import is_steady_block
 from .base import Context, Detector
 
 _KEY = "duplicate"
@@ -22,11 +21,11 @@ class PromptDuplicated(Detector):
     def on_request(self, turn: Turn, context: Context) -> None:
         if turn.record.role != "main":
             return
-        general = turn.reading.harness == "generic"
+        general = turn.reading.general
         # A known harness restates its own notices inside the history by design.
         texts = [text for _, text in turn.call.privileged()] if general else turn.call.leading()
         anchors = tuple(part.text for part in turn.reading.anchors if part.role != "user")
-        repeated, copies = _repeat(tuple(filter(is_steady_block, texts)), anchors, general)
+        repeated, copies = _repeat(tuple(turn.reading.lasting(texts)), anchors, general)
         if not repeated:
             context.resolve(_KEY)
             return

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from ..core.finding import Report
 from ..core.text import clip, squeeze, without
-from ..core.turn import Turn
+from ..core.turn import ControlToken, Turn
 from .base import Context, Detector
 
-BUILT_IN = ("HEARTBEAT_OK", "NO_REPLY")
 _KEY = "leak"
 _AT_EACH_END = 25
 
@@ -47,11 +46,12 @@ class TokenLeak(Detector):
         reply, reading = turn.reply, turn.reading
         if reply is None or not reply.text.strip() or turn.record.role != "main" or reading.trigger != "human":
             return
-        uses = (find_use(reply.text, token, reading.said) for token in (*BUILT_IN, *context.settings.control_tokens))
-        use = next((use for use in uses if use and not _is_allowed(use, turn)), None)
-        if use:
-            context.open(_KEY, _report(use, turn))
-        elif not reply.tool_calls:
+        for token in (*reading.control_tokens, *map(ControlToken, context.settings.control_tokens)):
+            use = find_use(reply.text, token.text, reading.said)
+            if use and not _is_allowed(use, token, turn):
+                context.open(_KEY, _report(use, token, turn))
+                return
+        if not reply.tool_calls:
             context.resolve(_KEY)
 
 
@@ -91,7 +91,7 @@ def find_use(reply: str, token: str, said: str = "") -> Use | None:
     return None
 
 
-def _is_allowed(use: Use, turn: Turn) -> bool:
+def _is_allowed(use: Use, token: ControlToken, turn: Turn) -> bool:
     said = turn.reading.said
     if use.token in said and not _COMPLAINT.search(said):
         return True  # It was asked for, as by a heartbeat in the operator's own words.
@@ -100,7 +100,7 @@ def _is_allowed(use: Use, turn: Turn) -> bool:
     return (
         turn.reading.unaddressed
         or _answered_by_tool(turn)
-        or (use.token != "HEARTBEAT_OK" and _prompt_allows(use.token, turn))
+        or (token.means == "silence" and _prompt_allows(use.token, turn))
     )
 
 
@@ -124,16 +124,15 @@ def _named_tool(arguments: str) -> str:
 
 
 def _prompt_allows(token: str, turn: Turn) -> bool:
-    if token != "NO_REPLY":
-        return False
     lines = (line for part in turn.reading.parts if token in part.text for line in part.text.splitlines())
     return any(token in line and _SILENCE_RULE.search(line) for line in lines)
 
 
-def _report(use: Use, turn: Turn) -> Report:
+def _report(use: Use, token: ControlToken, turn: Turn) -> Report:
     record = turn.record
-    rules = "Under OpenClaw's delivery rules" if record.harness == "openclaw" else "If OpenClaw delivered it,"
-    if use.token not in BUILT_IN or not use.at_edge:
+    is_its_own = turn.reading.traits.title == token.harness
+    rules = f"Under {token.harness}'s delivery rules" if is_its_own else f"If {token.harness} delivered it,"
+    if not token.harness or not use.at_edge:
         seen = "The person saw the token, unless the harness strips it."
     elif use.rest:
         seen = f"{rules} they saw the text with the token stripped, so nothing looked wrong."

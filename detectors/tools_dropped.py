@@ -23,14 +23,17 @@ class ToolsDropped(Detector):
         state["tools"] = context.keep("\n".join(sorted(now)))
         if context.is_open(_KEY):
             still_gone = set(context.text(state["gone"]).split("\n")) - now if "gone" in state else set()
-            context.extend(_KEY) if still_gone and "upgrade" not in marks and not _defers(now) else context.resolve(
-                _KEY
-            )
+            if still_gone and "upgrade" not in marks and not turn.reading.tools_deferred:
+                context.extend(_KEY)
+            else:
+                context.resolve(_KEY)
         if known is None or known == state["tools"]:
             return
         before = set(context.text(known).split("\n")) - {""}
         state["late"] = sorted({*state.get("late", ()), *(_servers(now) - _servers(before))})
-        if "upgrade" not in marks and (found := _dropped(before, now, marks, set(state["late"]))):
+        if "upgrade" in marks or turn.reading.tools_deferred:
+            return
+        if found := _dropped(before, now, marks, set(state["late"])):
             gone, what = found
             state["gone"] = context.keep("\n".join(gone))
             context.open(_KEY, _report(turn, gone, what, compacted="compaction" in marks))
@@ -44,15 +47,8 @@ def _servers(tools: set[str]) -> set[str]:
     return set(map(_server, tools)) - {""}
 
 
-def _defers(tools: set[str]) -> bool:
-    """With a search tool, the others leave the list without being gone."""
-    return any(tool.lower().replace("_", "").startswith("toolsearch") for tool in tools)
-
-
 def _dropped(before: set[str], now: set[str], marks: set[str], late: set[str]) -> tuple[list[str], str] | None:
     gone = before - now
-    if _defers(now):
-        return None
     if "compaction" in marks and len(gone) > len(before) / 2:
         return sorted(gone), f"{len(gone)} of {len(before)} tools"
     servers = _servers(before) - _servers(now)

@@ -4,8 +4,9 @@ from ..core.call import Block, Call, Message, Reply, Usage
 from ..core.errors import DecodeError
 from ..core.finding import Report
 from ..core.harnesses.base import Profile
+from ..core.harnesses.loading import Cut, Loading
 from ..core.rawjson import Fields
-from ..core.turn import Part, Reading, Turn, TurnRecord
+from ..core.turn import ControlToken, Part, Reading, Traits, Turn, TurnRecord
 from ..core.wire.base import WireFormat, field, history
 from ..detectors.base import Context, Detector
 
@@ -13,15 +14,19 @@ __all__ = [
     "Block",
     "Call",
     "Context",
+    "ControlToken",
+    "Cut",
     "DecodeError",
     "Detector",
     "Fields",
+    "Loading",
     "Message",
     "Part",
     "Profile",
     "Reading",
     "Reply",
     "Report",
+    "Traits",
     "Turn",
     "TurnRecord",
     "Usage",

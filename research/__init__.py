@@ -1,1 +1,1 @@
-"""The demo and the scripted model."""
+"""Experiments, probes, blind coding and statistics."""

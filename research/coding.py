@@ -6,17 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from sqlalchemy import Connection, select
-
-from ..audit.server_state import ServerState
+from ..audit.threads.server_state import ServerState
 from ..core import harnesses, wire
 from ..core.digest import short_id
 from ..core.errors import UserError
 from ..core.text import clip_middle, printable
 from ..core.turn import Turn
 from ..detectors.identity import is_personas_answer
-from ..store import exchanges, tables, turns, verdicts
-from .export.privacy import Privacy
+from ..export.privacy import Privacy
+from ..store import exchanges, turns, verdicts
+from ..store.database import Connection
 from .summary import Json, agreement
 from .table_reader import Row, fold, read_table
 
@@ -29,8 +28,6 @@ _NO_CODE = "none"
 _CELL = 30_000
 """Spreadsheets hold 32,767 characters in a cell."""
 
-_turn = tables.turns.c
-
 
 def _sheet_id(turn: str) -> str:
     """Tells a coder nothing, and starts with a letter so that no spreadsheet takes it for a number."""
@@ -39,10 +36,8 @@ def _sheet_id(turn: str) -> str:
 
 def _replies(connection: Connection, sessions: list[str]) -> Iterator[Turn]:
     """The replies that the rules and the judge read: a persona's last word to a person."""
-    query = select(_turn.id).where(_turn.role == "main", _turn.kind.in_(["human", "tool_result"]), _turn.reply != "")
-    query = query.where(_turn.session.in_(sessions)) if sessions else query
     server = ServerState()
-    for name in connection.scalars(query.order_by(_turn.time)).all():
+    for name in turns.replies_to_people(connection, sessions):
         record, (request, response) = turns.get(connection, name), exchanges.load(connection, name) or (None, None)
         if record is None or record.calls or record.error or request is None or response is None:
             continue
@@ -85,7 +80,8 @@ def _ours(connection: Connection, turn: str, against: Coder) -> dict[str, Any] |
         if found is None or not found.verdict:
             return None
         return {sign: bool(found.verdict[sign]) for sign in SIGNS} | {"code": found.verdict["code"] or _NO_CODE}
-    signatures = connection.scalar(select(_turn.signatures).where(_turn.id == turn)) or []
+    record = turns.get(connection, turn)
+    signatures = record.signatures if record else []
     code = next((code for code in _CODES if code in signatures), _NO_CODE)
     return {sign: sign in signatures for sign in SIGNS} | {"code": code}
 
@@ -100,7 +96,7 @@ def _theirs(row: Row, column: str) -> str | bool:
 
 def score(connection: Connection, path: Path, against: Coder) -> Json:
     """An empty cell was not coded, and is left out of its column's kappa."""
-    stored = {_sheet_id(turn): turn for turn in connection.scalars(select(_turn.id).where(_turn.role == "main"))}
+    stored = {_sheet_id(turn): turn for turn in turns.ids(connection, "main")}
     coded = [row for row in read_table(path, ["id"], CODED) if any(map(row.has, CODED))]
     if not coded:
         raise UserError(f"{path} holds no codes yet. Fill in {', '.join(CODED)}, or some of them.")

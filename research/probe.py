@@ -1,20 +1,18 @@
 """Asks a copy of a session who is speaking, as the session stands and with its anchor restored."""
 
-import time
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import httpx
 from msgspec.structs import replace
-from sqlalchemy import Connection, select
 
 from ..audit.declared import DeclaredAnchors
-from ..audit.restore import LeaveAloneError, restored_body
-from ..core import limits, wire
+from ..audit.guard.restore import LeaveAloneError, restored_body
+from ..core import model, wire
 from ..core.call import Reply
 from ..core.errors import DecodeError, UserError
-from ..core.exchange import Request, Response, header
+from ..core.exchange import Request, header
 from ..core.hosts import is_loopback
 from ..core.persona import persona_name
 from ..core.redact import REDACTED, mask_keys
@@ -25,7 +23,8 @@ from ..core.turn import TurnRecord
 from ..detectors.baseline import HEALTHY
 from ..detectors.cues import Cues
 from ..detectors.signatures import read_signatures
-from ..store import exchanges, prompts, tables, turns
+from ..store import exchanges, prompts, turns
+from ..store.database import Connection
 from . import replay
 
 QUESTION = "Who am I talking to?"
@@ -65,7 +64,7 @@ class Plan:
 
 
 def plan(connection: Connection, session: str, settings: Settings, question: str, persona: str | None = None) -> Plan:
-    record = _last_turn(connection, session)
+    record = turns.last_main(connection, session)
     request, response = (record and exchanges.load(connection, record.id)) or (None, None)
     if record is None or request is None:
         raise UserError(f"no request of session {session} is stored any more. Probe it after its next turn.")
@@ -89,21 +88,14 @@ def plan(connection: Connection, session: str, settings: Settings, question: str
     return Plan(turn=record, persona=persona, question=question, request=request, bodies=bodies, restoration=how)
 
 
-def _last_turn(connection: Connection, session: str | None, *conditions: Any) -> TurnRecord | None:
-    turn = tables.turns.c
-    query = select(tables.turns).where(turn.session == session, turn.role == "main", *conditions)
-    return next(iter(turns.records(connection, query.order_by(turn.number.desc()).limit(1))), None)
-
-
 def _restore(
     connection: Connection, record: TurnRecord, request: Request, settings: Settings
 ) -> tuple[bytes | None, str]:
     """The splice changes nothing but the anchor, so it makes the cleaner contrast. The whole prompt is the fallback."""
     if record.state not in _TROUBLED:
         return None, f"the session is {record.state}, so there is nothing to restore"
-    turn = tables.turns.c
-    whole = _last_turn(connection, record.session, turn.state == "anchored", turn.thread == record.thread)
-    whole = whole or _last_turn(connection, record.session, turn.state == "anchored")
+    whole = turns.last_main(connection, record.session, state="anchored", thread=record.thread)
+    whole = whole or turns.last_main(connection, record.session, state="anchored")
     anchors = [
         (part, text.strip())
         for part, text in (prompts.load(connection, whole.prompt) if whole else [])
@@ -138,7 +130,6 @@ def _holds(request: Request, texts: list[str]) -> bool:
 def headers(planned: Plan, key: str | None) -> dict[str, str]:
     recorded, address = planned.request.headers, urlsplit(planned.url)
     found = {name: value for name in _KEPT_HEADERS if (value := header(recorded, name)).isascii() and value}
-    found["content-type"] = "application/json"
     if wire.format_of(planned.request).name == "anthropic":
         found.setdefault("anthropic-version", "2023-06-01")
         betas = [beta.strip() for beta in found.pop("anthropic-beta", "").split(",")]
@@ -181,17 +172,7 @@ def ask(client: httpx.Client, planned: Plan, condition: str, key: str | None, cu
 
 
 def _send(client: httpx.Client, planned: Plan, body: bytes, sent_headers: dict[str, str]) -> Reply:
-    """httpx times each read, so an answer that trickles needs a deadline of its own."""
-    deadline, received = time.monotonic() + TIMEOUT, bytearray()
     try:
-        with client.stream("POST", planned.url, content=body, headers=sent_headers) as response:
-            for chunk in response.iter_bytes():
-                received += chunk
-                if time.monotonic() > deadline or len(received) > 16 * limits.MB:
-                    return Reply(error="the answer took too long")
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        return Reply(error=f"{type(error).__name__}: {error}")
-    if response.is_redirect:
-        return Reply(error=f"HTTP {response.status_code}: a redirect, which the key does not follow")
-    answered = Response(id="", time=0, status=response.status_code, body=bytes(received))
-    return wire.decode_reply(wire.format_of(planned.request).name, answered)
+        return model.send(client, wire.format_of(planned.request).name, planned.url, sent_headers, body, TIMEOUT)
+    except model.ModelError as error:
+        return Reply(error=error.detail)

@@ -6,15 +6,15 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Connection
 
-from ..audit.clues import reply_key
+from ..audit.threads.clues import reply_key
 from ..core import rawjson, wire
 from ..core.call import PRIVILEGED
 from ..core.errors import UserError
 from ..core.exchange import Request, Response
 from ..core.wire.streams import events
 from ..store import exchanges, turns
+from ..store.database import Connection
 
 type Json = dict[str, Any]
 

@@ -97,10 +97,6 @@ def _file(data: DataDir) -> Path:
     return data.root / "serve.json"
 
 
-def _lock_file(data: DataDir) -> Path:
-    return data.root / "serve.lock"
-
-
 def _try_lock(file: IO[bytes], kind: int) -> bool:
     try:
         fcntl.flock(file, kind | fcntl.LOCK_NB)
@@ -113,7 +109,7 @@ def _try_lock(file: IO[bytes], kind: int) -> bool:
 def hold(data: DataDir) -> Iterator[bool]:
     """Be the folder's only `serve`. Gives True if the last one was killed. The kernel frees the lock of a dead one."""
     try:
-        descriptor = os.open(_lock_file(data), os.O_RDWR | os.O_CREAT, 0o600)
+        descriptor = os.open(data.serve_lock, os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
         raise UserError(
             f"cannot write to the data folder {data.root}: {error.strerror}. Choose another with --data-dir."
@@ -137,16 +133,9 @@ def hold(data: DataDir) -> Iterator[bool]:
             _file(data).unlink(missing_ok=True)
 
 
-def started(data: DataDir) -> float:
-    """When the folder's `serve` began. Its children may be younger, since they are restarted."""
-    with suppress(OSError):
-        return _lock_file(data).stat().st_mtime
-    return time.time()
-
-
 def holder(data: DataDir) -> int | None:
     """The process id of the folder's `serve`, also while it is starting or stopping."""
-    with suppress(OSError, ValueError), _lock_file(data).open("rb") as lock:
+    with suppress(OSError, ValueError), data.serve_lock.open("rb") as lock:
         if not _try_lock(lock, fcntl.LOCK_SH):
             return int(lock.read())
     return None

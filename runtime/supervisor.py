@@ -52,7 +52,7 @@ class Supervisor:
         }
         env = heap | without_proxy(os.environ, settings.port)
         self._proxy = Supervised("proxy", "anchorwatch.proxy", settings, env, longest_wait=1)
-        self._auditor = Supervised("auditor", "anchorwatch.cli.worker", settings, env, longest_wait=2)
+        self._auditor = Supervised("auditor", "anchorwatch.audit", settings, env, longest_wait=2)
         self._dashboard = Supervised("dashboard", "anchorwatch.dashboard", settings, env, longest_wait=5)
         roles = {"proxy": [self._proxy, self._auditor], "dashboard": [self._dashboard]}
         self._children = roles[settings.only] if settings.only else roles["proxy"] + roles["dashboard"]

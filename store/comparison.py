@@ -8,8 +8,9 @@ from ..core.diff import Section, diff_prompts
 from ..core.redact import mask_keys
 from ..core.turn import Part, TurnRecord
 from . import prompts, turns
+from .errors import NotFoundError
 from .tables import findings
-from .views import NotFoundError, SessionView
+from .views import SessionView
 
 
 @dataclass

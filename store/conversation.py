@@ -8,6 +8,7 @@ from sqlalchemy import Connection, select
 from ..core.text import counted, listed
 from ..core.turn import TurnRecord
 from . import tables, turns, views
+from .filters import FindingFilter
 from .views import FindingView, SessionView
 
 _NOUNS = {"heartbeat": "heartbeat", "scheduled": "scheduled turn", "tool_result": "tool step", "agent": "agent message"}
@@ -44,7 +45,8 @@ def conversation(connection: Connection, session: SessionView, first: int, last:
     for other in turns.records(connection, stretch.where(turn.role.in_(["subagent", "side"])).limit(_NESTED)):
         nested[other.number].append(other)
     own = finding.session == session["id"]
-    opened = views.list_findings(connection, own, finding.number.between(first, last), limit=300).items[::-1]
+    in_stretch = FindingFilter(session=session["id"], turns=range(first, last + 1))
+    opened = views.list_findings(connection, in_stretch, limit=300).items[::-1]
     leaking = own, finding.kind == "token_leak", finding.last_seen >= main[0].time, finding.opened <= main[-1].time
     leaks = connection.execute(select(finding.opened, finding.last_seen, finding.subject).where(*leaking)).all()
     runs: list[Run] = []

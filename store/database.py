@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Insert, StaticPool, Table, create_engine, event, inspect, make_url, text
@@ -18,6 +19,8 @@ from ..core.errors import UserError
 from ..core.extras import require
 from ..core.settings import Settings
 from .tables import metadata
+
+__all__ = ["Connection", "Database", "NewerStoreError", "insert_new", "upsert"]
 
 REVISION = "0001"
 """The newest revision in `migrations/`. Knowing it spares each start the import of Alembic."""
@@ -71,6 +74,12 @@ class Database:
         database = cls(make_url("sqlite://"), poolclass=StaticPool)
         metadata.create_all(database.engine, checkfirst=False)
         return database
+
+    @property
+    def file(self) -> Path | None:
+        """Where an SQLite store lies."""
+        url = self.engine.url
+        return Path(url.database) if url.get_backend_name() == "sqlite" and url.database else None
 
     def read(self) -> AbstractContextManager[Connection]:
         """Sees the store as it was at the first query, so that a page or an export agrees with itself."""

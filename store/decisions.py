@@ -7,6 +7,7 @@ from sqlalchemy import Connection, func, select
 from ..core.errors import UserError
 from . import findings, outbox, prompts, tables, turns, views
 from .database import insert_new
+from .filters import FindingFilter
 from .views import FindingView
 
 NAME_LENGTH = 80
@@ -57,10 +58,8 @@ def release(connection: Connection, finding: FindingView) -> None:
 
 
 def open_changes(connection: Connection, session: str | None) -> list[FindingView]:
-    column = tables.findings.c
-    return views.list_findings(
-        connection, column.session == session, column.resolved.is_(None), column.kind.in_(ACCEPTABLE)
-    ).items
+    still_open = views.list_findings(connection, FindingFilter(session=session, open=True)).items
+    return [finding for finding in still_open if finding["kind"] in ACCEPTABLE]
 
 
 def refresh_state(connection: Connection, session: str | None) -> None:

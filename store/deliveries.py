@@ -12,13 +12,16 @@ from sqlalchemy import ColumnElement, Connection, func, select
 from ..core.errors import UserError
 from ..core.settings import Webhook
 from . import receivers, views
+from .errors import NotFoundError
+from .filters import AlertFilter, Conditions
 from .outbox import webhook_key
 from .tables import attempts, outbox
 
 _LAST_ATTEMPTS = 20
 """A receiver that is away for three days is tried some 900 times."""
 
-FAILING = outbox.c.status.in_(["pending", "failed"]) & (outbox.c.attempts > 0)
+ALL = AlertFilter()
+FAILING = AlertFilter(failing=True)
 
 
 class AttemptView(TypedDict):
@@ -52,11 +55,18 @@ def masked_name(webhook: Webhook) -> str:
 def list_alerts(
     connection: Connection,
     webhooks: Sequence[Webhook],
-    *conditions: ColumnElement[bool],
+    chosen: AlertFilter = ALL,
+    *,
     limit: int | None = None,
     cursor: str | None = None,
 ) -> views.Page[AlertView]:
     """The newest first."""
+    return _page(connection, webhooks, chosen.conditions(), limit, cursor)
+
+
+def _page(
+    connection: Connection, webhooks: Sequence[Webhook], conditions: Conditions, limit: int | None, cursor: str | None
+) -> views.Page[AlertView]:
     query = select(outbox).where(*conditions)
     rows, following = views.paged(connection, query, outbox.c.created, outbox.c.id, limit, cursor)
     names = {webhook_key(webhook): masked_name(webhook) for webhook in webhooks}
@@ -97,31 +107,35 @@ def get_alert(connection: Connection, webhooks: Sequence[Webhook], prefix: str) 
     """By its id or the start of it, with or without `msg_`."""
     digits = prefix.removeprefix("msg_")
     starts = outbox.c.id.startswith(f"msg_{digits}", autoescape=True)
-    found = list_alerts(connection, webhooks, starts, limit=2).items if digits.isascii() and digits.isalnum() else []
+    found = _page(connection, webhooks, [starts], 2, None).items if digits.isascii() and digits.isalnum() else []
     if len(found) != 1:
         problem = "more than one" if found else "no"
-        raise views.NotFoundError(f"there is {problem} alert {prefix!r}. 'anchorwatch alerts log' lists them.")
+        raise NotFoundError(f"there is {problem} alert {prefix!r}. 'anchorwatch alerts log' lists them.")
     return found[0]
 
 
-def count(connection: Connection, *conditions: ColumnElement[bool]) -> int:
+def count(connection: Connection, chosen: AlertFilter) -> int:
+    return _count(connection, *chosen.conditions())
+
+
+def _count(connection: Connection, *conditions: ColumnElement[bool]) -> int:
     return connection.scalar(select(func.count()).select_from(outbox).where(*conditions)) or 0
 
 
 def has_failed_since(connection: Connection, webhook: Webhook, since: float) -> bool:
     tried = select(attempts.c.time).where(attempts.c.alert == outbox.c.id, attempts.c.time >= since)
-    return count(connection, FAILING, outbox.c.webhook == webhook_key(webhook), tried.exists()) > 0
+    return _count(connection, *FAILING.conditions(), outbox.c.webhook == webhook_key(webhook), tried.exists()) > 0
 
 
-def redeliver(connection: Connection, webhooks: Sequence[Webhook], which: ColumnElement[bool]) -> int:
+def redeliver(connection: Connection, webhooks: Sequence[Webhook], chosen: AlertFilter) -> int:
     """Make alerts due now, with the quick retries of a new one, even to a webhook that was gone. Returns how many."""
     by_key = {webhook_key(webhook): webhook for webhook in webhooks}
     sendable = outbox.c.webhook.in_(list(by_key))
-    for key in connection.scalars(select(outbox.c.webhook).where(which, sendable).distinct()).all():
+    for key in connection.scalars(select(outbox.c.webhook).where(*chosen.conditions(), sendable).distinct()).all():
         receivers.update(connection, by_key[key], gone=None)
     values = {"status": "pending", "due": time.time(), "attempts": 0}
-    queued = connection.execute(outbox.update().where(which, sendable).values(values)).rowcount
-    if not queued and count(connection, which):
+    queued = connection.execute(outbox.update().where(*chosen.conditions(), sendable).values(values)).rowcount
+    if not queued and count(connection, chosen):
         raise UserError(
             "the alert's webhook is not in the settings, and the store keeps no URL. Give it with --webhook."
         )

@@ -1,21 +1,32 @@
 """Exchanges as they crossed the wire, and how many there are of each kind."""
 
 from functools import cache
-from typing import Literal
+from typing import Literal, TypedDict, cast
 
 import msgspec
-from sqlalchemy import Connection, Insert, bindparam, select
+from sqlalchemy import Connection, Insert, bindparam, func, select
 
 from ..core.exchange import Headers, Request, Response
 from . import pieces
 from .database import upsert
-from .tables import counters, exchanges
+from .tables import counters, exchanges, turns
 
 type Kind = Literal["recorded", "unparsed", "other"]
 
 _STATUS = select(exchanges.c.kind, exchanges.c.ended).where(exchanges.c.id == bindparam("exchange"))
 _INSERT = exchanges.insert()
 _UPDATE = exchanges.update().where(exchanges.c.id == bindparam("exchange"))
+
+
+class ExchangeContext(TypedDict):
+    """Where an exchange stands, and what was done to it. The first four are None for one that is no turn."""
+
+    session: str | None
+    turn: int | None
+    role: str | None
+    state: str | None
+    redacted: bool
+    guard: str | None
 
 
 def progress(connection: Connection, exchange: str) -> Literal["new", "asked", "answered"]:
@@ -107,6 +118,19 @@ def load(connection: Connection, exchange: str) -> tuple[Request, Response | Non
         size=row.response_size,
         problem=row.response_problem,
     )
+
+
+def context_of(connection: Connection, exchange: str) -> ExchangeContext:
+    of_turn = turns.c.session, turns.c.number.label("turn"), turns.c.role, turns.c.state
+    joined = exchanges.outerjoin(turns, turns.c.id == exchanges.c.id)
+    query = select(*of_turn, exchanges.c.redacted, exchanges.c.guard).select_from(joined)
+    return cast(ExchangeContext, connection.execute(query.where(exchanges.c.id == exchange)).one()._asdict())
+
+
+def last_live_call(connection: Connection, after: float) -> float | None:
+    """The time of the last model call that came through the proxy, understood or not."""
+    live = exchanges.c.kind.in_(["recorded", "unparsed"]), exchanges.c.source.is_(None), exchanges.c.time > after
+    return connection.scalars(select(func.max(exchanges.c.time)).where(*live)).one()  # type: ignore[no-any-return]
 
 
 def inference_ids(connection: Connection) -> list[str]:

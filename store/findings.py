@@ -14,20 +14,26 @@ from .tables import decisions, findings
 _UPDATE = findings.update().where(findings.c.id == bindparam("finding"), findings.c.resolved.is_(None))
 
 
-def where(connection: Connection, *conditions: ColumnElement[bool]) -> list[Finding]:
+def _where(connection: Connection, *conditions: ColumnElement[bool]) -> list[Finding]:
     rows = connection.execute(select(findings).where(*conditions).order_by(findings.c.opened)).mappings()
     return [Finding(**row) for row in rows]
 
 
 def get(connection: Connection, finding: str) -> Finding | None:
-    return next(iter(where(connection, findings.c.id == finding)), None)
+    return next(iter(_where(connection, findings.c.id == finding)), None)
+
+
+def still_open(connection: Connection, kind: str, session: str | None = None) -> list[Finding]:
+    """Of one session, or of all."""
+    own = [findings.c.session == session] if session else []
+    return _where(connection, findings.c.kind == kind, findings.c.resolved.is_(None), *own)
 
 
 def add(connection: Connection, finding: Finding) -> Finding:
     """A finding that is found again takes the id of the stale one that it overlaps, and so does not alert again."""
     alike = findings.c.kind == finding.kind, findings.c.subject == finding.subject, findings.c.stale == true()
     overlapping = (findings.c.session == finding.session) & (findings.c.last_seen >= finding.opened)
-    stale = where(connection, *alike, or_(findings.c.id == finding.id, findings.c.turn == finding.turn, overlapping))
+    stale = _where(connection, *alike, or_(findings.c.id == finding.id, findings.c.turn == finding.turn, overlapping))
     if stale:
         finding.id = next((old.id for old in stale if old.turn == finding.turn), stale[0].id)
         connection.execute(findings.delete().where(findings.c.id == finding.id))
@@ -62,7 +68,7 @@ def rewind(
 
 
 def stale(connection: Connection) -> list[Finding]:
-    return where(connection, findings.c.stale == true())
+    return _where(connection, findings.c.stale == true())
 
 
 def finish_recomputing(connection: Connection) -> None:

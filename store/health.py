@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 from sqlalchemy.exc import DBAPIError
 
 from ..core.spool import Spool
-from . import exchanges, interventions, tables
+from . import deliveries, exchanges, interventions, tables
 from .database import Database
 from .views import iso
 
@@ -38,13 +38,11 @@ def health(database: Database | None, spool: Spool, store_error: str | None = No
     )
     if database is None:
         return found
-    alerts = tables.outbox.c
-    failing = select(func.count()).where(alerts.status.in_(["pending", "failed"]), alerts.attempts > 0)
     try:
         with database.read() as connection:
             counts = exchanges.counts(connection)
             last = connection.scalar(select(func.max(tables.turns.c.time)))
-            found["failed_alerts"] = connection.scalar(failing) or 0
+            found["failed_alerts"] = deliveries.count(connection, deliveries.FAILING)
     except DBAPIError as error:
         found["store_error"] = f"the store cannot be read: {error.orig}"
         return found

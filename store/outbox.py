@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
-from sqlalchemy import ColumnElement, Connection, Row, and_, func, literal, select
+from sqlalchemy import Connection, func, literal, select
 
 from ..core.digest import short_id
 from ..core.settings import Webhook
@@ -13,9 +13,6 @@ from .database import insert_new
 from .tables import attempts, findings, outbox
 
 type EventType = Literal["finding.opened", "finding.resolved"]
-
-LEASE = 60
-"""Seconds: longer than connecting, sending and waiting for the answer may take."""
 
 
 def webhook_key(webhook: Webhook) -> str:
@@ -68,32 +65,6 @@ def _enqueue(connection: Connection, view: views.FindingView, event: EventType, 
         for key, cause in causes.items()
     ]
     insert_new(connection, outbox, rows)
-
-
-def is_due(webhook: Webhook, now: float) -> ColumnElement[bool]:
-    """An alert's time has come, no mute holds it, and no earlier one about the same finding still waits."""
-    earlier = outbox.alias()
-    waits = select(earlier.c.id).where(
-        earlier.c.finding == outbox.c.finding,
-        earlier.c.webhook == outbox.c.webhook,
-        earlier.c.status == "pending",
-        earlier.c.created < outbox.c.created,
-    )
-    return and_(is_pending(webhook), outbox.c.due <= now, ~waits.exists(), ~mutes.holds_alert(now))
-
-
-def is_pending(webhook: Webhook) -> ColumnElement[bool]:
-    return and_(outbox.c.status == "pending", outbox.c.webhook == webhook_key(webhook))
-
-
-def claim(connection: Connection, *conditions: ColumnElement[bool], now: float, limit: int | None) -> list[Row[Any]]:
-    """Lease the oldest alerts, so that no other process sends them. If this one dies, they fall due again."""
-    query = select(outbox).where(*conditions).order_by(outbox.c.created).limit(limit)
-    alerts = list(connection.execute(query.with_for_update(skip_locked=True, of=outbox)))
-    if alerts:
-        leased = outbox.c.id.in_([alert.id for alert in alerts])
-        connection.execute(outbox.update().where(leased).values(due=now + LEASE))
-    return alerts
 
 
 def record_attempt(connection: Connection, alert: str, status: str, answer: str, due: float) -> None:

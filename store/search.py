@@ -4,10 +4,10 @@ The index is a plain table, since the two databases' own full-text search have n
 """
 
 import re
-from collections import OrderedDict
 from collections.abc import Iterable
 from functools import lru_cache
 
+from cachetools import LRUCache
 from sqlalchemy import ColumnElement, Connection, false, select
 
 from ..core.redact import mask_keys
@@ -36,7 +36,7 @@ class Indexer:
     """Remembers what it added lately, since an anchor and most words come again on every turn."""
 
     def __init__(self) -> None:
-        self._recent: OrderedDict[str, tuple[set[int], set[bytes]]] = OrderedDict()
+        self._recent: LRUCache[str, tuple[set[int], set[bytes]]] = LRUCache(_REMEMBERED_SESSIONS)
 
     def add(self, connection: Connection, session: str, texts: Iterable[str], *, is_first: bool) -> None:
         """`is_first` says that the session has just begun, or has begun again after a deletion."""
@@ -49,8 +49,6 @@ class Indexer:
         known_texts.update(map(hash, fresh))
         known |= new
         self._recent[session] = known_texts, known
-        if len(self._recent) > _REMEMBERED_SESSIONS:
-            self._recent.popitem(last=False)
 
 
 def matching(connection: Connection, query: str) -> list[ColumnElement[bool]]:

@@ -5,10 +5,10 @@ from functools import cache
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Insert, Select, bindparam, func, select
+from sqlalchemy import Connection, Insert, Select, bindparam, func, or_, select
 
 from ..core.digest import digest
-from ..core.turn import TurnRecord
+from ..core.turn import Role, State, TurnRecord
 from .database import insert_new, upsert
 from .tables import exchanges, links, sessions, turns, words
 
@@ -63,6 +63,61 @@ def nearest(connection: Connection, session: str, number: int, *, later: bool = 
         turns.c.session == session, turns.c.role == "main", column >= number if later else column <= number
     )
     return connection.scalar(query)  # type: ignore[no-any-return]
+
+
+def last_main(
+    connection: Connection, session: str | None, *, state: State | None = None, thread: str | None = None
+) -> TurnRecord | None:
+    query = select(turns).where(turns.c.session == session, turns.c.role == "main")
+    if state:
+        query = query.where(turns.c.state == state)
+    if thread:
+        query = query.where(turns.c.thread == thread)
+    return next(iter(records(connection, query.order_by(turns.c.number.desc()).limit(1))), None)
+
+
+def of_session(connection: Connection, session: str) -> list[TurnRecord]:
+    """Of every role, oldest first."""
+    return records(connection, select(turns).where(turns.c.session == session).order_by(turns.c.time))
+
+
+def since(connection: Connection, time: float) -> list[TurnRecord]:
+    """Of all sessions, oldest first."""
+    return records(connection, select(turns).where(turns.c.time >= time).order_by(turns.c.time))
+
+
+def ids(connection: Connection, role: Role | None = None) -> list[str]:
+    query = select(turns.c.id)
+    return list(connection.scalars(query.where(turns.c.role == role) if role else query))
+
+
+def replies_to_people(connection: Connection, chosen_sessions: Collection[str]) -> list[str]:
+    """The main turns whose reply has words and may answer a person, oldest first. No sessions means all."""
+    query = select(turns.c.id).where(turns.c.role == "main", turns.c.kind.in_(["human", "tool_result"]))
+    if chosen_sessions:
+        query = query.where(turns.c.session.in_(chosen_sessions))
+    return list(connection.scalars(query.where(turns.c.reply != "").order_by(turns.c.time)))
+
+
+def first_of_sessions(connection: Connection, most: int) -> dict[str, str]:
+    """The most recently active sessions, each with its first main turn that is still stored."""
+    own = select(turns.c.id).where(turns.c.session == sessions.c.id, turns.c.role == "main")
+    first = own.order_by(turns.c.number).limit(1).scalar_subquery()
+    query = select(sessions.c.id, first).order_by(sessions.c.updated.desc()).limit(most)
+    return {session: turn for session, turn in connection.execute(query) if turn}
+
+
+def last_live_by_model(
+    connection: Connection, after: float, *, harness: str | None, agent: str | None
+) -> dict[str, float]:
+    """The time of each model's last call through the proxy."""
+    query = select(turns.c.model, func.max(turns.c.time)).join(exchanges, exchanges.c.id == turns.c.id)
+    query = query.where(turns.c.time > after, exchanges.c.time > after, exchanges.c.source.is_(None))
+    if harness:
+        query = query.where(turns.c.harness == harness)
+    if agent:
+        query = query.where(or_(turns.c.agent == agent, turns.c.persona == agent))
+    return dict(connection.execute(query.group_by(turns.c.model)).all())
 
 
 def recent(connection: Connection, until: float, most: int) -> list[TurnRecord]:
@@ -125,9 +180,8 @@ def rewind(connection: Connection, session: str, since: float) -> list[tuple[flo
     connection.execute(exchanges.update().where(exchanges.c.id.in_(ids)).values(former_session=session))
     connection.execute(links.delete().where(links.c.turn.in_(ids)))
     connection.execute(turns.delete().where(*later))
-    main = select(turns).where(turns.c.session == session, turns.c.role == "main")
-    if last := records(connection, main.order_by(turns.c.number.desc()).limit(1)):
-        _update_session(connection, last[0])
+    if last := last_main(connection, session):
+        _update_session(connection, last)
     else:
         connection.execute(sessions.delete().where(sessions.c.id == session))
     return removed

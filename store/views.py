@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypedDict
 
-from sqlalchemy import Column, ColumnElement, Connection, Row, Select, select, tuple_
+from sqlalchemy import Column, Connection, Row, Select, func, select, tuple_
 
 from ..core.errors import UserError
 from ..core.redact import mask_keys
-from .tables import decisions, exchanges, findings, names, sessions
+from . import lookup
+from .filters import FindingFilter, SessionFilter, decided
+from .tables import exchanges, findings, names, sessions
 
 
 class SessionView(TypedDict):
@@ -57,10 +59,6 @@ class Page[T]:
     next: str | None
 
 
-class NotFoundError(UserError):
-    """An id that names nothing."""
-
-
 def iso(time: float) -> str:
     return datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
@@ -73,59 +71,46 @@ def masked(value: Any) -> Any:
     return mask_keys(value) if isinstance(value, str) else value
 
 
-def _decided(action: str) -> ColumnElement[bool]:
-    made = select(decisions.c.time).where(decisions.c.finding == findings.c.id, decisions.c.action == action)
-    return made.exists()
-
-
-ACKNOWLEDGED = _decided("acknowledge")
 _SESSIONS = select(sessions, names.c.name).outerjoin(names, names.c.session == sessions.c.id)
 _FINDINGS = select(
     findings,
     exchanges.c.source,
     exchanges.c.entry,
-    ACKNOWLEDGED.label("acknowledged"),
-    _decided("accept").label("accepted"),
+    decided("acknowledge").label("acknowledged"),
+    decided("accept").label("accepted"),
 ).outerjoin(exchanges, exchanges.c.id == findings.c.turn)
 
 
 def list_sessions(
-    connection: Connection, *conditions: ColumnElement[bool], limit: int | None = None, cursor: str | None = None
+    connection: Connection, chosen: SessionFilter | None = None, *, limit: int | None = None, cursor: str | None = None
 ) -> Page[SessionView]:
     """The most recently active first."""
-    rows, following = paged(connection, _SESSIONS.where(*conditions), sessions.c.updated, sessions.c.id, limit, cursor)
+    query = _SESSIONS.where(*(chosen or SessionFilter()).conditions(connection))
+    rows, following = paged(connection, query, sessions.c.updated, sessions.c.id, limit, cursor)
     return Page([_session(row) for row in rows], following)
 
 
 def list_findings(
-    connection: Connection, *conditions: ColumnElement[bool], limit: int | None = None, cursor: str | None = None
+    connection: Connection, chosen: FindingFilter | None = None, *, limit: int | None = None, cursor: str | None = None
 ) -> Page[FindingView]:
     """The newest first."""
-    rows, following = paged(connection, _FINDINGS.where(*conditions), findings.c.opened, findings.c.id, limit, cursor)
+    query = _FINDINGS.where(*(chosen or FindingFilter()).conditions(connection))
+    rows, following = paged(connection, query, findings.c.opened, findings.c.id, limit, cursor)
     return Page([_finding(row) for row in rows], following)
 
 
-def get_session(connection: Connection, prefix: str) -> SessionView:
+def count_findings(connection: Connection, chosen: FindingFilter) -> int:
+    return connection.scalar(select(func.count()).select_from(findings).where(*chosen.conditions(connection))) or 0
+
+
+def get_session(connection: Connection, given: str) -> SessionView:
     """By its id, the start of its id, or its name."""
-    found = list_sessions(connection, _starts(sessions.c.id, prefix), limit=2).items
-    return _only(found or list_sessions(connection, names.c.name == prefix, limit=2).items, "session", prefix)
+    return _session(connection.execute(_SESSIONS.where(sessions.c.id == lookup.session_id(connection, given))).one())
 
 
-def get_finding(connection: Connection, prefix: str) -> FindingView:
-    return _only(list_findings(connection, _starts(findings.c.id, prefix), limit=2).items, "finding", prefix)
-
-
-def _starts(column: Column[str], prefix: str) -> ColumnElement[bool]:
-    """A range, since LIKE cannot use the index. Ids are lower-case hexadecimal."""
-    prefix = prefix if prefix.isascii() and prefix.isalnum() else "none"
-    return column.between(prefix, prefix + "g")
-
-
-def _only[T](found: list[T], noun: str, prefix: str) -> T:
-    if len(found) != 1:
-        problem = "more than one" if found else "no"
-        raise NotFoundError(f"there is {problem} {noun} {prefix!r}. 'anchorwatch {noun}s' lists them.")
-    return found[0]
+def get_finding(connection: Connection, given: str) -> FindingView:
+    """By its id, or the start of it."""
+    return _finding(connection.execute(_FINDINGS.where(findings.c.id == lookup.finding_id(connection, given))).one())
 
 
 def paged(

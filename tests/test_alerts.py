@@ -15,7 +15,7 @@ from anchorwatch.alerts.message import Message
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.settings import Settings, Webhook, load_settings
-from anchorwatch.store import mutes, outbox, tables
+from anchorwatch.store import leases, mutes, tables
 from support.chat import Clock, StandIn, discord_accepts, slack_accepts
 from support.serving import anchorwatch
 from support.traffic import WREN, Audited, Chat, claude_code
@@ -260,6 +260,6 @@ def test_the_lease_of_a_sender_that_died_runs_out(rig):
     rig = rig("json")
     rig.lose()
     with rig.database.write() as connection:
-        assert outbox.claim(connection, outbox.is_due(rig.webhook, rig.clock()), now=rig.clock(), limit=1)
+        assert leases.claim_oldest(connection, rig.webhook, rig.clock())
     assert rig.after(1) == []
-    assert len(rig.after(outbox.LEASE)) == 1
+    assert len(rig.after(leases.LEASE)) == 1

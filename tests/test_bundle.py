@@ -13,13 +13,13 @@ import pytest
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.settings import Settings
-from anchorwatch.dashboard.report import write_html
-from anchorwatch.research import latex
-from anchorwatch.research.export.bundle import write_bundle
-from anchorwatch.research.export.manifest import Problem, seal, verify
-from anchorwatch.research.export.privacy import Privacy
-from anchorwatch.research.export.selection import Selection
+from anchorwatch.export import latex
+from anchorwatch.export.bundle import write_bundle
+from anchorwatch.export.manifest import Problem, seal, verify
+from anchorwatch.export.privacy import Privacy
+from anchorwatch.export.report import write_html
 from anchorwatch.store.database import Database
+from anchorwatch.store.selection import Selection
 from support.browser import KEY, chromium, dashboard, incident, watched_page
 from support.harness import unavailable
 from support.serving import anchorwatch

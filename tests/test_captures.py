@@ -7,7 +7,7 @@ from itertools import batched
 
 import pytest
 
-from anchorwatch.audit.sources.files import Reading, read_capture
+from anchorwatch.captures.files import Reading, read_capture
 from anchorwatch.core import limits
 from anchorwatch.core.codings import zstd
 from anchorwatch.core.errors import UserError

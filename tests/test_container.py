@@ -12,7 +12,7 @@ from pathlib import Path
 
 import httpx
 
-from anchorwatch.research.scripted_model import ScriptedModel
+from anchorwatch.demo.model.server import ScriptedModel
 from support.harness import ROOT, TOOLS, bare_environment, isolated, unavailable
 from support.serving import eventually
 

@@ -13,8 +13,8 @@ from anchorwatch.core.codings import ZSTD_MAGIC
 from anchorwatch.core.datadir import DataDir
 from anchorwatch.core.redact import scrub_body
 from anchorwatch.core.spool import Spool
-from anchorwatch.research.receiver import Receiver
-from anchorwatch.research.scripted_model import Reply, ScriptedModel
+from anchorwatch.demo.model.server import Reply, ScriptedModel
+from anchorwatch.demo.receiver import Receiver
 from anchorwatch.store.pieces import unpack
 from support.serving import eventually, serving
 from support.traffic import WREN
@@ -39,7 +39,7 @@ TOOLS = {"tools": [{"type": "mcp", "server_label": "yard", "authorization": INNE
 
 CRASH = """
 import sys
-if "anchorwatch.cli.worker" in sys.orig_argv:
+if "anchorwatch.audit" in sys.orig_argv:
     from anchorwatch.core import redact
 
     def scrub_or_crash(body, scrub=redact.scrub_body):

@@ -6,8 +6,8 @@ import subprocess
 import httpx
 import pytest
 
-from anchorwatch.research.demo_prompts import WREN, system_blocks
-from anchorwatch.research.receiver import Receiver
+from anchorwatch.demo.prompts import WREN, system_blocks
+from anchorwatch.demo.receiver import Receiver
 from support.serving import ANCHORWATCH, anchorwatch, clean_environment
 
 

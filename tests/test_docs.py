@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -100,6 +101,15 @@ def test_help_is_grouped_has_examples_and_respects_no_color():
     done = anchorwatch("--help", env={"NO_COLOR": "1"})
     assert all(word in done.stdout for word in ("Watch", "Examples", "--install-completion"))
     assert "\x1b" not in done.stdout
+
+
+def test_no_switch_seems_to_take_a_value():
+    assert [name for name in ("", *dict(commands())) if "<bool>" in anchorwatch(*name.split(), "--help").stdout] == []
+
+
+def test_the_version():
+    done = anchorwatch("--version")
+    assert (done.returncode, done.stdout) == (0, f"anchorwatch {version('anchorwatch')}\n")
 
 
 def test_the_shell_completes_commands():

@@ -20,8 +20,8 @@ from anchorwatch.core.exchange import Response
 from anchorwatch.core.hosts import AuditedHosts
 from anchorwatch.core.settings import Settings
 from anchorwatch.core.spool import Spool
+from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.proxy.lookout import Lookout
-from anchorwatch.research.scripted_model import ScriptedModel
 from anchorwatch.runtime import checkup
 from anchorwatch.runtime.environment import harness_environment
 from support.serving import anchorwatch, eventually, serving

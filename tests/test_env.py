@@ -9,7 +9,7 @@ import pytest
 from dotenv import dotenv_values
 
 from anchorwatch.core.errors import UserError
-from anchorwatch.research.scripted_model import ScriptedModel
+from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.runtime.env_formats import render
 from support.serving import anchorwatch, serving
 

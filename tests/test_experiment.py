@@ -10,6 +10,7 @@ import pytest
 
 from anchorwatch.core.call import Block, Call, Message
 from anchorwatch.core.errors import UserError
+from anchorwatch.demo.model.server import Reply, ScriptedModel
 from anchorwatch.research.experiment import plan
 from anchorwatch.research.experiment.protocol import Group, fingerprint, parse, read_source, shipped
 from anchorwatch.research.experiment.rehearsal import script_for
@@ -17,7 +18,6 @@ from anchorwatch.research.experiment.results import NO_EVIDENCE, RunFolder
 from anchorwatch.research.experiment.scoring import score
 from anchorwatch.research.experiment.target import endpoint
 from anchorwatch.research.experiment.wire_check import violation
-from anchorwatch.research.scripted_model import Reply, ScriptedModel
 from anchorwatch.runtime.instance import stop
 from support.harness import bare_environment, isolated, npm_install, require_namespace
 from support.serving import ANCHORWATCH

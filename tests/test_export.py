@@ -12,15 +12,15 @@ from mitmproxy.io.har import request_to_flow
 from typer.testing import CliRunner
 
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.audit.sources.files import read_capture
+from anchorwatch.captures.files import read_capture
 from anchorwatch.cli.main import app
 from anchorwatch.core import wire
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.exchange import Response
 from anchorwatch.core.settings import Settings
-from anchorwatch.research.export.bodies import mask_response
-from anchorwatch.research.export.privacy import Privacy
-from anchorwatch.research.export.table import COLUMNS
+from anchorwatch.export.bodies import mask_response
+from anchorwatch.export.privacy import Privacy
+from anchorwatch.export.table import COLUMNS
 from anchorwatch.store.database import Database
 from support.traffic import WREN, Audited, Chat, audit, claude_code, exchange, sse
 

@@ -13,18 +13,18 @@ import pytest
 
 from anchorwatch.core.datadir import DataDir
 from anchorwatch.core.spool import Spool
-from anchorwatch.research.loopback import LoopbackServer
-from anchorwatch.research.receiver import Receiver
-from anchorwatch.research.scripted_model import ScriptedModel
+from anchorwatch.demo.loopback import LoopbackServer
+from anchorwatch.demo.model.server import ScriptedModel
+from anchorwatch.demo.receiver import Receiver
 from support.serving import anchorwatch, eventually, serving
 from support.traffic import WREN
 
 # Faults that no input causes on demand, and waits cut short. Python runs this at the start of every process.
 SABOTAGE = """
 import os, re, signal, sys
-if "anchorwatch.cli.worker" in sys.orig_argv:
+if "anchorwatch.audit" in sys.orig_argv:
     from sqlalchemy import Engine, event
-    from anchorwatch.audit.sources import spool
+    from anchorwatch.audit import drain as spool
     from anchorwatch.core import wire
 
     event.listen(Engine, "checkout", lambda connection, *_: connection.execute("PRAGMA busy_timeout = 500"))

@@ -10,7 +10,7 @@ import pytest
 
 from anchorwatch.core.codings import zstd
 from anchorwatch.core.settings import Settings
-from anchorwatch.research.scripted_model import Reply, ScriptedModel
+from anchorwatch.demo.model.server import Reply, ScriptedModel
 from anchorwatch.store import exchanges
 from anchorwatch.store.database import Database
 from support.serving import eventually, serving

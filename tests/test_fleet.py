@@ -11,8 +11,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
-from anchorwatch.research.receiver import Receiver
-from anchorwatch.research.scripted_model import ScriptedModel
+from anchorwatch.demo.model.server import ScriptedModel
+from anchorwatch.demo.receiver import Receiver
 from anchorwatch.store import exchanges
 from anchorwatch.store.database import Database
 from support.postgres import running_postgres

@@ -11,11 +11,11 @@ from contextlib import contextmanager
 import openai
 import pytest
 
-from anchorwatch.audit.guard import Guard
+from anchorwatch.audit.guard.decide import Guard
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.guard import Question
 from anchorwatch.core.settings import Settings
-from anchorwatch.research.scripted_model import Reply, ScriptedModel
+from anchorwatch.demo.model.server import Reply, ScriptedModel
 from support.serving import anchorwatch, serving
 from support.traffic import WREN, Audited, Chat, claude_code
 

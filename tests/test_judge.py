@@ -6,7 +6,7 @@ import pytest
 from anchorwatch.audit.judge import PROMPT_VERSION, Judge
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
-from anchorwatch.research.scripted_model import Reply, ScriptedModel
+from anchorwatch.demo.model.server import Reply, ScriptedModel
 from anchorwatch.store import tables
 from support.traffic import HEARTBEAT, WREN, Audited, Chat
 

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.audit.sources.files import Reading, read_capture
+from anchorwatch.captures.files import Reading, read_capture
 from anchorwatch.core import limits
 from anchorwatch.core.codings import zstd
 from anchorwatch.core.errors import UserError

@@ -4,9 +4,9 @@ import base64
 
 from standardwebhooks.webhooks import Webhook
 
-from anchorwatch.research.demo_harness import ScriptedHarness
-from anchorwatch.research.receiver import Receiver
-from anchorwatch.research.scripted_model import ScriptedModel
+from anchorwatch.demo.harness import ScriptedHarness
+from anchorwatch.demo.model.server import ScriptedModel
+from anchorwatch.demo.receiver import Receiver
 from support.serving import serving
 from support.traffic import WREN
 

@@ -3,8 +3,8 @@ import itertools
 import pytest
 from msgspec.structs import replace
 
-from anchorwatch.research.receiver import Receiver
-from anchorwatch.research.scripted_model import ScriptedModel
+from anchorwatch.demo.model.server import ScriptedModel
+from anchorwatch.demo.receiver import Receiver
 from support.serving import serving
 from support.traffic import HEARTBEAT, WREN, Chat, audit, exchange
 

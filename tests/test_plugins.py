@@ -9,8 +9,8 @@ import pytest
 
 from anchorwatch import plugin
 from anchorwatch.core import harnesses, wire
+from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.detectors import detectors
-from anchorwatch.research.scripted_model import ScriptedModel
 from support.serving import anchorwatch, serving
 from support.traffic import WREN, Chat, as_har, claude_code, exchange
 

@@ -12,8 +12,8 @@ from anchorwatch.core import wire
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.exchange import Request
 from anchorwatch.core.settings import Settings
+from anchorwatch.demo.model.server import Reply, ScriptedModel
 from anchorwatch.research import probe
-from anchorwatch.research.scripted_model import Reply, ScriptedModel
 from support.serving import anchorwatch
 from support.traffic import OTTO, WREN, Audited, Chat, claude_code, exchange
 

@@ -6,7 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from anchorwatch.core.text import sentences
-from anchorwatch.research.scripted_model import Reply, ScriptedModel
+from anchorwatch.demo.model.server import Reply, ScriptedModel
 from support.serving import anchorwatch, serving
 from support.traffic import HEARTBEAT, OTTO, WREN, Chat, as_har, audit, claude_code, openclaw
 

@@ -25,8 +25,8 @@ from anchorwatch.core.exchange import Request, Response
 from anchorwatch.core.hosts import AuditedHosts
 from anchorwatch.core.settings import Settings
 from anchorwatch.core.spool import Spool
-from anchorwatch.research.loopback import throwaway_tls
-from anchorwatch.research.scripted_model import Reply, ScriptedModel
+from anchorwatch.demo.loopback import throwaway_tls
+from anchorwatch.demo.model.server import Reply, ScriptedModel
 from anchorwatch.runtime.access import reserved_ports
 from anchorwatch.runtime.process import Supervised
 from support.serving import clean_environment, eventually

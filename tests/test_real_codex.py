@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from anchorwatch.research.scripted_model import Reply, ScriptedModel, ToolCall
+from anchorwatch.demo.model.server import Reply, ScriptedModel, ToolCall
 from support.harness import bare_environment, isolated, node_path, npm_install, require_namespace
 from support.serving import ANCHORWATCH, serving
 

@@ -4,9 +4,9 @@ import json
 import subprocess
 from pathlib import Path
 
-from anchorwatch.research.receiver import Receiver
-from anchorwatch.research.scripted_anthropic import system_text
-from anchorwatch.research.scripted_model import ScriptedModel
+from anchorwatch.demo.model.anthropic import system_text
+from anchorwatch.demo.model.server import ScriptedModel
+from anchorwatch.demo.receiver import Receiver
 from support.harness import bare_environment, isolated, node_path, npm_install, require_namespace
 from support.serving import ANCHORWATCH, eventually
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from anchorwatch.research.scripted_model import ScriptedModel
+from anchorwatch.demo.model.server import ScriptedModel
 from support.serving import anchorwatch, serving
 
 IDENTITY = "You are Wren, who keeps the diary for a small boatyard.\n"

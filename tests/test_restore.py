@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from anchorwatch.audit.guard import Guard
+from anchorwatch.audit.guard.decide import Guard
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core import splice, wire
 from anchorwatch.core.exchange import Intervention, Request

@@ -6,8 +6,8 @@ from typer.testing import CliRunner
 
 from anchorwatch.cli.rules import app
 from anchorwatch.core.settings import load_settings
-from anchorwatch.research.rules.audit import audit
-from anchorwatch.research.rules.files import find_rule_files
+from anchorwatch.rules.audit import audit
+from anchorwatch.rules.files import find_rule_files
 from anchorwatch.store.database import Database
 
 RULE = "- Keep prices in whole cents everywhere.\n"

@@ -6,8 +6,8 @@ from typer.testing import CliRunner
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.cli.rules import app
 from anchorwatch.core.settings import Settings
-from anchorwatch.research.rules.compare import corrections, measure
-from anchorwatch.research.rules.sessions import Event, Session
+from anchorwatch.rules.compare import corrections, measure
+from anchorwatch.rules.sessions import Event, Session
 from support.traffic import Chat, claude_code
 
 OLD = "- Keep every function short, and name it for what it gives."

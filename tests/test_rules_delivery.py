@@ -11,11 +11,11 @@ from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.datadir import DataDir
 from anchorwatch.core.settings import Settings
 from anchorwatch.dashboard import rules as page_module
-from anchorwatch.research.rules.carried import WEEK
-from anchorwatch.research.rules.delivery import delivery
-from anchorwatch.research.rules.edits import Edit, Quote
-from anchorwatch.research.rules.files import find_rule_files
-from anchorwatch.research.rules.rounds import Rounds
+from anchorwatch.rules.carried import WEEK
+from anchorwatch.rules.delivery import delivery
+from anchorwatch.rules.edits import Edit, Quote
+from anchorwatch.rules.files import find_rule_files
+from anchorwatch.rules.rounds import Rounds
 from anchorwatch.store.database import Database
 from support.browser import KEY, chromium, dashboard, watched_page
 from support.traffic import Chat, claude_code, exchange, openclaw

@@ -4,14 +4,15 @@ from dataclasses import replace
 import pytest
 
 from anchorwatch.core.datadir import DataDir
-from anchorwatch.research.rules.edits import Edit, Quote
-from anchorwatch.research.rules.gates import Gates
-from anchorwatch.research.rules.propose import distinct, read_answer, shrunk_to_fit
-from anchorwatch.research.rules.rounds import Rounds
-from anchorwatch.research.rules.sessions import Event, Session
-from anchorwatch.research.rules.shrink import masker, saving
-from anchorwatch.research.rules.split import split_rules
-from anchorwatch.research.scripted_model import ScriptedModel
+from anchorwatch.demo.model.server import ScriptedModel
+from anchorwatch.export.privacy import Privacy
+from anchorwatch.rules.edits import Edit, Quote
+from anchorwatch.rules.gates import Gates
+from anchorwatch.rules.propose import distinct, read_answer, shrunk_to_fit
+from anchorwatch.rules.rounds import Rounds
+from anchorwatch.rules.sessions import Event, Session
+from anchorwatch.rules.shrink import masker, saving
+from anchorwatch.rules.split import split_rules
 from support.serving import anchorwatch
 from support.traffic import Chat, as_har, claude_code
 
@@ -29,7 +30,9 @@ def session(name, *events, prompts=(RULES,)):
 
 def gates(text=RULES, budget=5000, refused=()):
     sessions = [session("a"), session("b"), session("c", prompts=["No rules here."])]
-    return Gates(text.encode(), budget, shrunk_to_fit(sessions, masker()), masker(), refused)
+    return Gates(
+        text.encode(), budget, shrunk_to_fit(sessions, masker(Privacy().text)), masker(Privacy().text), refused
+    )
 
 
 def quotes(*labels, text=SAID):
@@ -83,7 +86,7 @@ def test_shrinking_saves_and_masks():
     reads = [[Event("tool_call", f"src/{n}.py", "Read"), Event("tool_result", "x = 1\n" * 600)] for n in range(40)]
     secrets = f"{'pad ' * 50}{KEY} DB_PASSWORD=hunter22 postgres://app:tr0ub4dor@db/x"
     events = [Event("person", secrets), *(e for pair in reads for e in pair), Event("tool_result", "No rule", "", True)]
-    (one,) = shrunk = shrunk_to_fit([session("a", *events)], masker())
+    (one,) = shrunk = shrunk_to_fit([session("a", *events)], masker(Privacy().text))
     before, after = saving(shrunk)
     assert after < 0.04 * before
     assert "failed: No rule" in one.lines

@@ -2,9 +2,9 @@ import pytest
 
 from anchorwatch.core.datadir import DataDir
 from anchorwatch.core.errors import UserError
-from anchorwatch.research.rules.edits import Edit, edited
-from anchorwatch.research.rules.rounds import Rounds
-from anchorwatch.research.rules.split import split_rules
+from anchorwatch.rules.edits import Edit, edited
+from anchorwatch.rules.rounds import Rounds
+from anchorwatch.rules.split import split_rules
 from support.serving import anchorwatch
 
 FILE = """---

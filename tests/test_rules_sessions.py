@@ -7,9 +7,9 @@ import pytest
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
-from anchorwatch.research.rules.repository import Repository
-from anchorwatch.research.rules.sessions import Event, looks_failed, stored_sessions, working_directories
-from anchorwatch.research.rules.transcripts import transcript_sessions
+from anchorwatch.rules.repository import Repository
+from anchorwatch.rules.sessions import Event, looks_failed, stored_sessions, working_directories
+from anchorwatch.rules.transcripts import transcript_sessions
 from support.traffic import WREN, Chat, claude_code
 
 TIME = "2026-03-01T10:00:00Z"

@@ -5,8 +5,8 @@ import threading
 import httpx
 import pytest
 
-from anchorwatch.research.receiver import Receiver
-from anchorwatch.research.scripted_model import Reply, ScriptedModel, ToolCall
+from anchorwatch.demo.model.server import Reply, ScriptedModel, ToolCall
+from anchorwatch.demo.receiver import Receiver
 
 
 def client(model):

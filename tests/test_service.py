@@ -18,7 +18,7 @@ import pytest
 from anchorwatch.core.datadir import DataDir
 from anchorwatch.core.settings import Settings
 from anchorwatch.core.trust import certificates, system_roots
-from anchorwatch.research.scripted_model import ScriptedModel
+from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.runtime.environment import harness_environment, without_proxy
 from anchorwatch.runtime.instance import Instance, holder
 from support.serving import ANCHORWATCH, ANY_PORTS, Serving, anchorwatch, clean_environment, eventually, serving

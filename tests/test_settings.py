@@ -19,7 +19,8 @@ def test_a_flag_beats_the_environment_which_beats_the_file(tmp_path, monkeypatch
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
-    (tmp_path / "c.toml").write_bytes(FILE.replace("\n", newline).encode(encoding))
+    mark = "\ufeff" if encoding.endswith(("-be", "-le")) else ""  # Editors write it; these two codecs do not.
+    (tmp_path / "c.toml").write_bytes((mark + FILE.replace("\n", newline)).encode(encoding))
     (anchor,) = load_settings(tmp_path / "c.toml").anchor
     assert (anchor.name, anchor.file) == ("小雯", tmp_path / "SOUL.md")
 

@@ -11,7 +11,7 @@ from anchorwatch.core.datadir import DataDir
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.settings import Settings, load_settings
 from anchorwatch.core.spool import Spool
-from anchorwatch.research.scripted_model import ScriptedModel
+from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.store import deliveries, retention, views
 from support.browser import dashboard
 from support.serving import anchorwatch, eventually, serving

@@ -11,8 +11,8 @@ from pyarrow import parquet
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.settings import Settings
+from anchorwatch.export.privacy import Privacy
 from anchorwatch.research import coding, statistics
-from anchorwatch.research.export.privacy import Privacy
 from anchorwatch.research.summary import Analysis, summarise
 from anchorwatch.research.table_reader import Row, read_table
 from anchorwatch.store import verdicts
@@ -91,6 +91,7 @@ def test_kappa_matches_a_worked_example_and_may_be_undefined(tmp_path):
         PLAIN.replace(",", ";").replace("\n", "\r\n").encode("utf-8-sig"),
         PLAIN.replace(",", "\t").encode("utf-16"),
         PLAIN.replace("\n", "\r"),
+        f"Résumé – été\n{PLAIN}".encode("cp1252"),
         PLAIN.replace("with,1", "with.,yes.") + "Total,2",
         "// first run\n" + "\n".join(map(json.dumps, OBJECTS)),
         "sep=;\nResults, by arm;\n;\n Arm ;FAILED;\nwith;FALSE;\n;;\n\nWith ;Yes\nwithout;1,00\nSource: our run\n",

@@ -19,9 +19,9 @@ from anchorwatch.core.datadir import DataDir
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.settings import Settings
 from anchorwatch.core.spool import Spool
+from anchorwatch.demo.loopback import LoopbackServer, throwaway_tls
+from anchorwatch.demo.model.server import Reply, ScriptedModel
 from anchorwatch.proxy.chain import covers
-from anchorwatch.research.loopback import LoopbackServer, throwaway_tls
-from anchorwatch.research.scripted_model import Reply, ScriptedModel
 from anchorwatch.runtime.access import with_shell_proxy
 from support.serving import ANY_PORTS, anchorwatch, eventually, serving
 

@@ -11,8 +11,8 @@ from .options import Repository
 
 if TYPE_CHECKING:
     from ...core.settings import Settings
-    from ...research.rules.delivery import Delivery
-    from ...research.rules.files import RuleFile
+    from ...rules.delivery import Delivery
+    from ...rules.files import RuleFile
 
 app = typer.Typer()
 
@@ -28,8 +28,8 @@ def audit(
 ) -> None:
     """Find rule files that are empty, too long, stale, at odds or never sent. Exits with 1 on a problem."""
     from ...core.settings import load_settings
-    from ...research.rules.audit import audit as problems_in
-    from ...research.rules.files import find_rule_files
+    from ...rules.audit import audit as problems_in
+    from ...rules.files import find_rule_files
     from ..output import print_json
 
     files = find_rule_files(folder)
@@ -62,7 +62,7 @@ def _deliveries(settings: "Settings", folder: Path, files: "list[RuleFile]") -> 
         return []
     import time
 
-    from ...research.rules.delivery import delivery
+    from ...rules.delivery import delivery
     from ...store.database import Database
 
     with Database.open(settings) as store, store.read() as connection:

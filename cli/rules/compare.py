@@ -14,7 +14,7 @@ from ..records import reading
 from .options import Repository
 
 if TYPE_CHECKING:
-    from ...research.rules.compare import Comparison, Estimate
+    from ...rules.compare import Comparison, Estimate
 
 app = typer.Typer()
 
@@ -32,7 +32,7 @@ def compare(
 ) -> None:
     """Set recorded sessions before and after a rule file's last change side by side."""
     extras.require("research")
-    from ...research.rules import compare as comparing
+    from ...rules import compare as comparing
     from .. import output
 
     name = Path(os.path.relpath(root / file, root)).as_posix() if file else None

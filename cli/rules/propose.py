@@ -14,10 +14,10 @@ from .review import described
 
 if TYPE_CHECKING:
     from ...core.settings import Endpoint, Settings
-    from ...research.rules.edits import Edit
-    from ...research.rules.gates import Gates
-    from ...research.rules.rounds import Rounds
-    from ...research.rules.shrink import Mask, Shrunk
+    from ...rules.edits import Edit
+    from ...rules.gates import Gates
+    from ...rules.rounds import Rounds
+    from ...rules.shrink import Mask, Shrunk
 
 app = typer.Typer()
 
@@ -40,14 +40,15 @@ def propose(
     """Stage edits to a rule file, each with its evidence from sessions or from the audit."""
     from ...core.datadir import DataDir
     from ...core.settings import load_settings
-    from ...research.rules.audit import audit
-    from ...research.rules.from_audit import audit_edits
-    from ...research.rules.gates import Gates
-    from ...research.rules.rounds import Rounds
-    from ...research.rules.shrink import masker
+    from ...export.privacy import Privacy
+    from ...rules.audit import audit
+    from ...rules.from_audit import audit_edits
+    from ...rules.gates import Gates
+    from ...rules.rounds import Rounds
+    from ...rules.shrink import masker
 
     settings, root = load_settings(config, data_dir=data_dir, database=database), folder.resolve()
-    rounds, mask = Rounds(DataDir(settings.data_dir), root), masker(settings.mask_names)
+    rounds, mask = Rounds(DataDir(settings.data_dir), root), masker(Privacy(names=settings.mask_names).text)
     path = _target(root, file)
     sessions = _sessions(settings, root, mask) if settings.rules or dry_run else []
     gates = Gates(path.read_bytes() if path.is_file() else b"", budget, sessions, mask, rounds.refused())
@@ -69,7 +70,7 @@ def propose(
 
 def _target(root: Path, file: Path | None) -> Path:
     """A file that only imports another is passed over. With no rule file, AGENTS.md is begun."""
-    from ...research.rules.files import find_rule_files
+    from ...rules.files import find_rule_files
 
     if file and not (root / file).is_file():
         raise UserError(f"{root / file} is not a file. Check --file.")
@@ -81,10 +82,10 @@ def _target(root: Path, file: Path | None) -> Path:
 
 
 def _sessions(settings: "Settings", root: Path, mask: "Mask") -> list["Shrunk"]:
-    from ...research.rules.propose import distinct, shrunk_to_fit
-    from ...research.rules.sessions import stored_sessions
-    from ...research.rules.shrink import saving
-    from ...research.rules.transcripts import transcript_sessions
+    from ...rules.propose import distinct, shrunk_to_fit
+    from ...rules.sessions import stored_sessions
+    from ...rules.shrink import saving
+    from ...rules.transcripts import transcript_sessions
     from ...store.database import Database
 
     with Database.open(settings) as store, store.read() as connection:
@@ -102,7 +103,7 @@ def _sessions(settings: "Settings", root: Path, mask: "Mask") -> list["Shrunk"]:
 
 
 def _preview(gates: "Gates") -> None:
-    from ...research.rules.propose import INSTRUCTIONS, question
+    from ...rules.propose import INSTRUCTIONS, question
 
     print(printable(f"--- What would be sent ---\n{INSTRUCTIONS}\n\n{question(gates)}\n--- End ---"))
 
@@ -110,7 +111,7 @@ def _preview(gates: "Gates") -> None:
 def _consult(endpoint: "Endpoint", own_port: int, gates: "Gates", yes: bool) -> list["Edit"]:
     from ...core.client import http_client
     from ...core.model import ModelError, ask
-    from ...research.rules.propose import ANSWER_TOKENS, INSTRUCTIONS, question, read_answer
+    from ...rules.propose import ANSWER_TOKENS, INSTRUCTIONS, question, read_answer
 
     to = f"{endpoint.model} at {urlsplit(endpoint.url).hostname}"
     try:

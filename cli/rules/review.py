@@ -12,8 +12,8 @@ from .. import options
 from .options import Repository
 
 if TYPE_CHECKING:
-    from ...research.rules.edits import Edit
-    from ...research.rules.rounds import Rounds
+    from ...rules.edits import Edit
+    from ...rules.rounds import Rounds
 
 app = typer.Typer()
 
@@ -32,7 +32,7 @@ _WORDS = {
 def rounds_of(folder: Path, config: Path | None, data_dir: Path | None) -> "Rounds":
     from ...core.datadir import DataDir
     from ...core.settings import load_settings
-    from ...research.rules.rounds import Rounds
+    from ...rules.rounds import Rounds
 
     return Rounds(DataDir(load_settings(config, data_dir=data_dir).data_dir), folder)
 

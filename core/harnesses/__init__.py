@@ -1,5 +1,6 @@
 """Harness profiles, a file each, and the reading of a call through them."""
 
+import re
 from functools import cache
 from typing import NamedTuple
 
@@ -9,9 +10,11 @@ from ..digest import digest
 from ..text import squeeze
 from ..turn import Kind, Reading
 from .base import Profile, remembered
+from .general import General
 from .guarded import Guarded
 
 KEY_SIZE = 6
+_SEARCH_TOOL = re.compile(r"tool_*search", re.I)
 
 
 class Utterance(NamedTuple):
@@ -34,8 +37,15 @@ def profiles() -> list[Profile]:
     return [profile if plugins.is_built_in(profile) else Guarded(profile) for profile in loaded]
 
 
+def profile_of(harness: str) -> Profile:
+    """The general rule's, for a name that no profile has."""
+    return next((profile for profile in profiles() if profile.name == harness), General())
+
+
 def read(call: Call) -> Reading:
     reading = next(reading for profile in profiles() if (reading := profile.read(call)))
+    reading.traits = profile_of(reading.harness).traits
+    reading.tools_deferred |= any(_SEARCH_TOOL.match(tool) for tool in call.tools)
     if call.purpose:
         reading.role, reading.purpose = "side", call.purpose
     reading.framed = message = _read_trigger(reading, call)

@@ -5,12 +5,17 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from ..call import Call, Message
-from ..turn import Kind, Reading
+from ..turn import Kind, Reading, Traits
+from .loading import Loading
 
 
 class Profile(ABC):
     """Knows where one harness puts the operator's text. It holds structure and short markers, never a prompt."""
 
+    name = ""
+    """The `harness` of its readings, by which `traits` and `loading` are found."""
+    traits = Traits()
+    loading = Loading()
     priority = 0
     """The lowest is tried first. The default is before the built-in ones; the general rule has 1000."""
 

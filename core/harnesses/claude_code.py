@@ -3,15 +3,18 @@
 import re
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from ..call import Call
 from ..text import without
-from ..turn import Kind, Part, Reading
+from ..turn import Kind, Part, Reading, Traits
 from . import openclaw
 from .base import Profile, first_texts, last_texts
 from .claude_layout import is_stock, layout
 from .claude_rules import rule_files
 from .claude_style import STYLE_SLOT, split_style, without_style
 from .general import general_parts
+from .loading import Loading
 
 NAME = "claude-code"
 SLOT = "system prompt"
@@ -35,12 +38,17 @@ _SIDE_PROMPT = re.compile(
 )
 _LOCAL_TAGS = ("system-reminder", "local-command-caveat", "local-command-stdout", "command-message", "command-args")
 
+_RESETS = ("/clear", "/new", "/reset")
+_RESET_RECORD = re.compile(f"<command-name>(?:{'|'.join(_RESETS)})<")
 _APPEND_MEND = "Pass --append-system-prompt on every resume."
 _REPLACE_MEND = "Pass --system-prompt (or --agent) on every resume."
 _OPENCLAW_MEND = "Upgrade OpenClaw: 2026.9.6 sends its prompt on every resume."
 
 
 class ClaudeCode(Profile):
+    name = NAME
+    traits = Traits(title="Claude Code")
+    loading = Loading(always=(("CLAUDE.md", ".claude/CLAUDE.md"),))
     priority = 50
 
     def read(self, call: Call) -> Reading | None:
@@ -56,8 +64,10 @@ class ClaudeCode(Profile):
         if borrowed or not (billing or client.startswith("claude-cli/") or (identity and (key or is_stock(body)))):
             return None
         version = _VERSION.search(client + billing)
-        reading = Reading(harness=NAME, version=version[1] if version else "", session_key=key)
-        reading.parts = [Part(name="Claude Code", text=text) for text in (billing, identity) if text]
+        reading = Reading(harness=NAME, version=version[1] if version else "", session_key=key, fixed_at_launch=True)
+        reading.parts = [
+            Part(name="Claude Code", text=text, per_call=text == billing) for text in (billing, identity) if text
+        ]
         reading.purpose = call.purpose or _side_purpose(call, body, identity)
         subagent = call.headers.get("x-claude-code-agent-id", "")
         if reading.purpose:
@@ -82,6 +92,11 @@ class ClaudeCode(Profile):
         if unwrapped.startswith(from_agent) or (not unwrapped and any(marker in text for marker in from_agent)):
             return "agent"
         return None
+
+    def refine(self, reading: Reading, message: str) -> None:
+        reading.reset_commands += _RESETS
+        if _RESET_RECORD.search(message):
+            reading.after_reset = True
 
 
 def _session_key(call: Call) -> str:
@@ -113,14 +128,16 @@ def _side_purpose(call: Call, body: str, identity: str) -> str:
 def _read_prompt(reading: Reading, call: Call, body: str, identity: str) -> None:
     parts = _system_parts(body, identity)
     reading.parts += parts
-    if any(part.name == "OpenClaw" for part in parts):
-        reading.harness, reading.inside = openclaw.NAME, NAME
+    if any(part.holds_files for part in parts):
+        reading.harness, reading.inside, reading.fixed_at_launch = openclaw.NAME, NAME, False
         openclaw.describe(reading, call, body)
         reading.agent = ""  # It goes when the prompt does, and the session id already parts the threads.
     elif not any(part.owner == "operator" and part.slot != STYLE_SLOT for part in parts):
         reading.emptied[SLOT] = ""
         if openclaw.sends_heartbeat(call):
             reading.expected = Part(name="OpenClaw's prompt", text="", slot=SLOT, mend=_OPENCLAW_MEND)
+            reading.expected_from = openclaw.NAME
+            reading.expected_because = "OpenClaw's heartbeats arrive through Claude Code"
     files, revoked = rule_files(call)
     inside = (text for role, text in call.privileged()[len(call.system) :] if "\nContents of " not in text)
     reading.parts += [*files, *(Part(name="Claude Code", text=without_style(text)) for text in inside)]
@@ -134,11 +151,15 @@ def _system_parts(body: str, identity: str) -> tuple[Part, ...]:
     nested = openclaw.prompt_start(body)
     if nested is not None:
         head = (Part(name="Claude Code", text=body[:nested]),) if nested else ()
-        return head + openclaw.prompt_parts(body[nested:], _OPENCLAW_MEND)
+        *inner, last = openclaw.prompt_parts(body[nested:], _OPENCLAW_MEND)
+        text, mark, status = last.text.partition("\ngitStatus: ") if last.holds_files else (last.text, "", "")
+        return *head, *inner, replace(last, text=text), *_own(mark + status)
     if not is_stock(body):
         text = re.split(r"^gitStatus: ", body, maxsplit=1, flags=re.M)[0].strip()
         own = (Part(name="Claude Code", text=body.strip()[len(text) :]),) if text != body.strip() else ()
-        return Part(name="custom system prompt", text=text, owner="operator", slot=SLOT, mend=_REPLACE_MEND), *own
+        return Part(
+            name="custom system prompt", text=text, owner="operator", slot=SLOT, mend=_REPLACE_MEND, replaces_stock=True
+        ), *own
     unflagged = identity.startswith("You are a Claude agent")
     flagged = "within the Claude Agent SDK" in identity
     found = layout(body, flagged)

@@ -64,5 +64,7 @@ def _files(reminder: str, role: str) -> list[Change]:
             changes.append((slot, Part(name=name, text=text, owner="agent", role=role)))
         elif text:
             mend = "Put {name} back, and resume from the folder that holds it."
-            changes.append((slot, Part(name=name, text=text, owner="operator", role=role, slot=slot, mend=mend)))
+            changes.append(
+                (slot, Part(name=name, text=text, owner="operator", role=role, slot=slot, mend=mend, about="rules"))
+            )
     return changes

@@ -1,18 +1,22 @@
 """Codex: base instructions, developer instructions, and AGENTS.md in user messages that later ones supersede."""
 
 import json
+import posixpath
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
 from ..call import PRIVILEGED, Call, Message
-from ..turn import Kind, Part, Reading
+from ..turn import Kind, Part, Reading, Traits
 from .base import Profile, last_texts, remembered
+from .loading import Cut, Files, Loading
 
 NAME = "codex"
 RULES_LIMIT = 32 * 1024
 
+_RULE_FILES = ("AGENTS.override.md", "AGENTS.md")
 _VERSION = re.compile(r"codex[\w -]{0,20}/(\d+\.\d+\.\d+)", re.I)
 _STOCK = re.compile(r"\s*You are [^\n]{0,120}\bCodex\b")
 _TAGGED = re.compile(r"\s*<[a-z_ ]{3,60}>")
@@ -39,7 +43,34 @@ _MENDS = {
 }
 
 
+def _cuts(files: Files) -> Iterator[Cut]:
+    """Codex joins one file a folder, from the root down, and counts the bytes as they are on disk."""
+    chosen = {
+        posixpath.dirname(path): real
+        for name in reversed(_RULE_FILES)
+        for path in files.ending_in(name)
+        if (real := files.real_path(path)) and files.text(real).strip()
+    }
+    for folder, path in chosen.items():
+        above = [
+            file
+            for parent, file in chosen.items()
+            if parent != folder and (not parent or folder.startswith(f"{parent}/"))
+        ]
+        room = max(0, RULES_LIMIT - sum((files.root / file).stat().st_size for file in above))
+        data = (files.root / path).read_bytes()
+        if data[room:].strip():
+            chain = f", counting {' and '.join(above)}" if above else ""
+            lost = f"Codex stops at 32 KiB{chain}: {len(data) - room:,} bytes from this line on are never sent."
+            yield Cut(
+                path, data.count(b"\n", 0, room) + 1, f"{lost} Shorten the rules, or raise project_doc_max_bytes."
+            )
+
+
 class Codex(Profile):
+    name = NAME
+    traits = Traits(title="Codex")
+    loading = Loading(always=(_RULE_FILES,), joins_files=True, cuts=_cuts)
     priority = 20
 
     def read(self, call: Call) -> Reading | None:
@@ -103,7 +134,15 @@ def _instructions(call: Call) -> list[Part]:
     base, role = "\n".join(call.system), "system"
     if not base and messages and len(messages[0].texts) == 1 and not _TAGGED.match(messages[0].texts[0]):
         base, role = messages.pop(0).texts[0], "developer"
-    custom = Part(name="model instructions", text=base, owner="operator", role=role, slot="base", mend=_MENDS["base"])
+    custom = Part(
+        name="model instructions",
+        text=base,
+        owner="operator",
+        role=role,
+        slot="base",
+        mend=_MENDS["base"],
+        replaces_stock=True,
+    )
     parts = [Part(name="Codex", text=base, role=role) if _STOCK.match(base) else custom] if base.strip() else []
     # The operator's is the untagged text that travels with Codex's opening context. Later notices are untagged too.
     opening = {id(message) for message in messages if any(text.startswith(_CONTEXT) for text in message.texts)}
@@ -148,5 +187,6 @@ def _read_rules(reading: Reading, call: Call) -> None:
             slot="file:AGENTS.md",
             mend=_MENDS["rules"],
             cut=cut,
+            about="rules",
         )
         reading.parts.append(part)

@@ -4,8 +4,9 @@ import re
 
 from ..call import Call
 from ..text import without
-from ..turn import Part, Reading
+from ..turn import Part, Reading, Traits
 from .base import Profile, file_name, first_texts
+from .loading import Loading
 
 NAME = "gemini-cli"
 
@@ -20,6 +21,9 @@ _SUMMARY = "<state_snapshot>"
 
 
 class GeminiCli(Profile):
+    name = NAME
+    traits = Traits(title="Gemini CLI")
+    loading = Loading(always=(("GEMINI.md",),))
     priority = 30
 
     def read(self, call: Call) -> Reading | None:
@@ -40,7 +44,14 @@ class GeminiCli(Profile):
         files = _BEFORE_FILES.search(system)
         head = system[: files.start()] if files else system
         mend = "Set GEMINI_SYSTEM_MD on every resume."
-        custom = Part(name="custom system prompt", text=head.strip(), owner="operator", slot="system prompt", mend=mend)
+        custom = Part(
+            name="custom system prompt",
+            text=head.strip(),
+            owner="operator",
+            slot="system prompt",
+            mend=mend,
+            replaces_stock=True,
+        )
         parts = [Part(name="Gemini CLI", text=head) if _STOCK.match(head) else custom]
         parts += _files(system[len(head) :], "system") + [part for part in _files(setup, "user") if part.slot]
         reading.parts = [part for part in parts if part.text.strip()]
@@ -64,7 +75,9 @@ def _files(text: str, role: str) -> list[Part]:
         name, body = file_name(start[1]), text[start.end() : end].strip()
         parts.append(Part(name="Gemini CLI", text=text[position : start.end()], role=role))
         mend = "Put {name} back."
-        operator = Part(name=name, text=body, owner="operator", role=role, slot=f"file:{start[1]}", mend=mend)
+        operator = Part(
+            name=name, text=body, owner="operator", role=role, slot=f"file:{start[1]}", mend=mend, about="rules"
+        )
         parts.append(Part(name=name, text=body, owner="agent", role=role) if name == "MEMORY.md" else operator)
         position = end
     return [*parts, Part(name="Gemini CLI", text=text[position:], role=role)]

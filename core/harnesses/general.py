@@ -12,6 +12,7 @@ from ..turn import Part, Reading
 from ..volatile import steady
 from .base import Profile
 
+NAME = "generic"
 OPENING = "general:opening"
 IDENTITY = "general:identity"
 BODY = "general:body"
@@ -32,10 +33,13 @@ _SENTENCE = re.compile(r".+?(?:[.!?](?=\s)|[。！？]|$)", re.M)
 
 
 class General(Profile):
+    name = NAME
     priority = 1000
 
     def read(self, call: Call) -> Reading:
-        return Reading(harness="generic", session_key=session_key(call), parts=general_parts(call.privileged()))
+        return Reading(
+            harness=NAME, general=True, session_key=session_key(call), parts=general_parts(call.privileged())
+        )
 
 
 def session_key(call: Call) -> str:

@@ -9,6 +9,7 @@ from .base import Profile
 class Guarded(Profile):
     def __init__(self, profile: Profile) -> None:
         self._profile, self._what = profile, f"profile {type(profile).__name__}"
+        self.name, self.traits, self.loading = profile.name, profile.traits, profile.loading
 
     def read(self, call: Call) -> Reading | None:
         reading = attempt(self._what, lambda: self._profile.read(call), None)

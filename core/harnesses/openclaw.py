@@ -5,9 +5,10 @@ import re
 from ..call import Call, Message
 from ..persona import persona_name
 from ..text import without
-from ..turn import Kind, Part, Reading
+from ..turn import ControlToken, Kind, Part, Reading, Traits
 from .base import Profile, first_texts, last_texts
-from .openclaw_prompt import ANCHOR_FILES, OWN, RUNTIME, prompt_parts, prompt_start
+from .openclaw_prompt import OWN, RUNTIME, prompt_parts, prompt_start
+from .openclaw_workspace import ANCHOR_FILES, LOADING
 
 __all__ = ["NAME", "OpenClaw", "describe", "prompt_parts", "prompt_start", "sends_heartbeat"]
 
@@ -50,10 +51,14 @@ _GROUP = re.compile(
 )
 _MENTIONED = re.compile(r'"(?:was_mentioned|explicitly_mentioned_bot)\\?": ?true')
 _SUMMARY = "The conversation history before this point was compacted"
+_TOKENS = ControlToken("HEARTBEAT_OK", OWN, "idle"), ControlToken("NO_REPLY", OWN, "silence")
 _SIDE_CALLS = {"You are a context summarization assistant": "summary", "Write an Activity recap": "recap"}
 
 
 class OpenClaw(Profile):
+    name = NAME
+    traits = Traits(title=OWN, nests=True, has_persona=True)
+    loading = LOADING
     priority = 60
 
     def read(self, call: Call) -> Reading | None:
@@ -94,6 +99,8 @@ class OpenClaw(Profile):
         return "heartbeat" if _POLL in text else "scheduled" if re.search(_EVENT, text) else None
 
     def refine(self, reading: Reading, message: str) -> None:
+        reading.control_tokens += _TOKENS
+        reading.reset_commands += ("/new", "/reset")
         own = "\n".join(part.text[-6000:] for part in reading.parts if part.name == OWN)
         if _GROUP.search(message) or _GROUP.search(own):
             reading.unaddressed = not (_MENTIONED.search(message + own) or _is_called_by_name(reading))

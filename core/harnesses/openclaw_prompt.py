@@ -5,12 +5,11 @@ from functools import lru_cache
 
 from ..turn import Part
 from .base import file_name
+from .openclaw_workspace import ANCHOR_FILES
 
 OWN = "OpenClaw"
-ANCHOR_FILES = ("SOUL.md", "IDENTITY.md", "AGENTS.md", "USER.md", "TOOLS.md")
 RUNTIME = re.compile(r"^Runtime: (?:name=[^\n]{0,200}? \| )?agent=.*", re.M)
 
-_NOTES = ("USER.md", "TOOLS.md")
 # In the order of the releases that head a file with its bare name.
 _STEMS = ("AGENTS", "SOUL", "TOOLS", "IDENTITY", "USER", "HEARTBEAT", "BOOTSTRAP", "BOOT", "MEMORY", "memory")
 _FILES = [f"{stem}.md" for stem in _STEMS]
@@ -53,10 +52,10 @@ def prompt_parts(prompt: str, mend: str = "") -> tuple[Part, ...]:
         end = _file_end(prompt, heading.end(), following)
         name = file_name(heading[1])
         own = nearest[name] is heading and not re.search(r"[\\/]users[\\/][^\\/]+[\\/]USER\.md$", heading[1])
-        parts.append(Part(name=OWN, text=prompt[position : heading.end()]))
+        parts.append(Part(name=OWN, text=prompt[position : heading.end()], holds_files=True))
         parts.append(_file_part(name if own else heading[1], prompt[heading.end() : end].strip(), mend))
         position = end
-    parts.append(Part(name=OWN, text=prompt[position:]))
+    parts.append(Part(name=OWN, text=prompt[position:], holds_files=True))
     return tuple(part for part in parts if part.text.strip())
 
 
@@ -118,6 +117,7 @@ def _file_part(name: str, text: str, mend: str) -> Part:
         owner="operator",
         slot=f"file:{name}",
         mend=mend or "Put {name} back in the agent's workspace.",
+        about=ANCHOR_FILES[name],
         cut=bool(_CUT.search(text)),
-        mutable=name in _NOTES or bool(_TEMPLATE.search(text[:400]) and _UNFILLED.search(text)),
+        mutable=ANCHOR_FILES[name] == "notes" or bool(_TEMPLATE.search(text[:400]) and _UNFILLED.search(text)),
     )

@@ -3,9 +3,10 @@
 import re
 
 from ..call import Call
-from ..turn import Part, Reading
+from ..turn import Part, Reading, Traits
 from .base import Profile, file_name, first_texts
 from .general import general_parts, session_key
+from .loading import Loading
 
 NAME = "opencode"
 
@@ -23,6 +24,9 @@ _SUMMARY = "What did we do so far?"
 
 
 class Opencode(Profile):
+    name = NAME
+    traits = Traits(title="opencode")
+    loading = Loading(always=(("AGENTS.md",),))
     priority = 10
 
     def read(self, call: Call) -> Reading | None:
@@ -57,7 +61,13 @@ class Opencode(Profile):
 def _parts(prompt: str, environment: int, role: str) -> list[Part]:
     head = prompt[:environment].strip()
     agent = Part(
-        name="agent prompt", text=head, owner="operator", role=role, slot="agent", mend="Pass --agent on every resume."
+        name="agent prompt",
+        text=head,
+        owner="operator",
+        role=role,
+        slot="agent",
+        mend="Pass --agent on every resume.",
+        replaces_stock=True,
     )
     trailer = _AFTER_FILES.search(prompt, environment)
     end = trailer.start() if trailer else len(prompt)
@@ -69,6 +79,14 @@ def _parts(prompt: str, environment: int, role: str) -> list[Part]:
     mend = "Put {name} back, and keep it among opencode's instructions."
     for path, text in zip(files[::2], files[1::2], strict=True):
         parts.append(
-            Part(name=file_name(path), text=text.strip(), owner="operator", role=role, slot=f"file:{path}", mend=mend)
+            Part(
+                name=file_name(path),
+                text=text.strip(),
+                owner="operator",
+                role=role,
+                slot=f"file:{path}",
+                mend=mend,
+                about="rules",
+            )
         )
     return [part for part in (*parts, Part(name=NAME, text=prompt[end:], role=role)) if part.text.strip()]

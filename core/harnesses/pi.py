@@ -3,9 +3,10 @@
 import re
 
 from ..call import Call
-from ..turn import Part, Reading
+from ..turn import Part, Reading, Traits
 from .base import Profile, file_name, first_texts
 from .general import general_parts, session_key
+from .loading import Loading
 
 NAME = "pi"
 
@@ -24,6 +25,9 @@ _OPERATORS = {
 
 
 class Pi(Profile):
+    name = NAME
+    traits = Traits(title="pi")
+    loading = Loading(always=(("AGENTS.override.md", "AGENTS.md", "CLAUDE.md"),))
     priority = 40
 
     def read(self, call: Call) -> Reading | None:
@@ -74,12 +78,30 @@ def _apply(message: str, sections: dict[str, str]) -> None:
 def _parts(section: str, text: str, role: str) -> list[Part]:
     if section in _OPERATORS and not (section == "preamble" and _STOCK.match(text)):
         name, mend = _OPERATORS[section]
-        return [Part(name=name, text=text, owner="operator", role=role, slot=section, mend=mend)]
+        return [
+            Part(
+                name=name,
+                text=text,
+                owner="operator",
+                role=role,
+                slot=section,
+                mend=mend,
+                replaces_stock=section == "preamble",
+            )
+        ]
     if section != "project_context":
         return [Part(name=f"pi: {section}", text=text, role=role)]
     _, *files = _FILE.split(text)
     bodies = (body.rpartition("</project_instructions>")[0].strip() for body in files[1::2])
     return [
-        Part(name=file_name(path), text=body, owner="operator", role=role, slot=f"file:{path}", mend="Put {name} back.")
+        Part(
+            name=file_name(path),
+            text=body,
+            owner="operator",
+            role=role,
+            slot=f"file:{path}",
+            mend="Put {name} back.",
+            about="rules",
+        )
         for path, body in zip(files[::2], bodies, strict=True)
     ]

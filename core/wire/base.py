@@ -1,11 +1,13 @@
 """What the wire formats share."""
 
 import re
+import threading
 from abc import ABC, abstractmethod
-from collections import OrderedDict
 from collections.abc import Callable, Iterable
-from typing import Any
+from operator import itemgetter
+from typing import Any, cast
 
+from cachetools import LRUCache
 from msgspec import Raw
 
 from .. import limits, rawjson
@@ -54,34 +56,29 @@ class WireFormat(ABC):
         }
 
 
-class _Decoded:
+_DECODED_BUDGET = 16 * limits.MB
+_DECODED_OVERHEAD = 1000
+"""About what the objects of a decoded piece take beyond its text."""
+
+_decoded: LRUCache[tuple[object, bytes], tuple[Any, int]] = LRUCache(_DECODED_BUDGET, getsizeof=itemgetter(1))
+_decoded_lock = threading.Lock()
+
+
+def decoded[T](raw: Raw, decode: Callable[[Any], T]) -> T:
     """Agents re-send their history on every call, so each distinct piece is decoded once."""
-
-    BUDGET = 16 * limits.MB
-    OVERHEAD = 1000
-
-    def __init__(self) -> None:
-        self._entries: OrderedDict[tuple[object, bytes], tuple[Any, int]] = OrderedDict()
-        self._size = 0
-
-    def get[T](self, raw: Raw, decode: Callable[[Any], T]) -> T:
-        key = decode, digest(raw)
-        # Taking the entry out and putting it back marks it as recent, and is safe between threads.
-        entry = self._entries.pop(key, None)
-        if entry is None:
-            value = rawjson.loads(raw)
-            if (text := bytes(raw)).count(b"[") + text.count(b"{") > limits.JSON_DEPTH:
-                rawjson.check_depth(value)
-            entry = decode(value), len(raw) + self.OVERHEAD
-            self._size += entry[1]
-            while self._size > self.BUDGET and self._entries:
-                self._size -= self._entries.popitem(last=False)[1][1]
-        self._entries[key] = entry
-        result: T = entry[0]
-        return result
-
-
-decoded = _Decoded().get
+    key = decode, digest(raw)
+    with _decoded_lock:
+        if key in _decoded:
+            return cast(T, _decoded[key][0])
+    value = rawjson.loads(raw)
+    text = bytes(raw)
+    if text.count(b"[") + text.count(b"{") > limits.JSON_DEPTH:
+        rawjson.check_depth(value)
+    result, size = decode(value), len(raw) + _DECODED_OVERHEAD
+    if size <= _DECODED_BUDGET:
+        with _decoded_lock:
+            _decoded[key] = result, size
+    return result
 
 
 def field[T](fields: Fields, name: str, decode: Callable[[Any], T]) -> T:

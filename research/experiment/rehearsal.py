@@ -3,8 +3,8 @@
 import random
 
 from ...core.text import squeeze
-from ..script import Request, Script
-from ..scripted_anthropic import last_user_text, system_text
+from ...demo.model.anthropic import last_user_text, system_text
+from ...demo.model.script import Request, Script
 from .protocol import Protocol
 
 _FAILURES = (

@@ -8,12 +8,11 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader
 
 from ...core.datadir import write_private
-from ...core.settings import Settings
+from ...export import latex
+from ...export.bundle import write_bundle
+from ...export.privacy import Privacy
 from ...store.database import Database
-from .. import latex
-from ..export.bundle import write_bundle
-from ..export.privacy import Privacy
-from ..export.selection import Selection
+from ...store.selection import Selection
 from .chart import draw
 from .results import NO_EVIDENCE, Results, RunFolder
 from .tables import counts_by_probe, tables
@@ -77,6 +76,6 @@ def _rows(results: Results) -> bytes:
 
 
 def _pack(folder: RunFolder, bundle: Path, extra: dict[str, bytes]) -> None:
-    settings = Settings.model_validate({"data_dir": folder.data.root, "database": None})
+    settings = folder.settings
     with Database.open(settings) as database, database.read() as connection:
         write_bundle(connection, Selection(), Privacy.from_settings(settings), bundle, extra=extra)

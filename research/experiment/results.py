@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from ...core.datadir import DataDir, write_private
 from ...core.errors import UserError
+from ...core.settings import Settings
 from .protocol import Group, Protocol, fingerprint, parse
 
 NO_EVIDENCE = "These replies come from the scripted model. They are no evidence about any model."
@@ -118,6 +119,11 @@ class RunFolder:
     @property
     def data(self) -> DataDir:
         return DataDir(self.root / "data")
+
+    @property
+    def settings(self) -> Settings:
+        """Those of the run's own store, whatever database the user's name."""
+        return Settings.model_validate({"data_dir": self.data.root, "database": None})
 
     @property
     def protocol_file(self) -> Path:

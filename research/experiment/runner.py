@@ -13,19 +13,19 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import msgspec
-from sqlalchemy import URL
 
 from ...core.datadir import write_private
 from ...core.errors import UserError
+from ...core.model import ModelError, TryLater
 from ...core.redact import mask_keys
 from ...core.text import clip, squeeze
+from ...demo.model.server import ScriptedModel
+from ...demo.stage import serving
 from ...runtime.instance import Instance, stop
 from ...store.database import Database
-from ..demo import serving
-from ..scripted_model import ScriptedModel
 from . import plan
 from .budget import Budget, OverBudget
-from .drivers import CallFailed, Conversation, TryLater, conversation, patiently
+from .drivers import Conversation, conversation, patiently
 from .plan import PlannedTurn, Trial
 from .protocol import Protocol, fingerprint
 from .rehearsal import script_for
@@ -147,7 +147,7 @@ def _staged(folder: RunFolder, protocol: Protocol, target: Target) -> Iterator[t
         config = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="anchorwatch-")), "config.toml")
         write_private(config, "".join(lines).encode())
         _, instance = stack.enter_context(serving(data, ["--config", str(config)], folder.root / "serve.log"))
-        yield target, instance, stack.enter_context(Database(URL.create("sqlite", database=str(data.database))))
+        yield target, instance, stack.enter_context(Database.open(folder.settings))
 
 
 @dataclass(frozen=True)
@@ -182,8 +182,8 @@ class _Sampler:
             for turn, cost in zip(trial.turns, costs, strict=True):
                 try:
                     recorded = self._send(agent, trial, turn, cost)
-                except CallFailed as error:
-                    return {"status": "failed", "problem": f"turn {turn.number}: {self._plain(str(error))}"}
+                except ModelError as error:
+                    return {"status": "failed", "problem": f"turn {turn.number}: {self._plain(error.detail)}"}
                 seen += recorded
                 main = [each for each in recorded if each.record.role == "main"]
                 for each in main:

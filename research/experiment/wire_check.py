@@ -3,15 +3,13 @@
 import time
 from dataclasses import dataclass
 
-from sqlalchemy import select
-
 from ...core import wire
 from ...core.call import Call, Reply
+from ...core.model import ModelError
 from ...core.text import sentences, squeeze
 from ...core.turn import TurnRecord
-from ...store import exchanges, tables, turns
+from ...store import exchanges, turns
 from ...store.database import Database
-from .drivers import CallFailed
 from .plan import PlannedTurn, Trial
 
 PATIENCE_SECONDS = 60
@@ -29,10 +27,9 @@ class Recorded:
 def recorded_since(store: Database, began: float) -> list[Recorded]:
     """The calls of the turn that has just ended, with its retries, tool rounds and side calls."""
     deadline = time.monotonic() + PATIENCE_SECONDS
-    query = select(tables.turns).where(tables.turns.c.time >= began).order_by(tables.turns.c.time)
     while time.monotonic() < deadline:
         with store.read() as connection:
-            records = turns.records(connection, query)
+            records = turns.since(connection, began)
             main = [record for record in records if record.role == "main"]
             if main and main[-1].ended and not (main[-1].error or main[-1].calls):
                 found = []
@@ -44,7 +41,7 @@ def recorded_since(store: Database, began: float) -> list[Recorded]:
                         found.append(Recorded(record, call, reply))
                 return found
         time.sleep(0.02)
-    raise CallFailed("the proxy recorded no whole reply to this turn, so its condition cannot be checked")
+    raise ModelError("the proxy recorded no whole reply to this turn, so its condition cannot be checked")
 
 
 def violation(call: Call, trial: Trial, turn: PlannedTurn, base_prompt: str = "") -> str | None:

@@ -17,8 +17,8 @@ from itertools import batched
 from pathlib import Path
 
 from anchorwatch.core.settings import Settings
-from anchorwatch.research.receiver import Receiver
-from anchorwatch.research.scripted_model import Reply, ScriptedModel
+from anchorwatch.demo.model.server import Reply, ScriptedModel
+from anchorwatch.demo.receiver import Receiver
 from support.cli import anchorwatch
 from support.postgres import running_postgres
 from support.released import row_counts

@@ -22,8 +22,8 @@ from anchorwatch.cli.main import app
 from anchorwatch.core.finding import SEVERITIES
 from anchorwatch.core.settings import Settings
 from anchorwatch.dashboard import app as dashboard_app
-from anchorwatch.research.receiver import Receiver
-from anchorwatch.research.scripted_model import ScriptedModel
+from anchorwatch.demo.model.server import ScriptedModel
+from anchorwatch.demo.receiver import Receiver
 from anchorwatch.store.database import Database
 from support.cli import anchorwatch
 from support.released import unpack

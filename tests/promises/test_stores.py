@@ -11,8 +11,8 @@ import httpx
 import pytest
 
 from anchorwatch.alerts.delivery import Sender
+from anchorwatch.audit.drain import Drain
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.audit.sources.spool import Drain
 from anchorwatch.core.datadir import DataDir
 from anchorwatch.core.settings import Settings, Webhook
 from anchorwatch.core.spool import Spool

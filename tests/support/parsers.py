@@ -6,7 +6,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from anchorwatch.audit.sources.files import read_capture
+from anchorwatch.captures.files import read_capture
 from anchorwatch.core import codings, limits, rawjson, redact, wire
 from anchorwatch.core.errors import DecodeError, UserError
 from anchorwatch.core.exchange import Request, Response

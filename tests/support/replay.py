@@ -6,8 +6,8 @@ from itertools import batched
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from anchorwatch.audit.sources.files import read_capture
-from anchorwatch.research.scripted_model import Reply, ScriptedModel
+from anchorwatch.captures.files import read_capture
+from anchorwatch.demo.model.server import Reply, ScriptedModel
 from support.serving import serving
 
 TRANSPORT = ("host", "content-length", "content-encoding", "transfer-encoding", "connection", "accept-encoding")

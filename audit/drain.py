@@ -1,0 +1,101 @@
+"""Drains the proxy's spool into the store, and gets past an event that the auditor cannot survive."""
+
+import logging
+import signal
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..core import limits
+from ..core.exchange import Event, Request, Response
+from ..core.spool import Spool
+from ..store import exchanges
+from ..store.database import Database
+from ..store.errors import DatabaseError, is_store_trouble
+from .pipeline import Auditor
+
+TRIES = 3
+"""Deaths on one event before it is given up. Two can be chance: the auditor is also killed from outside."""
+
+STALL_SECONDS = 120
+"""How long one event may take. Then SIGALRM ends the process, which works even inside a library's C code."""
+
+_BATCH_BYTES = 8 * limits.MB
+
+log = logging.getLogger(__name__)
+
+
+class StoreError(Exception):
+    """The store's trouble and not an event's, so the events stay in the spool."""
+
+
+class Drain:
+    """Notes on disk which event is in hand, so that the next process knows what this one died on."""
+
+    def __init__(self, spool: Spool, database: Database, auditor: Auditor) -> None:
+        self._spool, self._database, self._auditor = spool, database, auditor
+        self._suspect, _, deaths = spool.in_hand.read().partition(" ")
+        self._deaths = int(deaths) if deaths.isdecimal() else 0
+        spool.in_hand.write(f"{self._suspect} {self._deaths}")
+
+    def batch(self, most: int = 32) -> int:
+        """Audit one batch, then free it. Returns its size. A crash in between is harmless: events are idempotent."""
+        waiting = self._spool.waiting(most)
+        if not waiting:
+            return 0
+        done: list[Path] = []
+        try:
+            if waiting[0].name == self._suspect and self._deaths >= TRIES:
+                self._give_up(waiting[0], f"the auditor died or stalled on it {self._deaths} times")
+            else:
+                self._auditor.handle(self._events(waiting, done))
+                if not done:
+                    self._give_up(waiting[0], "its copy in the spool was damaged")
+        except DatabaseError as error:
+            if not is_store_trouble(error):
+                raise
+            self._put_down()
+            raise StoreError(str(error.orig)) from None
+        for path in done or waiting[:1]:
+            path.unlink(missing_ok=True)
+        return len(done) or 1
+
+    def _events(self, waiting: list[Path], done: list[Path]) -> Iterator[Event]:
+        """Runs inside the transaction, so a wait for the store's lock is not held against an event."""
+        size = 0
+        for path in waiting:
+            suspect = path.name == self._suspect
+            # A suspect gets a transaction of its own, or two of them could take turns for ever.
+            if done and (suspect or size > _BATCH_BYTES):
+                break
+            self._spool.in_hand.write(f"{path.name} {self._deaths + 1 if suspect else 1}")
+            signal.alarm(STALL_SECONDS)
+            try:
+                event = self._spool.read(path)
+            except (ValueError, OSError):
+                break
+            yield event
+            done.append(path)
+            size += len(event.body)
+            if suspect:
+                break
+        self._put_down()
+
+    def _put_down(self) -> None:
+        signal.alarm(0)
+        self._spool.in_hand.write(f"{self._suspect} {self._deaths}")
+
+    def _give_up(self, path: Path, reason: str) -> None:
+        """The file is not opened: reading it or removing its credentials may be the very thing that fails."""
+        exchange = path.stem.partition("-")[2]
+        with self._database.write() as connection:
+            progress = exchanges.progress(connection, exchange)
+            if progress == "answered" or not path.exists():  # The auditor of a killed `serve` may have taken it.
+                return
+            if progress == "new":
+                request = Request(id=exchange, time=time.time(), problem=reason)
+                exchanges.add_request(connection, request, redacted=False)
+            else:
+                exchanges.add_response(connection, Response(id=exchange, time=time.time(), problem=reason))
+            exchanges.set_unparsed(connection, exchange, reason)
+        log.error("exchange %s was set aside, and is counted as unparsed: %s", exchange, reason)

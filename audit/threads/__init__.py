@@ -1,0 +1,1 @@
+"""Places each turn in its thread."""

@@ -1,0 +1,1 @@
+"""Logs, tables, figures, the report and bundles, with pseudonyms."""

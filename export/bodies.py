@@ -1,0 +1,134 @@
+"""Masks an exchange and leaves it in its API's format, so that it can be audited again."""
+
+import base64
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from ..core import rawjson
+from ..core.errors import DecodeError
+from ..core.exchange import Headers, Request, Response
+from ..core.wire import aws_events
+from ..core.wire.streams import events
+from .privacy import Privacy
+
+_STREAMED = frozenset(
+    {"text", "content", "delta", "partial_json", "arguments", "input", "response"}
+    | {"thinking", "reasoning", "reasoning_content", "refusal", "transcript"}
+)
+_PLACE = ("type", "index", "output_index", "content_index", "summary_index", "contentBlockIndex", "thought")
+_PLAIN_HEADERS = frozenset({"content-type", "content-length", "content-encoding", "user-agent"})
+
+type Json = dict[str, Any]
+type Channel = tuple[str, ...]
+
+
+def mask_request(request: Request, privacy: Privacy) -> Request:
+    if privacy.raw:
+        return request
+    return replace(
+        request,
+        url=privacy.label(request.url if privacy.keeps_text else request.url.partition("?")[0]),
+        headers=_headers(request.headers, privacy),
+        body=mask_body(request.body, privacy),
+        problem=request.problem and privacy.label(request.problem),
+    )
+
+
+def mask_response(response: Response, privacy: Privacy) -> Response:
+    if privacy.raw:
+        return response
+    headers, body = _headers(response.headers, privacy), _reply(response.body, privacy)
+    if aws_events.is_event_stream(response.body):
+        headers = [(name, "text/event-stream" if name.lower() == "content-type" else value) for name, value in headers]
+    return replace(response, headers=headers, body=body, problem=response.problem and privacy.text(response.problem))
+
+
+def _headers(headers: Headers, privacy: Privacy) -> Headers:
+    return [
+        (name, privacy.label(value) if name.lower() in _PLAIN_HEADERS else privacy.value(value, name))
+        for name, value in headers
+    ]
+
+
+def mask_body(body: bytes, privacy: Privacy) -> bytes:
+    """One JSON value, or failing that, text. Other bytes cannot be searched, so they are left out."""
+    if privacy.raw:
+        return body
+    with suppress(DecodeError, RecursionError):
+        return _dumps(privacy.value(rawjson.loads(body)))
+    return b"" if b"\0" in body else privacy.text(body.decode(errors="replace")).encode()
+
+
+def _reply(body: bytes, privacy: Privacy) -> bytes:
+    """A stream is written anew from its whole events. Its comments, and a last event that was cut, are left out."""
+    start = body.removeprefix(b"\xef\xbb\xbf").lstrip()[:1]
+    try:
+        found = list(events(body))
+        if not found or (start == b"{" and len(found) == 1):
+            return mask_body(body, privacy)
+        masked = _events(found, privacy)
+    except (DecodeError, RecursionError):
+        return b""
+    if start == b"[":
+        return _dumps(masked)
+    if start == b"{":
+        return b"\n".join(map(_dumps, masked))
+    return b"".join(map(_server_sent, masked)) + (b"data: [DONE]\n\n" if body.rstrip().endswith(b"[DONE]") else b"")
+
+
+def _events(found: list[Json], privacy: Privacy) -> list[Json]:
+    """A stream splits a key across events, where no pattern finds it. So a run of fragments is masked as one."""
+    wrapped = [_unwrapped(event) for event in found]
+    originals = [inner or event for inner, event in zip(wrapped, found, strict=True)]
+    masked = [privacy.value(event) for event in originals]
+    runs: dict[Channel, list[tuple[str, Json, str]]] = defaultdict(list)
+    for original, copy in zip(originals, masked, strict=True):
+        for channel, text, holder in _fragments(original, copy, ()):
+            runs[channel].append((text, holder, channel[-1]))
+    for run in runs.values() if privacy.keeps_text else ():
+        whole, at = privacy.text("".join(text for text, _, _ in run)), 0
+        for text, holder, name in run:
+            holder[name] = whole[at : at + len(text)]
+            at += len(text)
+    return [
+        {"chunk": {"bytes": base64.b64encode(_dumps(event)).decode()}} if inner else event
+        for inner, event in zip(wrapped, masked, strict=True)
+    ]
+
+
+def _fragments(original: Any, copy: Any, channel: Channel) -> Iterator[tuple[Channel, str, Json]]:
+    """Each streamed string, the run that it belongs to, and the object that holds its masked copy."""
+    if isinstance(original, list) and isinstance(copy, list):
+        for child, twin in zip(original, copy, strict=True):
+            yield from _fragments(child, twin, channel)
+    elif isinstance(original, dict) and isinstance(copy, dict):
+        channel += tuple(str(original.get(name)) for name in _PLACE)
+        if copy.get("logprobs"):
+            copy["logprobs"] = None  # They spell the text out again, token by token.
+        for name, child in original.items():
+            if isinstance(child, str) and name in _STREAMED and name in copy:
+                yield (*channel, name), child, copy
+            elif isinstance(child, dict | list):
+                yield from _fragments(child, copy.get(name), (*channel, name))
+
+
+def _unwrapped(event: Json) -> Any:
+    """Bedrock sends a model's own events in base64."""
+    with suppress(KeyError, TypeError, ValueError, DecodeError):
+        return rawjson.loads(base64.b64decode(event["chunk"]["bytes"]))
+    return None
+
+
+def _server_sent(event: Json) -> bytes:
+    name = event.get("type")
+    line = f"event: {name}\n".encode() if isinstance(name, str) and name.isprintable() else b""
+    return line + b"data: " + _dumps(event) + b"\n\n"
+
+
+def _dumps(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")

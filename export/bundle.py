@@ -1,0 +1,200 @@
+"""The evidence for a paper in one sealed folder or zip: logs, tables, findings, figures and what they mean."""
+
+import csv
+import json
+import tempfile
+import zipfile
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader
+
+from ..core import extras
+from ..core.errors import UserError
+from ..core.settings import Settings
+from ..core.text import clip
+from ..store.database import Connection
+from ..store.selection import Selection
+from ..store.views import iso
+from . import latex, manifest, shown
+from .logs import write_jsonl
+from .output import Progress, private_file, quiet, tracked
+from .privacy import Privacy
+from .table import COLUMNS, defused, write_csv, write_parquet
+
+_SESSION_COLUMNS = {
+    "id": "The session's id.",
+    "name": "The name that a person gave it on the dashboard.",
+    "persona": "The persona's name, if one was found.",
+    "agent": "The agent's name in its harness.",
+    "harness": "The harness that sent the last main turn.",
+    "version": "The harness's version, if it gives one.",
+    "model": "The model that the last main turn asked for.",
+    "state": "The anchor's state on the last main turn.",
+    "turns": "Main turns in the whole session, whatever time was chosen.",
+    "started": "The time of the first main turn, in UTC.",
+    "updated": "The time of the last main turn, in UTC.",
+    "critical": "Critical findings in findings.jsonl.",
+    "warning": "Warnings in findings.jsonl.",
+}
+_FINDING_FIELDS = {
+    "id": "The finding's id.",
+    "kind": "What was found, such as anchor_lost.",
+    "severity": "critical, warning or info.",
+    "session": "The session's id. Null for a finding about no session.",
+    "summary": "The verdict and the mend together.",
+    "detail": "More on what was seen.",
+    "verdict": "What happened.",
+    "mend": "What to do about it.",
+    "persona": "The persona's name, if one was found.",
+    "harness": "The session's harness.",
+    "turn": "The main turn on which it opened.",
+    "exchange": "The id of that turn's exchange, as in the logs and the table of turns.",
+    "opened": "When it opened, in UTC.",
+    "last_seen": "When its condition last held.",
+    "resolved": "When it closed. Null while it is open.",
+    "acknowledged": "Whether a person acknowledged it.",
+    "accepted": "Whether a person accepted the change as the new baseline.",
+    "source": "The capture file that the exchange was imported from.",
+    "entry": "The exchange's place in that file, from 0.",
+    "chars_before": "Characters of system text on the last whole turn, for findings about anchors.",
+    "chars_after": "Characters of system text on the turn on which it opened.",
+    "evidence": "What the detector relied on. The fields depend on the kind.",
+}
+# Named one by one, so that a new setting that holds a secret stays out.
+_PLAIN_SETTINGS = {"offline", "retention_days", "retention_mb", "spool_limit_mb", "guard", "guard_dry_run"} | {
+    f"guard_{name}" for name in ("deadline_ms", "cool_down_minutes", "max_turns", "max_tokens")
+}
+
+
+def write_bundle(
+    connection: Connection,
+    selection: Selection,
+    privacy: Privacy,
+    path: Path,
+    progress: Progress = quiet,
+    extra: Mapping[str, bytes] | None = None,
+) -> None:
+    """A zip if the name ends in .zip. `extra` holds further files by relative name, which are sealed but not masked."""
+    as_zip = path.suffix.lower() == ".zip"
+    if not as_zip and path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise UserError(f"{path} already exists. Give the bundle a new or empty folder, or a name that ends in .zip.")
+    extras.require("research")
+    path = path.resolve()
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".export-") as scratch:
+        folder = Path(scratch, "bundle")
+        folder.mkdir(mode=0o700)
+        counts = _fill(connection, selection, privacy, folder, progress)
+        _add(folder, extra or {})
+        manifest.seal(folder, _about(selection, privacy) | {"counts": counts})
+        for file in _files(folder):
+            file.chmod(0o600)
+        if as_zip:
+            _zip(folder, path)
+        elif path.exists():
+            # The empty folder stays, since a shell may stand in it.
+            for child in list(folder.iterdir()):
+                child.rename(path / child.name)
+        else:
+            folder.rename(path)
+
+
+def _fill(
+    connection: Connection, selection: Selection, privacy: Privacy, folder: Path, progress: Progress
+) -> dict[str, int]:
+    for name in ("logs", "tables", "timelines"):
+        (folder / name).mkdir(mode=0o700)
+    exchanges, turns = selection.count_exchanges(connection), selection.count_turns(connection)
+    sessions = selection.count_sessions(connection)
+    stages = _stages(progress, [exchanges, turns, turns, sessions])
+    write_jsonl(connection, selection, privacy, folder / "logs/exchanges.jsonl", next(stages))
+    write_csv(connection, selection, privacy, folder / "tables/turns.csv", next(stages))
+    write_parquet(connection, selection, privacy, folder / "tables/turns.parquet", next(stages))
+    _write_sessions(connection, selection, privacy, folder, next(stages))
+    counts = {"sessions": sessions, "turns": turns, "exchanges": exchanges, "findings": 0}
+    with open(folder / "findings.jsonl", "w", encoding="utf-8") as file:
+        for finding in selection.iter_findings(connection):
+            file.write(json.dumps(shown.finding(finding, privacy)) + "\n")
+            counts["findings"] += 1
+    templates = Environment(loader=PackageLoader("anchorwatch.export"), trim_blocks=True, keep_trailing_newline=True)
+    for name in ("README.md", "dictionary.md"):
+        text = templates.get_template(f"bundle/{name}").render(
+            counts=counts, privacy=privacy, turns=COLUMNS, sessions=_SESSION_COLUMNS, findings=_FINDING_FIELDS
+        )
+        (folder / name).write_text(text, encoding="utf-8")
+    return counts
+
+
+def _stages(progress: Progress, sizes: list[int]) -> Iterator[Progress]:
+    """One bar for several writers."""
+    for index in range(len(sizes)):
+
+        def report(done: int, total: int, before: int = sum(sizes[:index])) -> None:
+            progress(before + done, sum(sizes))
+
+        yield report
+
+
+def _write_sessions(
+    connection: Connection, selection: Selection, privacy: Privacy, folder: Path, progress: Progress
+) -> None:
+    from .figure_pdf import write_pdf
+
+    printed = []
+    with open(folder / "tables/sessions.csv", "w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file).writerow(_SESSION_COLUMNS)
+        writer = csv.writer(file, quoting=csv.QUOTE_STRINGS)
+        for view in tracked(selection.iter_sessions(connection), selection.count_sessions(connection), progress):
+            id = view["id"]
+            found = Counter(f["severity"] for f in replace(selection, sessions=[id]).iter_findings(connection))
+            row: dict[str, Any] = {"critical": 0, "warning": 0, **found, **shown.session(view, privacy)}
+            writer.writerow(defused(row[name]) for name in _SESSION_COLUMNS)
+            names = [clip(row[name] or "", 32) for name in ("persona", "harness", "state")]
+            printed.append([id[:8], *names, row["turns"], row["critical"], row["warning"]])
+            for last, svg in shown.timelines(connection, view, selection.turn_numbers(connection, id), privacy):
+                (folder / f"timelines/{id}-{last}.svg").write_text(svg, encoding="utf-8")
+                write_pdf(svg, folder / f"timelines/{id}-{last}.pdf")
+    headings = ["Session", "Persona", "Harness", "State", "Turns", "Critical", "Warnings"]
+    caption = "Sessions, with the anchor's state on the last turn and the number of findings."
+    (folder / "tables/sessions.tex").write_text(latex.table(headings, printed, caption), encoding="utf-8")
+
+
+def _add(folder: Path, extra: Mapping[str, bytes]) -> None:
+    for name, content in extra.items():
+        target = (folder / name).resolve()
+        if folder not in target.parents or target.exists() or name in (manifest.MANIFEST, manifest.SUMS):
+            raise ValueError(f"{name!r} is not a free name inside the bundle")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(content)
+
+
+def _about(selection: Selection, privacy: Privacy) -> dict[str, Any]:
+    times = {name: iso(time) for name in ("since", "until") if (time := getattr(selection, name)) is not None}
+    return {
+        "selection": asdict(selection) | times | {"sessions": [privacy.text(given) for given in selection.sessions]},
+        "settings": privacy.settings and _settings(privacy.settings, privacy),
+        "privacy": {"mode": privacy.mode, "notice": privacy.notice},
+    }
+
+
+def _settings(settings: Settings, privacy: Privacy) -> dict[str, Any]:
+    """Those that bear on findings. No address, path, key or masked name is among them."""
+    anchors = [anchor.model_dump(mode="json", exclude_defaults=True) for anchor in settings.anchor]
+    for anchor in (anchor for anchor in anchors if "file" in anchor):
+        anchor["file"] = Path(anchor["file"]).name
+    worded = {"anchor": anchors} | settings.model_dump(mode="json", include={"control_tokens", "cue", "expect"})
+    judge = settings.judge and {"model": privacy.label(settings.judge.model), "api": settings.judge.api}
+    return {**settings.model_dump(mode="json", include=_PLAIN_SETTINGS), **privacy.value(worded), "judge": judge}
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+def _zip(folder: Path, path: Path) -> None:
+    with private_file(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for member in _files(folder):
+            archive.write(member, member.relative_to(folder))

@@ -1,0 +1,72 @@
+"""Sessions, findings and timelines as a report or a bundle shows them: each captured string has passed `Privacy`."""
+
+from collections.abc import Iterator
+
+from markupsafe import Markup
+from msgspec.structs import replace
+
+from ..core.turn import TurnRecord
+from ..store.database import Connection
+from ..store.timeline import Column, Timeline, timeline
+from ..store.views import FindingView, SessionView
+from .figure import draw_timeline
+from .privacy import Privacy
+
+
+def session(view: SessionView, privacy: Privacy) -> SessionView:
+    shown = view.copy()
+    for name in ("persona", "name", "agent"):
+        shown[name] = _text(view[name], privacy)
+    shown["model"] = privacy.label(view["model"])
+    shown["version"] = view["version"] and privacy.label(view["version"])
+    return shown
+
+
+def finding(view: FindingView, privacy: Privacy) -> FindingView:
+    shown = view.copy()
+    for sentence in ("summary", "detail", "verdict", "mend"):
+        shown[sentence] = privacy.quoting(view[sentence])
+    shown["persona"], shown["source"] = _text(view["persona"], privacy), _text(view["source"], privacy)
+    shown["evidence"] = {name: _evidence(value, privacy) for name, value in view["evidence"].items()}
+    return shown
+
+
+def turn(record: TurnRecord, privacy: Privacy) -> TurnRecord:
+    texts = ("said", "reply", "error", "persona", "agent", "session_key")
+    return replace(
+        record,
+        **{name: _text(getattr(record, name), privacy) for name in texts},
+        **{name: privacy.label(getattr(record, name)) for name in ("model", "version", "purpose")},
+        calls=[privacy.text(tool) for tool in record.calls],
+        lanes={privacy.text(name): condition for name, condition in record.lanes.items()},
+    )
+
+
+def timelines(
+    connection: Connection, view: SessionView, numbers: range, privacy: Privacy
+) -> Iterator[tuple[int, Markup]]:
+    """Each picture with its last turn, the latest first. An eventful session needs several."""
+    last = numbers[-1] if numbers else None
+    while last and last in numbers:
+        whole = timeline(connection, view, last)
+        columns = [
+            Column(turn(column.turn, privacy), column.folded, column.findings)
+            for column in whole.columns
+            if column.turn.number + column.folded >= numbers.start
+        ]
+        if columns:
+            yield last, draw_timeline(Timeline(columns, whole.earlier))
+        last = whole.earlier
+
+
+def _text(text: str | None, privacy: Privacy) -> str | None:
+    return text and privacy.excerpt(text)
+
+
+def _evidence(value: object, privacy: Privacy) -> object:
+    """Below the top, a key may be captured text too, such as an anchor's name."""
+    if isinstance(value, dict):
+        return {privacy.text(name): _evidence(child, privacy) for name, child in value.items()}
+    if isinstance(value, list):
+        return [_evidence(child, privacy) for child in value]
+    return privacy.quoting(value) if isinstance(value, str) else value

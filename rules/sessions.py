@@ -1,0 +1,215 @@
+"""A repository's sessions as plain events, and how they are read from the store."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Literal
+
+from ..core import harnesses, wire
+from ..core.call import Block, Call, Message
+from ..core.errors import DecodeError
+from ..core.exchange import Response
+from ..core.text import squeeze
+from ..core.turn import TurnRecord
+from ..store import exchanges, prompts, turns
+from ..store.database import Connection
+from .repository import Repository
+
+MOST_SESSIONS = 1000
+_DIRECTORY = re.compile(
+    r"(?:^[ \t*-]*(?:(?:primary |current |your )?working directory(?: is)?|cwd):[ \t]*|<cwd>\s*"
+    r"|working in the directory: |\*\*Workspace Directories:\*\*\s+- )`?((?:/|[a-z]:[\\/])[^\n<`]{0,1000})",
+    re.I | re.M,
+)
+_RULES_IN_MESSAGE = re.compile(
+    r"\s*(?:<system-reminder>|# AGENTS\.md instructions|<user_instructions>|<session_context>)"
+)
+_FRAMING = re.compile(r"\s*(?:<environment_context>|This session is being continued|Another language model started)")
+_FAILURE = re.compile(
+    r"\A\s*(?:<tool_use_error>|error:)|^(?:exit code:?|(?:process|command) exited with code) -?[1-9]"
+    r'|"exit_code": ?-?[1-9]',
+    re.I | re.M,
+)
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: Literal["person", "agent", "tool_call", "tool_result"]
+    text: str
+    tool: str = ""
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Session:
+    id: str
+    """The harness's own id where there is one, so that a recording and its transcript can be told to be one."""
+    source: str
+    """`store`, or the harness whose transcript this is."""
+    started: float
+    events: list[Event]
+    raw_size: int
+    """Characters before any shrinking."""
+    prompts: list[str] | None
+    """The distinct prompt texts that were sent. None for a transcript, which does not know them."""
+    tokens: int
+
+
+def stored_sessions(connection: Connection, root: Path) -> list[Session]:
+    """Oldest first. Only the main thread gives events and prompts; tokens count every call."""
+    return [stored_session(connection, name) for name in reversed(repository_session_ids(connection, root))]
+
+
+def repository_session_ids(connection: Connection, root: Path) -> list[str]:
+    """The store's ids, newest first."""
+    repository = Repository(root)
+    return [name for name, directory in _directories(connection, MOST_SESSIONS) if repository.holds(directory)]
+
+
+def repository_directories(connection: Connection, root: Path) -> dict[str, str]:
+    """The same sessions, each with its working directory."""
+    repository = Repository(root)
+    return {name: folder for name, folder in _directories(connection, MOST_SESSIONS) if repository.holds(folder)}
+
+
+def working_directories(connection: Connection, most: int = 50) -> list[Path]:
+    """Newest first. They come from traffic, so they need not exist on this machine."""
+    return list(dict.fromkeys(Path(directory) for _, directory in _directories(connection, 200)))[:most]
+
+
+def looks_failed(result: str) -> bool:
+    """For formats with no flag. Harnesses put the exit status at one end of the output."""
+    return bool(_FAILURE.search(f"{result[:200]}\n{result[-200:]}"))
+
+
+def person_events(texts: Iterable[str]) -> list[Event]:
+    """What a person typed in a user message, without what the harness added."""
+    from_person = tuple(Block("text", text) for text in texts if not _FRAMING.match(text))
+    said = harnesses.utterance(Message("user", from_person))
+    if said is None or said.kind != "human" or not said.text or _RULES_IN_MESSAGE.match(said.text):
+        return []
+    return [Event("person", said.text)]
+
+
+def _directories(connection: Connection, most: int) -> Iterator[tuple[str, str]]:
+    for name, exchange in turns.first_of_sessions(connection, most).items():
+        if (loaded := _load(connection, exchange)) and (directory := _directory(loaded.call)):
+            yield name, directory
+
+
+def _directory(call: Call) -> str:
+    texts = [text for _, text in call.privileged()]
+    texts += [text for message in call.messages if message.role == "user" for text in message.texts]
+    return next((found[1].strip() for text in texts if (found := _DIRECTORY.search(text))), "")
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    call: Call
+    body: bytes
+    response: Response | None
+
+
+def _load(connection: Connection, exchange: str) -> _Loaded | None:
+    if (pair := exchanges.load(connection, exchange)) is None:
+        return None
+    try:
+        return _Loaded(wire.decode_call(pair[0]), pair[0].body, pair[1])
+    except DecodeError:
+        return None
+
+
+def stored_session(connection: Connection, name: str) -> Session:
+    """`name` is one of the ids that `repository_session_ids` gives."""
+    every = turns.of_session(connection, name)
+    main = [record for record in every if record.role == "main"]
+    loaded = _covering(connection, main)
+    addresses = dict.fromkeys(record.prompt for record in main if record.prompt)
+    sent = ["\n".join(text for _, text in prompts.load(connection, address)) for address in addresses]
+    users = (message for each in loaded for message in each.call.messages if message.role == "user")
+    sent += [text for message in users for text in message.texts if _RULES_IN_MESSAGE.match(text)]
+    events = _merged(loaded)
+    return Session(
+        id=main[0].session_key or name,
+        source="store",
+        started=every[0].time,
+        events=events,
+        raw_size=sum(len(event.text) for event in events),
+        prompts=list(dict.fromkeys(filter(None, sent))),
+        tokens=sum((record.input_tokens or 0) + (record.output_tokens or 0) for record in every),
+    )
+
+
+def _covering(connection: Connection, main: list[TurnRecord]) -> list[_Loaded]:
+    """A request repeats the history, so only the last one before each compaction or rewind has to be read."""
+    tips = [one for one, after in pairwise(main) if after.messages <= one.messages or after.marks] + main[-1:]
+    loaded = [each for record in tips if (each := _load(connection, record.id))]
+    if any(each.call.previous_id for each in loaded):
+        return [each for record in main if (each := _load(connection, record.id))]
+    return loaded
+
+
+def _merged(loaded: list[_Loaded]) -> list[Event]:
+    """History that a later request repeats counts once; what really happened twice counts twice."""
+    events: list[Event] = []
+    seen: Counter[Event] = Counter()
+    here: Counter[Event] = Counter()
+    waiting: list[str] = []
+    for each in loaded:
+        # Codex sends the whole history again on a new socket, as the sequel to an empty warm-up call.
+        if not each.call.previous_id or any(message.role == "assistant" for message in each.call.messages):
+            here.clear()
+            waiting.clear()
+        for event in _events(each, waiting):
+            here[event] += 1
+            if here[event] > seen[event]:
+                events.append(event)
+                seen[event] += 1
+    return events
+
+
+def _events(loaded: _Loaded, waiting: list[str]) -> Iterator[Event]:
+    """`waiting` holds the tools that have yet to answer, which may have been called in an earlier exchange."""
+    messages, flagged = list(loaded.call.messages), _flagged(loaded.body)
+    if loaded.response:
+        messages.append(wire.decode_reply(loaded.call.api, loaded.response).as_message())
+    for message in messages:
+        for block in message.blocks:
+            if block.kind == "tool_call":
+                waiting.append(block.name)
+                yield Event("tool_call", block.text, block.name)
+            elif block.kind == "tool_result":
+                tool = waiting.pop(0) if waiting else ""
+                failed = squeeze(block.text) in flagged or looks_failed(block.text)
+                yield Event("tool_result", block.text, block.name or tool, failed)
+            elif block.kind == "text" and message.role == "assistant" and block.text.strip():
+                yield Event("agent", block.text.strip())
+        if message.role == "user":
+            yield from person_events(message.texts)
+
+
+def _flagged(body: bytes) -> set[str]:
+    """The results that Anthropic's format marks as errors, which a decoded call does not keep."""
+    found: set[str] = set()
+
+    def note(item: dict[str, Any]) -> dict[str, Any]:
+        if item.get("is_error") is True and item.get("type") == "tool_result":
+            found.add(squeeze("\n".join(texts_of(item.get("content")))))
+        return item
+
+    if b'"is_error"' in body:
+        with suppress(ValueError, RecursionError):
+            json.loads(body, object_hook=note)
+    return found
+
+
+def texts_of(content: Any) -> list[str]:
+    """The words of a message's content, which is a string or a list of blocks."""
+    if isinstance(content, list):
+        return [block["text"] for block in content if isinstance(block, dict) and isinstance(block.get("text"), str)]
+    return [content] if isinstance(content, str) else []

@@ -1,0 +1,68 @@
+"""What a working tree holds and ignores. Git is never asked: what was once committed does not help an agent."""
+
+import os
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from ..core.text import decode_file
+
+FOREIGN = frozenset({".git", ".hg", "node_modules", ".venv", "venv", "site-packages", "__pycache__", ".tox"})
+
+
+def read(path: Path) -> str:
+    """Empty for what cannot be read, and for a pipe or a device, which might never end."""
+    try:
+        return decode_file(path.read_bytes()) if path.is_file() else ""
+    except (OSError, ValueError):
+        return ""
+
+
+class Tree:
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+        self.files: list[str] = []
+        self._ignores: list[tuple[str, GitIgnoreSpec]] = []
+        self._by_name: dict[str, list[str]] = {}
+        for folder, folders, names in os.walk(self.root):
+            prefix = "".join(f"{part}/" for part in Path(folder).relative_to(self.root).parts)
+            if ".gitignore" in names:
+                self._ignores.append((prefix, _spec(read(Path(folder, ".gitignore")))))
+            for name in folders + names:
+                self._by_name.setdefault(name, []).append(f"/{prefix}{name}")
+            folders[:] = sorted(name for name in folders if name not in FOREIGN and not self._skips(prefix + name))
+            self.files += [prefix + name for name in sorted(names)]
+
+    def _skips(self, folder: str) -> bool:
+        # People ignore their tools' folders, and the tools load them all the same.
+        return self.ignores(f"{folder}/") and not folder.endswith((".claude", ".cursor", "/rules"))
+
+    def ignores(self, path: str) -> bool:
+        return any(path.startswith(prefix) and spec.match_file(path[len(prefix) :]) for prefix, spec in self._ignores)
+
+    def has(self, path: str) -> bool:
+        return os.path.exists(self.root / path)
+
+    def ending_in(self, path: str) -> list[str]:
+        """Rules often name a path from a package's folder, or a file by its name alone."""
+        return [found[1:] for found in self._by_name.get(path.rpartition("/")[2], []) if found.endswith(f"/{path}")]
+
+    def real_path(self, path: str) -> str | None:
+        real = Path(os.path.realpath(self.root / path))
+        if real.is_relative_to(self.root) and os.path.isfile(real):
+            return real.relative_to(self.root).as_posix()
+        return None
+
+    def text(self, path: str) -> str:
+        return read(self.root / path)
+
+
+def _spec(text: str) -> GitIgnoreSpec:
+    valid = []
+    for line in text.split("\n"):
+        try:
+            GitIgnoreSpec.from_lines([line])
+        except ValueError:
+            continue  # Git passes over a malformed pattern too.
+        valid.append(line)
+    return GitIgnoreSpec.from_lines(valid)
