@@ -1,6 +1,7 @@
 """Small operations on captured text, in any script."""
 
 import re
+from codecs import BOM_UTF8
 
 from .redact import mask_keys
 
@@ -59,6 +60,8 @@ def without(text: str, opener: str, closer: str) -> str:
 
 def decode_file(data: bytes) -> str:
     """A text file as editors and spreadsheets save it, with plain newlines."""
+    if not data.removeprefix(BOM_UTF8):
+        return ""  # The library would warn that it could not decode it.
     from bs4.dammit import UnicodeDammit  # Slow to import, and most commands read no file.
 
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""

@@ -32,7 +32,8 @@ def report(data: DataDir, instance: Instance | None) -> dict[str, Any]:
 
 def ask_dashboard(instance: Instance, what: str) -> Any:
     headers = {b"Authorization": f"Bearer {instance.dashboard_token}".encode()} if instance.dashboard_token else {}
-    with suppress(httpx.HTTPError, ValueError), httpx.Client(trust_env=False, timeout=5) as client:
+    # It is plain HTTP, and loading certificates would take longer than the call.
+    with suppress(httpx.HTTPError, ValueError), httpx.Client(trust_env=False, verify=False, timeout=5) as client:
         return client.get(f"{instance.dashboard_url}/api/v1/{what}", headers=headers).raise_for_status().json()
     return None
 

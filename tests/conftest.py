@@ -1,9 +1,12 @@
+import gc
 import inspect
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from anchorwatch.core.datadir import DataDir
 from anchorwatch.core.settings import Settings
 from anchorwatch.store.database import Database
 from support.postgres import running_postgres
@@ -18,15 +21,31 @@ for name in [name for name in os.environ if name.startswith("ANCHORWATCH_")]:
     del os.environ[name]
 os.environ |= {"ANCHORWATCH_OFFLINE": "1", "ANCHORWATCH_CONFIG": os.devnull}
 
+gc.set_threshold(50_000)  # As the product's processes do: most objects here are libraries', and live to the end.
 
-BOTH_DATABASES = {"test_store", "test_pipeline", "test_fleet", "test_tokens", "test_timeline", "test_retention"}
+ON_BOTH_DATABASES = ["sqlite", pytest.param("postgresql", marks=pytest.mark.external)]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="Also run what needs npm, a browser, PostgreSQL or LaTeX.")
 
 
 def pytest_generate_tests(metafunc):
     """A test that takes `tmp_path` beside `database` looks at SQLite's own files."""
     asked = inspect.signature(metafunc.function).parameters
-    if "database" in asked and "tmp_path" not in asked and metafunc.definition.path.stem in BOTH_DATABASES:
-        metafunc.parametrize("database", ["sqlite", "postgresql"], indirect=True)
+    if "database" in asked and "tmp_path" not in asked and metafunc.definition.get_closest_marker("both_databases"):
+        metafunc.parametrize("database", ON_BOTH_DATABASES, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("all"):
+        left_out = [item for item in items if item.get_closest_marker("external") or "postgres" in item.fixturenames]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -35,8 +54,19 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """The migrations take longer than most tests, so they run once."""
+    with Database.open(Settings(data_dir=tmp_path_factory.mktemp("empty"))) as opened:
+        return opened.file
+
+
 @pytest.fixture
-def database(request, tmp_path):
-    url = request.getfixturevalue("postgres").new_database() if getattr(request, "param", "") == "postgresql" else None
+def database(request, tmp_path, empty_store):
+    url = None
+    if getattr(request, "param", "") == "postgresql":
+        url = request.getfixturevalue("postgres").new_database()
+    elif not (file := DataDir(tmp_path / "data").create().database).exists():
+        shutil.copy(empty_store, file)
     with Database.open(Settings(data_dir=tmp_path / "data", database=url)) as opened:
         yield opened

@@ -14,7 +14,8 @@ from anchorwatch.core.finding import SEVERITIES
 from anchorwatch.core.settings import Settings, Table
 from anchorwatch.dashboard.app import create_app
 from anchorwatch.store.database import Database
-from support.serving import anchorwatch
+from support.cli import anchorwatch
+from support.serving import spawn
 from support.traffic import WREN, Chat
 
 ROOT = Path(__file__).parent.parent
@@ -91,14 +92,14 @@ def test_the_readmes_commands_run(tmp_path):
             words = (
                 [*words, "--exit"] if words == ["demo"] else ["true" if word == "claude" else word for word in words]
             )
-            done = anchorwatch(*words, env=settings, cwd=tmp_path)
+            done = spawn(*words, env=settings, cwd=tmp_path)
             assert done.returncode == 0, (words, done.stderr)
     finally:
         anchorwatch("stop", env=settings)
 
 
 def test_help_is_grouped_has_examples_and_respects_no_color():
-    done = anchorwatch("--help", env={"NO_COLOR": "1"})
+    done = spawn("--help", env={"NO_COLOR": "1"})
     assert all(word in done.stdout for word in ("Watch", "Examples", "--install-completion"))
     assert "\x1b" not in done.stdout
 

@@ -27,7 +27,7 @@ def release(request):
     return request.param
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.postgres)])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.external)])
 def old(request, release, tmp_path):
     url = request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
     return unpack(release, tmp_path / "data", url)

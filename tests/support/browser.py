@@ -47,7 +47,7 @@ def dashboard(folder, **settings):
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:
-            with httpx.Client(base_url=url, trust_env=False, timeout=30) as client:
+            with httpx.Client(base_url=url, trust_env=False, verify=False, timeout=30) as client:
                 yield Dashboard(url, client, Auditor(database, settings))
         finally:
             server.should_exit = True

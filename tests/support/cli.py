@@ -12,14 +12,14 @@ from anchorwatch.cli.main import main
 from support.serving import clean_environment
 
 
-def anchorwatch(*args, env=None, input="", cwd="."):
+def anchorwatch(*args, env=None, input="", stdin=None, cwd="."):
     """Gives what `support.serving.spawn` would. Use that where the process itself is the subject."""
     arguments = [str(argument) for argument in args]
     stdout, stderr, status = io.StringIO(), io.StringIO(), 0
     thresholds = gc.get_threshold()
     with (
         mock.patch.dict(os.environ, clean_environment(env), clear=True),
-        mock.patch.multiple(sys, argv=["anchorwatch", *arguments], stdin=io.StringIO(input)),
+        mock.patch.multiple(sys, argv=["anchorwatch", *arguments], stdin=stdin or io.StringIO(input)),
         redirect_stdout(stdout),
         redirect_stderr(stderr),
         chdir(cwd),

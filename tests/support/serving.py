@@ -17,6 +17,7 @@ import httpx
 
 from anchorwatch.core.datadir import DataDir
 from anchorwatch.runtime.instance import Instance, find
+from support.forking import Forked
 
 ANCHORWATCH = [sys.executable, "-P", "-m", "anchorwatch.cli"]
 ANY_PORTS = ["--port", "0", "--dashboard-port", "0"]
@@ -32,9 +33,15 @@ def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     return kept | {"ANCHORWATCH_OFFLINE": "1", "ANCHORWATCH_CONFIG": os.devnull} | dict(extra or {})
 
 
-def anchorwatch(*args: object, env: Mapping[str, str] | None = None, **more: Any) -> subprocess.CompletedProcess[str]:
-    command = [*ANCHORWATCH, *map(str, args)]
-    return subprocess.run(command, env=clean_environment(env), capture_output=True, text=True, timeout=120, **more)
+def spawn(*args, env=None, input="", cwd="."):
+    """Run a command in a process of its own, for one that starts or becomes other programs."""
+    with tempfile.TemporaryDirectory() as folder:
+        stdin, stdout, stderr = (Path(folder, name) for name in ("in", "out", "error"))
+        stdin.write_text(input)
+        stdout.touch()
+        stderr.touch()
+        status = Forked(args, clean_environment(env), stdout, stderr, cwd, stdin).wait(300)
+        return subprocess.CompletedProcess(list(map(str, args)), status, stdout.read_text(), stderr.read_text())
 
 
 def eventually[T](probe: Callable[[], T | None], what: str = "the condition", timeout: float = 60) -> T:
@@ -49,7 +56,7 @@ def eventually[T](probe: Callable[[], T | None], what: str = "the condition", ti
 class Serving:
     data_dir: Path
     instance: Instance
-    process: subprocess.Popen[bytes]
+    process: Forked
     log: Path
 
     @property
@@ -111,12 +118,10 @@ class Serving:
 @contextmanager
 def serving(data_dir: Path, *flags: object, env: Mapping[str, str] | None = None) -> Iterator[Serving]:
     """`flags` are those of `serve`. Ports are picked unless they say otherwise."""
-    command = [*ANCHORWATCH, "serve", "--data-dir", str(data_dir), *ANY_PORTS, *map(str, flags)]
+    command = ["serve", "--data-dir", data_dir, *ANY_PORTS, *flags]
     with tempfile.NamedTemporaryFile("ab", suffix=".log") as output:
         log = Path(output.name)
-        process = subprocess.Popen(
-            command, env=clean_environment(env), stdin=subprocess.DEVNULL, stdout=output, stderr=output, process_group=0
-        )
+        process = Forked(command, clean_environment(env), log, log)
 
         def started() -> Instance | None:
             assert process.poll() is None, f"serve ended with status {process.returncode}"

@@ -1,5 +1,6 @@
 """Builders of traffic: prompts in the shape of each harness (the wording is ours), conversations and an audit."""
 
+import functools
 import itertools
 import json
 from datetime import UTC, datetime
@@ -167,10 +168,19 @@ class Audited:
         self.states = [session["state"] for session in self.sessions]
 
 
+@functools.cache
+def _in_memory():
+    """One for all tests, since each new engine has to compile every query again."""
+    return Database.in_memory()
+
+
 def audit(traffic, **settings):
     """Audit a chat, or a list of events, in memory."""
-    with Database.in_memory() as database:
-        Auditor(database, Settings(**settings)).handle(getattr(traffic, "events", traffic))
-        found = Audited(database)
+    database = _in_memory()
+    with database.write() as connection:
+        for table in reversed(tables.metadata.sorted_tables):
+            connection.exec_driver_sql(f"DELETE FROM {table.name}")
+    Auditor(database, Settings(**settings)).handle(getattr(traffic, "events", traffic))
+    found = Audited(database)
     assert found.counts["unparsed"] == 0
     return found
