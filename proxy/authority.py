@@ -18,7 +18,7 @@ def _folder(data: DataDir) -> Path:
 def ensure_authority(data: DataDir) -> Path:
     """Make the CA on first start and publish its certificate. Returns the folder that mitmproxy reads."""
     folder = _folder(data)
-    folder.mkdir(mode=0o700, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)  # mitmproxy would make it readable by all.
     key_file = folder / f"{CONF_BASENAME}-ca.pem"
     if not key_file.exists():
         key, certificate = certs.create_ca(organization="anchorwatch", cn="anchorwatch local CA", key_size=KEY_SIZE)
@@ -33,7 +33,10 @@ def ensure_authority(data: DataDir) -> Path:
 
 
 def upstream_roots(data: DataDir, extra: Path | None) -> Path:
-    """mitmproxy takes one file in place of its roots, so an extra CA has to be joined to the system's."""
+    """mitmproxy takes one file in place of its roots, so an extra CA has to be joined to the system's.
+
+    It ignores SSL_CERT_FILE.
+    """
     if extra is None:
         return system_roots()
     bundle = _folder(data) / "upstream.pem"

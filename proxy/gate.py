@@ -16,7 +16,9 @@ _HEADER = "Proxy-Authorization"
 
 
 class Gate:
-    """Any user name goes with the password. mitmproxy's proxyauth is not used: it cannot take a colon in one."""
+    """Any user name goes with the password. mitmproxy's proxyauth is not used: it cannot take a colon in one,
+    and it keeps the password on the flow.
+    """
 
     def __init__(self, password: str | None, own_ports: Collection[int], reverse: Mapping[int, str]) -> None:
         self._password = password

@@ -1,4 +1,7 @@
-"""The addon that streams every call through and copies those to model hosts. It parses no body."""
+"""The addon that streams every call through and copies those to model hosts. It parses no body.
+
+A hook that blocks stalls every client, so detectors run in another process and the spool is written by another thread.
+"""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -52,6 +55,7 @@ class Recorder:
     def requestheaders(self, flow: http.HTTPFlow) -> None:
         if flow.response or flow.error:
             return  # The gate has refused it.
+        # mitmproxy would buffer the body, and hold a large one in memory several times over.
         flow.request.stream = True
         if self._audits(flow):
             inference = is_inference(flow.request.method, flow.request.path)
@@ -83,6 +87,7 @@ class Recorder:
             copy.response(flow.response.raw_content or b"")
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
+        # Only assign here: after an exception, mitmproxy would buffer the reply.
         # A refusal of our own has no stream to wait for.
         if flow.response and flow.response.raw_content is None:
             copy = self._copies.get(flow.id)
@@ -92,6 +97,10 @@ class Recorder:
         self._finish(flow, None)
 
     def error(self, flow: http.HTTPFlow) -> None:
+        """A broken stream ends here and not in `response`, as does one whose client left after the last event.
+
+        mitmproxy's text often blames the wrong side, so nothing is decided from it.
+        """
         self._finish(flow, f"the connection broke: {spoolable(flow.error.msg) if flow.error else 'no reason given'}")
 
     def websocket_start(self, flow: http.HTTPFlow) -> None:
@@ -121,6 +130,7 @@ class Recorder:
             calls.close(_STOPPED)
 
     def _audits(self, flow: http.HTTPFlow) -> bool:
+        """Plain HTTP is never tunnelled, so calls to any host reach these hooks."""
         return REVERSED in flow.metadata or flow.request.host in self._hosts
 
     def _emit_request(self, flow: http.HTTPFlow, copy: _Copy, problem: str | None) -> None:

@@ -1,7 +1,13 @@
-"""mitmproxy, embedded with only the addons that a relay needs."""
+"""mitmproxy, embedded with only the addons that a relay needs.
+
+It has a process to itself, because it takes over the event loop, the root logger and a global context. It is not a `-s`
+script, which would be reloaded when edited. Its errorcheck addon is left out: that exits, with no reason given, on a
+busy port or on any error logged during start-up.
+"""
 
 import asyncio
 import gc
+import logging
 import os
 import threading
 import time
@@ -23,7 +29,6 @@ from ..core.settings import Settings
 from ..core.spool import Spool
 from .authority import ensure_authority, upstream_roots
 from .chain import Chain
-from .coalesce import join_waiting_chunks
 from .gate import Gate
 from .guard import Guard
 from .lookout import Lookout
@@ -35,6 +40,8 @@ IDLE_SECONDS = 24 * 3600
 
 _GC_THRESHOLD = 10_000
 """Each event of a stream makes objects that die at once, and Python's default would collect many times a reply."""
+
+log = logging.getLogger(__name__)
 
 
 class _Started:
@@ -52,7 +59,7 @@ async def relay(settings: Settings, ready: Callable[[], None], stopping: threadi
     recorder = Recorder(
         AuditedHosts(settings.audit_host), writer.put, Guard(settings, writer.flushed) if settings.guard else None
     )
-    join_waiting_chunks()
+    _join_chunks_if_possible()
     server, started = Proxyserver(), _Started()
     master = _master(settings, server, recorder, started)
     running = asyncio.create_task(master.run())
@@ -74,6 +81,15 @@ async def relay(settings: Settings, ready: Callable[[], None], stopping: threadi
         await running
 
 
+def _join_chunks_if_possible() -> None:
+    try:
+        from .coalesce import join_waiting_chunks
+
+        join_waiting_chunks()
+    except Exception as error:
+        log.info("streams are relayed chunk by chunk, which is slower: %r", error)
+
+
 def _check_listening(settings: Settings, server: Proxyserver) -> None:
     ports = {address[1] for address in server.listen_addrs()}
     if not ports or (settings.port and settings.port not in ports):
@@ -90,6 +106,7 @@ def _master(settings: Settings, server: Proxyserver, recorder: Recorder, started
         raise UserError(f"cannot keep the CA in {data.root}: {error.strerror}. Choose another --data-dir.") from None
     reverse = {route.port: route.url for route in settings.reverse}
     modes = ["regular", *(f"regular@{port}" for port in reverse)]
+    # Connections stay eager: on lazy ones, an HTTP/2 client gets only five streams to an HTTP/1 upstream.
     master = Master(Options(confdir=str(authority), mode=modes, listen_host=settings.listen, listen_port=settings.port))
     gate = Gate(settings.proxy_password, {settings.port, settings.dashboard_port, *reverse}, reverse)
     # Hooks run in this order: the gate refuses before anything is copied, and the recorder picks tunnels first.
@@ -98,12 +115,16 @@ def _master(settings: Settings, server: Proxyserver, recorder: Recorder, started
     if settings.upstream_proxy:
         no_proxy = ",".join(os.environ.get(name, "") for name in ("NO_PROXY", "no_proxy"))
         master.addons.add(Chain(settings.upstream_proxy, no_proxy, roots, AuditedHosts(settings.audit_host)))
+    # An addon's options exist only once it has been added.
     master.options.update(ssl_verify_upstream_trusted_ca=str(roots), tcp_timeout=IDLE_SECONDS)
     return master
 
 
 async def _drain(server: Proxyserver, recorder: Recorder) -> None:
-    """Free the port at once, so that the next proxy can start while this one finishes its streams."""
+    """Free the port at once, so that the next proxy can start while this one finishes its streams.
+
+    Left to itself, mitmproxy cuts streams on SIGTERM, and keeps the port after `run` has returned.
+    """
     await server.servers.update([])
     await _until(lambda: not recorder.in_flight and not _has_unsent(server), limits.DRAIN_SECONDS)
     recorder.abandon()

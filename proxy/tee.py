@@ -7,7 +7,11 @@ from ..core.exchange import Headers
 
 
 class Tee:
-    """A stream callback. mitmproxy drops a chunk if this raises, so it does as little as it can."""
+    """A stream callback. mitmproxy drops a chunk if this raises, so it does as little as it can.
+
+    mitmproxy keeps no streamed body, and its `store_streamed_bodies` loses one that is cut. The chunks are still
+    compressed; the auditor decodes them, since mitmproxy cannot decode a cut br or zstd stream.
+    """
 
     def __init__(self, keep: bool) -> None:
         self.size = 0

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from support.browser import KEY, dashboard, incident
+from support.cli import anchorwatch
 from support.traffic import OTTO, WREN, Chat, claude_code, openclaw
 
 
@@ -266,3 +267,13 @@ def test_the_login_page_leads_back_to_the_address_asked_for(visitor):
 def test_a_link_with_the_token_logs_in_and_drops_it(visitor):
     assert visitor.get("/?token=sesame&state=lost").headers["location"] == "/?state=lost"
     assert visitor.get("/").status_code == 200
+
+
+def test_the_api_and_the_command_take_the_start_of_a_sessions_id_alike(tmp_path):
+    with dashboard(tmp_path) as site:
+        site.record(incident(), incident(session="other"))
+        start = site.items("sessions")[0]["id"][:6]
+        listed = anchorwatch("findings", "--session", start, "--json", "--data-dir", tmp_path)
+        assert len(json.loads(listed.stdout)) == 1
+        assert site.items("findings", session=start) == json.loads(listed.stdout)
+        assert site.client.get("/api/v1/findings?session=nobody").status_code == 404
