@@ -72,6 +72,7 @@ def main() -> None:
     database = _open_store(child, spool)
     if database is None:
         return
+    spool.store_error.write("")
     auditor = Auditor(database, settings, alert=True, counter=counter)
     drain, retention = Drain(spool, database, auditor), Schedule(database, settings)
     silence = Silence(database, settings, spool, DataDir(settings.data_dir).serving_since())
