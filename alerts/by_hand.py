@@ -33,7 +33,8 @@ def send_sample(settings: Settings, webhook: Webhook) -> Answer:
     """Through a store in memory, so that the real one gains no made-up finding."""
     with Database.in_memory() as database, http_client(settings.port) as client:
         with database.write() as connection:
-            view = views.get_finding(connection, findings.add(connection, _sample()).id)
+            findings.add(connection, sample := _sample())
+            view = views.get_finding(connection, sample.id)
         event = {"type": "finding.opened", "timestamp": view["opened"], "data": view}
         return Sender(database, settings, webhook).post(client, f"msg_{view['id']}", [event])
 

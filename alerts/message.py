@@ -16,13 +16,14 @@ _HEADLINES = {
     "anchor_missing": "anchor never arrived",
     "anchor_truncated": "anchor cut short",
     "anchor_demoted": "anchor left its privileged role",
+    "anchor_self_edited": "the agent changed its own persona",
     "token_leak": "control token sent to a person",
     "loop": "loop with no progress",
     "capture_silent": "expected traffic has stopped",
 }
 # A list of what may stay, so that a field added to findings later cannot leak.
 _OWN_FIELDS = {"id", "kind", "severity", "session", "harness", "turn", "exchange", "opened", "last_seen", "resolved"}
-_OWN_FIELDS |= {"acknowledged", "accepted", "entry", "chars_before", "chars_after"}
+_OWN_FIELDS |= {"acknowledged", "accepted", "agent_id", "entry", "chars_before", "chars_after"}
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,7 @@ def main() -> None:
         if retention.tick():
             auditor.analysis.forget()
         try:
+            drain.catch_up()
             audited = drain.batch(4 if listener else 32)
             asked = listener is not None and listener.answer_one(0 if audited else _IDLE, drain.batch)
         except StoreError as error:

@@ -1,38 +1,35 @@
 """Makes a turn of a stored exchange: decode, thread, detect."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from cachetools import LRUCache
 
 from ..core import harnesses, limits, wire
-from ..core.call import Call
-from ..core.digest import short_id
+from ..core.call import Reply
 from ..core.exchange import Request, Response
-from ..core.harnesses import general
+from ..core.harnesses.folder import folder_of
 from ..core.settings import Settings, Webhook
 from ..core.text import clip, clip_middle
 from ..core.tokens import TokenCounter
-from ..core.turn import Reading, Turn, TurnRecord
+from ..core.turn import Role, Turn, TurnRecord
 from ..detectors import detectors
 from ..detectors.identity import is_personas_answer
-from ..store import exchanges, prompts, search, turns, verdicts
+from ..store import agents, exchanges, findings, links, prompts, search, turns, verdicts
 from ..store.database import Connection
-from .context import ThreadContext
+from . import order, records
+from .agents import recognise
+from .context import Memories, ThreadContext
 from .declared import DeclaredAnchors
-from .threads.clues import Clues, agent_key, id_key, reply_key, reply_keys, wanted
-from .threads.lineage import CLOCK_SKEW, Lineage, Placement
+from .ledger import Ledger
+from .threads import keys, lineage, side_calls
+from .threads.clues import Clues
+from .threads.earlier import QUOTED_WITHIN, Earlier
+from .threads.placement import UNSURE, Placement
 from .threads.server_state import ServerState
 
-_EXCERPT = 900
 _AWAITED = 64
-_TICK = 1e-6
-
-
-class LateTurnError(Exception):
-    """Turns that follow this one were audited before it. They must be undone, and done again after it."""
-
-    def __init__(self, later: list[TurnRecord], since: float) -> None:
-        self.later, self.since = later, since
+_OF_THE_REPLY = ("ended", "signatures", "idle", "reply", "error", "calls", "notable")
+_USAGE = ("input_tokens", "output_tokens", "cached_tokens")
 
 
 class Analysis:
@@ -49,205 +46,173 @@ class Analysis:
         self.judged = False
         """Set by the process that runs the judge, so that an import spends nothing."""
         self._server = ServerState()
-        self._awaited: LRUCache[str, tuple[Call, Reading]] = LRUCache(_AWAITED)
+        self._awaited: LRUCache[str, Clues] = LRUCache(_AWAITED)
 
     def forget(self) -> None:
         """Drop what is remembered of the store, after a transaction that was rolled back."""
         self._words = self._words and search.Indexer()
 
     def request(
-        self, connection: Connection, request: Request, *, in_order: bool = False, session: str | None = None
+        self, connection: Connection, request: Request, position: float, roles: Mapping[str, Role], *, may_redo: bool
     ) -> None:
-        """`in_order` promises that nothing later is stored. `session` is an id to reuse if the turn begins one."""
-        call = self._decode(connection, request)
-        clues = Clues(call, harnesses.read(call))
-        placement = Lineage(connection, clues, request.time).place()
-        record = _record(request, clues, placement)
-        previous = _previous(connection, placement)
-        if not in_order:
-            _check_order(connection, clues, record, previous)
-        _continue(connection, record, placement, previous, session)
+        """Raises `RedoError` if other turns must be undone first. `roles` holds what later evidence has shown."""
+        clues = self.read(connection, request)
+        earlier = Earlier(connection, clues, position)
+        placement = lineage.place(clues, earlier, roles.get(request.id))
+        if may_redo:
+            _revise_roles(
+                earlier, {turn: r for turn, r in placement.revised_roles.items() if turn not in roles or r == "main"}
+            )
+        record, previous = records.make(connection, clues, placement, position)
+        published = [*placement.publishes, *_find_agent(clues, earlier, placement, record, previous)]
+        published += lineage.request_keys(clues, record)
         record.prompt, parts = prompts.put(connection, clues.reading.parts, self._counter)
         record.tokens, record.estimated = sum(part.tokens for part in parts), any(part.estimated for part in parts)
-        if record.role != "side":
-            turn = Turn(call, clues.reading, record, live=request.source is None)
-            context = self._context(connection, turn, previous)
-            record.memory = context.run(self._detectors, previous.memory if previous else "")
-            record.notable = record.role == "main" and (context.reported or _stands_out(record, previous))
+        agent_changed = record.role != "side" and self._detect_in_request(connection, clues, record, previous)
+        if may_redo and (
+            redo := order.after_request(connection, clues, record, published, agent_changed=agent_changed)
+        ):
+            raise redo
+        if record.time != request.time:
+            exchanges.set_position(connection, record.id, record.time)
         turns.add(connection, record)
-        if record.role == "main" and record.number == 1 and record.session_key:
-            # A title or a warm-up may come before the first main turn.
-            for early in turns.with_any_key(connection, [wanted(id_key(record.session_key))], record.time - CLOCK_SKEW):
-                if early.session is None:
-                    turns.update(
-                        connection, early.id, session=record.session, number=1, parent=record.id, link="session id"
-                    )
+        _take_in_early_side_calls(connection, record)
+        links.publish(connection, record, published + _unanswered(earlier, placement, record))
         self._index(connection, record, [record.said, *(part.text for part in clues.reading.anchors)])
-        keys = [] if record.role == "side" else list(clues.request_keys(record))
-        unanswered = [key for key in placement.wants if record.role == "main" or record.session is None]
-        turns.publish(connection, record, keys + [wanted(key) for key in unanswered])
-        self._awaited[request.id] = call, clues.reading
+        self._awaited[request.id] = clues
 
-    def response(self, connection: Connection, response: Response) -> list[TurnRecord]:
-        """Returns the turns that cited this reply before it was known."""
+    def response(self, connection: Connection, response: Response) -> order.RedoError | None:
+        """Returns what must be done again in the light of this reply."""
         record = turns.get(connection, response.id)
-        awaited = self._awaited.pop(response.id, None)
+        clues = self._awaited.pop(response.id, None)
         if record is None:
-            return []
-        call, reading = awaited or self._read_again(connection, response.id)
-        reply = wire.decode_reply(call.api, response)
+            return None
+        clues = clues or self._read_again(connection, response.id)
+        reply = wire.decode_reply(clues.call.api, response)
         if passed := next((why for why in (response.problem, reply.error) if why in limits.PAST_ANY), None):
             exchanges.set_unparsed(connection, response.id, f"its reply was not audited: {passed}")
-        self._server.remember(call, reply)
-        record.reply, record.error = clip_middle(reply.text, _EXCERPT), reply.error and clip(reply.error, 300)
-        record.calls = [clip(block.name, 100) for block in reply.tool_calls[:20]]
-        record.input_tokens, record.output_tokens = reply.usage.input, reply.usage.output
-        record.cached_tokens = reply.usage.cached
-        record.ended = response.time
-        changed = [
-            "ended",
-            "signatures",
-            "idle",
-            "reply",
-            "error",
-            "calls",
-            "input_tokens",
-            "output_tokens",
-            "cached_tokens",
-        ]
-        if record.role == "side":
-            turns.publish(connection, record, [reply_key(reply.id)] if reply.id else [])
-        else:
-            turns.publish(connection, record, reply_keys(record, reply))
-            self._index(connection, record, [reply.text])
-            self._detect_in_reply(connection, Turn(call, reading, record, reply))
-        turns.update(connection, record.id, notable=record.notable, **{name: getattr(record, name) for name in changed})
-        return (
-            turns.with_any_key(connection, [wanted(reply_key(reply.id))], record.time - CLOCK_SKEW) if reply.id else []
-        )
+        self._server.remember(clues.call, reply, clues.request.agent)
+        _note_reply(record, reply, response.time)
+        published = list(lineage.reply_keys(clues, record, reply))
+        links.publish(connection, record, published)
+        agent_changed = record.role != "side" and self._detect_in_reply(connection, clues, record, reply)
+        turns.update(connection, record.id, **{name: getattr(record, name) for name in _OF_THE_REPLY + _USAGE})
+        earlier = Earlier(connection, clues, record.time)
+        if record.purpose == UNSURE and side_calls.reply_reveals(clues, earlier, record, reply):
+            return order.RedoError([record], roles={record.id: "side"})
+        return order.after_reply(connection, record, reply.id, published, agent_changed=agent_changed)
 
-    def _detect_in_reply(self, connection: Connection, turn: Turn) -> None:
+    def read(self, connection: Connection, request: Request) -> Clues:
+        call = wire.decode_call(request)
+        self._server.complete(connection, call, request.agent)
+        return Clues(request, call, harnesses.read(call))
+
+    def _read_again(self, connection: Connection, exchange: str) -> Clues:
+        """For a reply whose request was audited before a restart."""
+        stored = exchanges.load(connection, exchange)
+        assert stored is not None
+        return self.read(connection, stored[0])
+
+    def _detect_in_request(
+        self, connection: Connection, clues: Clues, record: TurnRecord, previous: TurnRecord | None
+    ) -> bool:
+        """Returns whether the agent's memory has changed."""
+        turn = Turn(clues.call, clues.reading, record, live=clues.request.source is None)
+        ledger = Ledger(connection, self._webhooks, turn)
+        before = Memories(previous.memory if previous else "", _agent_memory(connection, record, previous))
+        after = self.context(connection, ledger, turn, previous).run(self._detectors, before)
+        record.memory, record.agent_memory = after.thread, after.agent
+        if previous and previous.state in ("lost", "degraded") and record.state in ("anchored", "plain"):
+            _close_unwatched(connection, ledger, record)
+        record.notable = record.role == "main" and (ledger.reported or records.stands_out(record, previous))
+        return after.agent != before.agent
+
+    def _detect_in_reply(self, connection: Connection, clues: Clues, record: TurnRecord, reply: Reply) -> bool:
         """The thread's memory lives on its last turn, which may by now be a later one."""
-        record = turn.record
+        turn = Turn(clues.call, clues.reading, record, reply)
         head = turns.head(connection, record.thread) or record
-        context = self._context(connection, turn, turns.get(connection, record.parent) if record.parent else None)
-        memory = context.run(self._detectors, head.memory)
-        if memory != head.memory:
-            turns.update(connection, head.id, memory=memory)
+        ledger = Ledger(connection, self._webhooks, turn)
+        before = Memories(head.memory, record.agent_memory)
+        parent = turns.get(connection, record.parent) if record.parent else None
+        after = self.context(connection, ledger, turn, parent).run(self._detectors, before)
+        if after.thread != before.thread:
+            turns.update(connection, head.id, memory=after.thread)
+        agent_changed = bool(before.agent) and after.agent != before.agent
+        if agent_changed:
+            turns.update(connection, record.id, agent_memory=after.agent)
         if self.judged and is_personas_answer(turn) and not record.calls:
             verdicts.enqueue(connection, record.id)
-        record.notable |= context.reported and record.role == "main"
+        record.notable |= ledger.reported and record.role == "main"
+        self._index(connection, record, [reply.text])
+        return agent_changed
+
+    def context(self, connection: Connection, ledger: Ledger, turn: Turn, previous: TurnRecord | None) -> ThreadContext:
+        turn.reading.traits = harnesses.profile_of(turn.record.harness).traits
+        if turn.reply is None and turn.record.thread == turn.record.id:
+            turn.folder = folder_of(turn.call)
+        return ThreadContext(connection, self._settings, self.declared, ledger, turn, previous)
 
     def _index(self, connection: Connection, record: TurnRecord, texts: list[str]) -> None:
         if self._words and record.role == "main" and record.session:
             self._words.add(connection, record.session, texts, is_first=record.number == 1)
 
-    def _read_again(self, connection: Connection, exchange: str) -> tuple[Call, Reading]:
-        """For a reply whose request was audited before a restart."""
-        stored = exchanges.load(connection, exchange)
-        assert stored is not None
-        call = self._decode(connection, stored[0])
-        return call, harnesses.read(call)
 
-    def _decode(self, connection: Connection, request: Request) -> Call:
-        call = wire.decode_call(request)
-        self._server.complete(connection, call)
-        return call
-
-    def _context(self, connection: Connection, turn: Turn, previous: TurnRecord | None) -> ThreadContext:
-        turn.reading.traits = harnesses.profile_of(turn.record.harness).traits
-        return ThreadContext(connection, self._settings, self._webhooks, self.declared, turn, previous)
+def _revise_roles(earlier: Earlier, roles: dict[str, Role]) -> None:
+    if revised := [turn for turn in map(earlier.get, roles) if turn]:
+        raise order.RedoError(revised, roles=roles)
 
 
-def _record(request: Request, clues: Clues, placement: Placement) -> TurnRecord:
-    call, reading, parent = clues.call, clues.reading, placement.parent
-    return TurnRecord(
-        id=request.id,
-        time=max(request.time, parent.time + _TICK) if parent else request.time,
-        session=parent.session if parent else None,
-        role=placement.role,
-        purpose=placement.purpose,
-        parent=parent.id if parent else None,
-        link=placement.link,
-        kind="agent" if placement.role == "subagent" and reading.kind == "human" else reading.kind,
-        harness=reading.harness,
-        version=clip(reading.version, 40),
-        model=clip(call.model, 200),
-        session_key=reading.session_key[:200],
-        agent=reading.agent[:200],
-        marks=list(placement.marks),
-        chars=sum(len(text) for _, text in call.privileged()),
-        messages=len(call.messages),
-        tools=len(call.tools),
-        opening=clues.opening,
-        summary=short_id(reading.summary)[:8] if reading.summary else "",
-        sketch=clues.sketch,
-        said="" if reading.kind == "tool_result" else clip(reading.said, _EXCERPT),
-    )
+def _find_agent(
+    clues: Clues, earlier: Earlier, placement: Placement, record: TurnRecord, previous: TurnRecord | None
+) -> list[str]:
+    """Give the turn its agent. Returns the keys to publish for that."""
+    source = previous or placement.parent
+    record.agent_id = source.agent_id if source else None
+    record.named = clues.request.agent or (source.named if source else "")
+    if record.role != "main" or (previous and previous.agent_id and previous.named == record.named):
+        return []
+    agent, publishes = recognise(clues, earlier, placement, record.named)
+    record.agent_id = agent.id
+    agents.enrol(earlier.connection, agent, record)
+    return publishes
 
 
-def _previous(connection: Connection, placement: Placement) -> TurnRecord | None:
-    """The turn whose state this one takes over. History may skip turns, such as heartbeats, that the thread had."""
-    if placement.parent is None or placement.relation == "joins":
-        return None
-    return placement.parent if placement.relation == "forks" else turns.head(connection, placement.parent.thread)
+def _agent_memory(connection: Connection, record: TurnRecord, previous: TurnRecord | None) -> str:
+    if record.agent_id:
+        return agents.memory(connection, record.agent_id, record.time)
+    return previous.agent_memory if previous else ""
 
 
-def _check_order(connection: Connection, clues: Clues, record: TurnRecord, previous: TurnRecord | None) -> None:
-    if record.role == "side":
+def _close_unwatched(connection: Connection, ledger: Ledger, record: TurnRecord) -> None:
+    """A finding that an earlier release opened may be one that no detector follows. It ends when its thread is well."""
+    for finding in findings.about_anchors(connection, record.session):
+        opener = turns.get(connection, finding.turn or "") if finding.resolved is None else None
+        if opener and opener.thread == record.thread and finding.id not in opener.incidents:
+            ledger.resolve(finding.id)
+
+
+def _take_in_early_side_calls(connection: Connection, record: TurnRecord) -> None:
+    """A title or a warm-up may come before a session's first main turn."""
+    if record.role != "main" or record.number != 1 or not record.session_key:
         return
-    later = [previous] if previous and previous.time > record.time else []
-    since = record.time - CLOCK_SKEW
-    for other in turns.with_any_key(connection, [wanted(clues.history_key())], since):
-        # A turn that seems to be earlier may have a slow clock, but one shared first message does not show that.
-        same_id = bool(record.session_key) and other.session_key == record.session_key
-        if other.time > record.time or same_id or not clues.is_fresh:
-            later.append(other)
-    if record.session_key and record.role == "main" and record.link != "session id":
-        waiting = turns.with_any_key(connection, [wanted(id_key(record.session_key))], record.time)
-        later += [other for other in waiting if other.session]
-    if record.agent and record.role == "main":
-        later += turns.with_any_key(connection, [wanted(agent_key(record.harness, record.agent))], record.time)
-    if later:
-        raise LateTurnError(later, record.time)
+    just_before = links.Scope(record.time - QUOTED_WITHIN, record.time, record.named)
+    for early in links.newest(connection, keys.wanted(keys.session_id(record.session_key)), just_before):
+        if early.session is None:
+            place = {"session": record.session, "agent_id": record.agent_id, "parent": record.id}
+            turns.update(connection, early.id, number=1, link="session id", **place)
 
 
-def _continue(
-    connection: Connection, record: TurnRecord, placement: Placement, previous: TurnRecord | None, session: str | None
-) -> None:
-    """Give the turn its session, thread and number, and what it takes over from the turn before."""
-    if record.role != "side":
-        record.thread = previous.thread if previous and placement.relation == "continues" else record.id
-    if record.role == "main" and record.session is None:
-        former = exchanges.former_session(connection, record.id) or session
-        free = former and turns.session_progress(connection, former) is None
-        record.session = former if free else short_id("session", record.id)[:12]
-    count, _ = turns.session_progress(connection, record.session) or (0, 0)
-    record.number = count + (record.role == "main")
-    if previous is None:
-        return
-    record.state, record.lanes, record.persona = previous.state, previous.lanes, previous.persona
-    # A nested harness shows only in its prompt, which is the thing that may be gone.
-    traits = harnesses.profile_of(previous.harness).traits
-    if traits.nests or record.harness == general.NAME:
-        record.harness = previous.harness
-    record.agent = record.agent or previous.agent
-    changes = {
-        "compaction": record.summary and record.summary != previous.summary,
-        "upgrade": record.version and previous.version and record.version != previous.version,
-        "model": record.model != previous.model,
-    }
-    record.marks += [mark for mark, changed in changes.items() if changed and mark not in record.marks]
+def _unanswered(earlier: Earlier, placement: Placement, record: TurnRecord) -> list[str]:
+    """The keys by which a turn that comes late can tell that this one must be placed again."""
+    if record.role != "main" and record.session:
+        return []
+    wanted = [keys.wanted(key) for key in earlier.sought if key != placement.settled_by]
+    return wanted + [keys.orphan(key) for key in earlier.orphaned if record.role != "side"]
 
 
-def _stands_out(record: TurnRecord, previous: TurnRecord | None) -> bool:
-    if previous is None or record.marks or record.state != previous.state or record.number != previous.number + 1:
-        return True
-    if record.idle.get("finding") != previous.idle.get("finding"):
-        return True
-    # Light heartbeats come and go all day, and would leave nothing to fold.
-    return _present(record.lanes) != _present(previous.lanes)
-
-
-def _present(lanes: dict[str, str]) -> dict[str, str]:
-    return {name: "whole" if condition == "omitted" else condition for name, condition in lanes.items()}
+def _note_reply(record: TurnRecord, reply: Reply, ended: float) -> None:
+    record.reply, record.error = clip_middle(reply.text, records.EXCERPT), reply.error and clip(reply.error, 300)
+    record.calls = [clip(block.name, 100) for block in reply.tool_calls[:20]]
+    record.input_tokens, record.output_tokens = reply.usage.input, reply.usage.output
+    record.cached_tokens = reply.usage.cached
+    record.ended = ended

@@ -37,6 +37,17 @@ class Drain:
         self._suspect, _, deaths = spool.in_hand.read().partition(" ")
         self._deaths = int(deaths) if deaths.isdecimal() else 0
         spool.in_hand.write(f"{self._suspect} {self._deaths}")
+        self._catch_up_at = 0.0
+
+    def catch_up(self) -> None:
+        """An upgrade or a decision must take effect though no call comes."""
+        if time.monotonic() < self._catch_up_at:
+            return
+        self._catch_up_at = time.monotonic() + 1
+        try:
+            self._auditor.catch_up()
+        except DatabaseError as error:
+            raise StoreError(str(error.orig)) from None
 
     def batch(self, most: int = 32) -> int:
         """Audit one batch, then free it. Returns its size. A crash in between is harmless: events are idempotent."""

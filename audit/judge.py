@@ -120,7 +120,7 @@ class Judge:
             found.subject = BY_JUDGE
             found.evidence |= {"by": "judge", "model": self._judge.model, "prompt_version": PROMPT_VERSION}
             found.evidence |= findings.cause(connection, turn)
-            finding = findings.add(connection, Finding.of(found, turn))
+            findings.add(connection, finding := Finding.of(found, turn))
             turns.update(connection, turn.id, notable=True)
             outbox.announce(connection, finding.id, self._settings.webhook)
 

@@ -1,7 +1,6 @@
 """The one way in for events, live or from a file: keep the evidence first, then analyse it."""
 
 import logging
-import math
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -11,15 +10,18 @@ from msgspec.structs import replace
 
 from ..core import limits, redact
 from ..core.codings import decompress
+from ..core.digest import short_id
 from ..core.errors import DecodeError
 from ..core.exchange import Event, Intervention, Request, Response, header
 from ..core.settings import Settings
 from ..core.tokens import TokenCounter
-from ..core.turn import TurnRecord
-from ..store import decisions, exchanges, findings, interventions, outbox, retention, turns
+from ..store import agents, decisions, exchanges, findings, interventions, outbox, retention, rewinding, turns
 from ..store.database import Connection, Database
 from ..store.errors import is_store_trouble
-from .analysis import Analysis, LateTurnError
+from .analysis import Analysis
+from .order import TICK, Backlog, RedoError
+from .threads.earlier import CLOCK_STEP
+from .upgrade import adopt_turns
 
 _LAST_TIME = 1e11
 
@@ -35,6 +37,9 @@ class Auditor:
         self.analysis = Analysis(
             settings, self._webhooks, counter or TokenCounter(), searchable=not database.is_temporary
         )
+        self._backlog = Backlog()
+        self._copies: dict[str, str] = {}
+        """The ids of imported calls that are stored already under another agent's name, and those of their copies."""
 
     def handle(self, events: Iterable[Event]) -> int:
         """Commit the records, findings and alerts of some events together. Returns how many requests were new."""
@@ -42,93 +47,164 @@ class Auditor:
             return self.handle_in(connection, events)
 
     def handle_in(self, connection: Connection, events: Iterable[Event]) -> int:
-        new = 0
-        for event in events:
-            progress = exchanges.progress(connection, event.id)
-            if isinstance(event, Request) and progress == "new":
-                self._request(connection, event)
-                new += 1
-            elif isinstance(event, Response) and progress == "asked":
-                self._response(connection, event)
-            elif isinstance(event, Intervention):
-                interventions.record(connection, replace(event, body=redact.scrub_body(event.body)))
+        new = sum(isinstance(stored, Request) for event in events if (stored := self._take(connection, event)))
+        self._finish(connection)
         return new
+
+    def handle_batches(self, batches: Iterable[list[Event]]) -> Iterator[Request]:
+        """Yields each new request. A batch is a transaction, unless it has undone later turns.
+
+        Those wait for the last batch, since the next one could undo them again.
+        """
+        batches = iter(batches)
+        for batch in batches:
+            with self.transaction() as connection:
+                taken = [self._take(connection, event) for event in batch]
+                while self._backlog and (following := next(batches, None)):
+                    taken += [self._take(connection, event) for event in following]
+                self._finish(connection)
+            yield from (stored for stored in taken if isinstance(stored, Request))
+
+    def catch_up(self) -> None:
+        """Do the work that an upgrade or a person's decision has left."""
+        with self._database.read() as connection:
+            is_due = bool(rewinding.asked_for(connection))
+        if is_due:
+            self.handle([])
 
     def reanalyze(self, track: Callable[[list[str]], Iterable[str]] = iter) -> int:
         """Derive everything again from the stored exchanges, in one transaction. Returns how many there are."""
         self.analysis.forget()
         with self.transaction() as connection:
-            horizons = retention.horizons(connection)
-            findings.rewind(connection, spared=horizons)
-            turns.forget_all(connection, spared=horizons)
-            for session, horizon in horizons.items():
-                findings.rewind(connection, session, after := math.nextafter(horizon, math.inf))
-                turns.rewind(connection, session, after)
+            rewinding.rewind_all(connection, retention.horizons(connection))
             settled = set(turns.ids(connection))
-            ids = [exchange for exchange in exchanges.inference_ids(connection) if exchange not in settled]
-            for exchange in track(ids):
+            positions = {call: position for position, call in exchanges.model_calls(connection) if call not in settled}
+            for exchange in track(list(positions)):
                 exchanges.set_unparsed(connection, exchange, None)
-                self._replay(connection, exchange, in_order=False)
-            findings.finish_recomputing(connection)
-            decisions.refresh_accepted(connection)
-        return len(ids)
+                self._backlog.push(positions[exchange], exchange)
+                self._work_off(connection)
+            self._withdraw_stale(connection, tell=False)
+        return len(positions)
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
         try:
             with self._database.write() as connection:
+                self._recompute_as_asked(connection)
                 yield connection
         except BaseException:
             self.analysis.forget()
             raise
+        finally:
+            self._backlog = Backlog()
+
+    def _recompute_as_asked(self, connection: Connection) -> None:
+        asked = rewinding.asked_for(connection)
+        for agent, since in asked:
+            if agent == rewinding.ALL_EARLIER_TURNS:
+                adopt_turns(connection, self.analysis)
+            else:
+                self._backlog.redo(connection, agent, RedoError(agent=agent, since=since))
+        if asked:
+            rewinding.forget_requests(connection)
+            self._finish(connection)
+
+    def _take(self, connection: Connection, event: Event) -> Event | None:
+        """Returns the event without its content, or None if it was there already."""
+        if isinstance(event, Intervention):
+            interventions.record(connection, replace(event, body=redact.scrub_body(event.body)))
+            return None
+        given, event = event, self._under_its_name(connection, event)
+        progress = exchanges.progress(connection, event.id)
+        was_waiting = bool(self._backlog)
+        if isinstance(event, Request) and progress == "new":
+            self._request(connection, event)
+        elif isinstance(event, Response) and progress == "asked":
+            event = _plain(event)
+            exchanges.add_response(connection, event)
+            self._analyse_reply(connection, event)
+        else:
+            return None
+        # Turns that were undone only to look back can be done again at once. Later ones wait for the last event.
+        if not was_waiting and self._backlog.latest <= event.time + 1:
+            self._work_off(connection)
+        return replace(given, body=b"", headers=[])
+
+    def _under_its_name(self, connection: Connection, event: Request | Response) -> Request | Response:
+        """A call that is imported again under a name takes that name. Under a second name it is another agent's."""
+        if isinstance(event, Response):
+            return replace(event, id=self._copies.pop(event.id, event.id))
+        stored_name = exchanges.agent_name(connection, event.id) if event.agent and event.source else None
+        if stored_name in (None, event.agent):
+            return event
+        if stored_name:
+            self._copies[event.id] = short_id(event.id, event.agent)
+            return replace(event, id=self._copies[event.id])
+        exchanges.name_agent(connection, event.id, event.agent)
+        if turn := turns.get(connection, event.id):
+            self._backlog.redo(connection, turn.id, RedoError([turn]))
+        return event
 
     def _request(self, connection: Connection, request: Request) -> None:
-        request = _plain(
-            replace(request, url=redact.scrub_url(request.url), node=None if request.source else self._node)
-        )
+        node = None if request.source else self._node
+        request = _plain(replace(request, url=redact.scrub_url(request.url), node=node))
         body = redact.scrub_body(request.body) if request.body else b""
         redacted, request = body != request.body, replace(request, body=body)
         exchanges.add_request(connection, request, redacted=redacted)
-        if request.inference:
-            self._analyse(connection, request)
+        if not request.inference:
+            return
+        # A proxy's calls arrive in order, so one that seems earlier than the last shows that the clock stepped back.
+        last = node and turns.last_arrival(connection, node, request.time, request.time + CLOCK_STEP)
+        position = last + TICK if last else request.time
+        if self._backlog:
+            self._backlog.push(position, request.id)
+        else:
+            self._analyse(connection, request, position)
 
-    def _response(self, connection: Connection, response: Response) -> None:
-        response = _plain(response)
-        exchanges.add_response(connection, response)
+    def _analyse(self, connection: Connection, request: Request, position: float) -> None:
+        backlog = self._backlog
+        try:
+            with _set_aside(connection, request.id):
+                if request.problem:
+                    raise DecodeError(request.problem)
+                may_redo = backlog.may_redo(request.id)
+                self.analysis.request(connection, request, position, backlog.roles, may_redo=may_redo)
+        except RedoError as redo:
+            backlog.redo(connection, request.id, redo)
+            backlog.push(position, request.id)
+
+    def _analyse_reply(self, connection: Connection, response: Response) -> None:
+        redo = None
         with _set_aside(connection, response.id):
-            if later := self.analysis.response(connection, response):
-                self._redo(connection, _undo(connection, later, float("inf"))[0])
+            redo = self.analysis.response(connection, response)
+        if redo and self._backlog.may_redo(response.id):
+            self._backlog.redo(connection, response.id, redo)
 
-    def _analyse(
-        self, connection: Connection, request: Request, *, in_order: bool = False, finish: bool = True
-    ) -> None:
-        with _set_aside(connection, request.id):
-            if request.problem:
-                raise DecodeError(request.problem)
-            try:
-                self.analysis.request(connection, request, in_order=in_order)
-            except LateTurnError as late:
-                undone, emptied = _undo(connection, late.later, late.since)
-                self.analysis.request(connection, request, in_order=True, session=emptied)
-                self._redo(connection, undone, finish=finish)
+    def _work_off(self, connection: Connection) -> None:
+        while self._backlog:
+            position, exchange = self._backlog.pop()
+            request, response = exchanges.load(connection, exchange) or (None, None)
+            if request:
+                self._analyse(connection, request, position)
+                interventions.show(connection, exchange)
+            if response:
+                self._analyse_reply(connection, response)
 
-    def _redo(self, connection: Connection, undone: list[str], *, finish: bool = True) -> None:
-        for exchange in undone:
-            self._replay(connection, exchange, in_order=True)
-        if finish:
-            for withdrawn in findings.stale(connection):
-                findings.update_open(connection, withdrawn.id, resolved=withdrawn.last_seen)
-                outbox.announce_resolved(connection, withdrawn.id)
-            findings.finish_recomputing(connection)
+    def _finish(self, connection: Connection) -> None:
+        self._work_off(connection)
+        if self._backlog.has_rewound:
+            self._withdraw_stale(connection, tell=True)
+        self._backlog = Backlog()
 
-    def _replay(self, connection: Connection, exchange: str, *, in_order: bool) -> None:
-        request, response = exchanges.load(connection, exchange) or (None, None)
-        if request:
-            self._analyse(connection, request, in_order=in_order, finish=False)
-            interventions.show(connection, exchange)
-        if response:
-            with _set_aside(connection, exchange):
-                self.analysis.response(connection, response)
+    def _withdraw_stale(self, connection: Connection, *, tell: bool) -> None:
+        """Remove what was not found again, and apply people's decisions to what was."""
+        for withdrawn in findings.stale(connection) if tell else ():
+            findings.update_open(connection, withdrawn.id, resolved=withdrawn.last_seen)
+            outbox.withdraw(connection, withdrawn.id)
+        findings.finish_recomputing(connection)
+        agents.forget_idle(connection)
+        for agent in decisions.agents_with_decisions(connection):
+            decisions.refresh_states(connection, agent)
 
 
 def _plain[E: (Request, Response)](event: E) -> E:
@@ -144,21 +220,6 @@ def _plain[E: (Request, Response)](event: E) -> E:
         return replace(event, body=b"", problem=str(error))
 
 
-def _undo(connection: Connection, later: list[TurnRecord], since: float) -> tuple[list[str], str | None]:
-    """Returns the exchanges to analyse again, in order, and the id of a session that was left with no turn."""
-    undone, emptied = [], None
-    for session in dict.fromkeys(turn.session for turn in later if turn.session):
-        start = min(since, *(turn.time for turn in later if turn.session == session))
-        findings.rewind(connection, session, start)
-        undone += turns.rewind(connection, session, start)
-        if turns.session_progress(connection, session) is None:
-            emptied = emptied or session
-    for turn in {turn.id: turn for turn in later if turn.session is None}.values():
-        turns.forget(connection, turn.id)
-        undone.append((turn.time, turn.id))
-    return [exchange for _, exchange in sorted(undone)], emptied
-
-
 @contextmanager
 def _set_aside(connection: Connection, exchange: str) -> Iterator[None]:
     """An exchange that cannot be analysed is kept and counted, and must not stop the next one."""
@@ -168,6 +229,8 @@ def _set_aside(connection: Connection, exchange: str) -> Iterator[None]:
     except DecodeError as error:
         exchanges.set_unparsed(connection, exchange, str(error))
     except Exception as error:
+        if isinstance(error, RedoError):
+            raise
         if is_store_trouble(error):
             raise  # The store's trouble, not this exchange's: it stays in the spool and is tried again.
         # Only the place is logged, since an exception's message may quote captured text.

@@ -62,7 +62,8 @@ class Silence:
                 findings.update_open(connection, finding.id, resolved=now)
                 outbox.announce_resolved(connection, finding.id)
             for finding in begun:
-                outbox.announce(connection, findings.add(connection, finding).id, self._settings.webhook)
+                findings.add(connection, finding)
+                outbox.announce(connection, finding.id, self._settings.webhook)
 
     def _has_ended(self, connection: Connection, finding: Finding) -> bool:
         """Also when its table has left the settings, since nothing else could ever resolve it."""

@@ -38,6 +38,7 @@ class Entry:
     started: float | None = None
     ended: float | None = None
     id: str | None = None
+    agent: str = ""
     source: str = ""
     index: int = 0
 

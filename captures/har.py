@@ -4,6 +4,7 @@ import base64
 from contextlib import suppress
 from typing import Any
 
+from ..core import naming
 from . import websocket
 from .entry import Entry, as_bytes, as_headers, as_seconds, as_status, as_text, as_time, first
 
@@ -34,6 +35,7 @@ def entries(record: dict[str, Any]) -> list[Entry]:
         # Our own export: the bodies need no guess at their encoding, and the times are not rounded.
         entry.body, entry.reply = _exact(asked.get("postData") or {}), _exact(answered.get("content") or {})
         entry.started, entry.ended = as_time(own["started"]), as_time(own.get("ended"))
+        entry.agent = as_text(own.get("agent"))[: naming.LONGEST]
         entry.url = as_text(own.get("url", entry.url))
     return websocket.calls(entry, map(_frame, record.get("_webSocketMessages") or []))
 

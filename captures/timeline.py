@@ -12,7 +12,7 @@ from ..core import limits, rawjson, wire
 from ..core.codings import decompress
 from ..core.digest import digest, short_id
 from ..core.errors import DecodeError
-from ..core.exchange import Event, Request, Response, header
+from ..core.exchange import NO_REPLY_CAPTURED, Event, Request, Response, header
 from .entry import Entry, is_call
 
 WINDOW = 512
@@ -93,13 +93,14 @@ def _exchange(entry: Entry, name: str, time: float, inference: bool) -> Exchange
         inference=inference,
         source=entry.source,
         entry=entry.index,
+        agent=entry.agent,
     )
     response = Response(id=name, time=entry.ended or time, status=entry.status, size=len(entry.reply))
     if inference:
         request.headers, request.body = entry.headers, entry.body
         request.problem = None if entry.body else "the capture does not hold the request's body"
         response.headers, response.body = entry.reply_headers, entry.reply
-        response.problem = entry.problem or (None if entry.reply else "the capture does not hold the reply")
+        response.problem = entry.problem or (None if entry.reply else NO_REPLY_CAPTURED)
     return request, response
 
 

@@ -6,17 +6,18 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from ..core import limits
+from ..core import limits, naming
 from ..core.errors import UserError
 from ..core.text import counted, printable
 from . import alerts, options
 
 if TYPE_CHECKING:
     from ..audit.pipeline import Auditor
+    from ..captures.files import Reading
     from ..core.exchange import Event
     from ..store.database import Database
 
@@ -38,8 +39,18 @@ class _Outcome:
     unparsed: list[dict[str, Any]] = field(default_factory=list)
 
 
+class _Seen(NamedTuple):
+    """Where an exchange stood."""
+
+    source: str | None
+    entry: int | None
+    file: dict[str, Any]
+
+
 @app.command()
-def check(paths: Paths, as_json: options.AsJson = False, config: options.Config = None) -> None:
+def check(
+    paths: Paths, agent: options.AgentName = None, as_json: options.AsJson = False, config: options.Config = None
+) -> None:
     """Audit capture files. Stores nothing and alerts nobody; exits 1 if a finding would alert."""
     from ..audit.pipeline import Auditor
     from ..core.settings import load_settings
@@ -49,7 +60,7 @@ def check(paths: Paths, as_json: options.AsJson = False, config: options.Config 
     with Database.in_memory() as database:
         auditor = Auditor(database, load_settings(config))
         auditor.analysis.declared.check()
-        outcome = _audit(paths, auditor, database)
+        outcome = _audit(paths, naming.checked(agent), auditor, database)
         with database.read() as connection:
             sessions = views.list_sessions(connection).items[::-1]
             findings = views.list_findings(connection).items[::-1]
@@ -73,6 +84,7 @@ def check(paths: Paths, as_json: options.AsJson = False, config: options.Config 
 @app.command("import")
 def import_(
     paths: Paths,
+    agent: options.AgentName = None,
     alert: Annotated[bool, typer.Option("--alert", help="Send the new findings to the webhooks.")] = False,
     webhook: alerts.Webhooks = None,
     as_json: options.AsJson = False,
@@ -93,7 +105,7 @@ def import_(
         raise UserError("import alerts nobody without --alert. Add it, or leave out --webhook.")
     counter.load()
     with Database.open(settings) as store:
-        outcome = _audit(paths, Auditor(store, settings, alert=alert, counter=counter), store)
+        outcome = _audit(paths, naming.checked(agent), Auditor(store, settings, alert=alert, counter=counter), store)
         if alert:
             print(f"anchorwatch: {alerts.deliver(store, settings)}", file=sys.stderr)
     if as_json:
@@ -103,22 +115,18 @@ def import_(
         print(printable(f"{file['path']}: {counted(file['new'], 'new exchange')} of {file['exchanges']:,}"))
 
 
-def _audit(paths: list[Path], auditor: "Auditor", database: "Database") -> _Outcome:
+def _audit(paths: list[Path], agent: str, auditor: "Auditor", database: "Database") -> _Outcome:
     """Pass the captures to the auditor, and say on standard error what it did not get or could not read."""
-    from ..captures.files import MOST_NAMED, Reading, describe, read_capture
-    from ..core.exchange import Request
+    from ..captures.files import MOST_NAMED, Reading, describe
 
     reading, outcome = Reading(), _Outcome()
-    for path in paths:
-        total = calls = new = 0
-        with _progress(path) as show:
-            for batch in _batches(read_capture(path, reading)):
-                new += auditor.handle(batch)
-                requests = [event for event in batch if isinstance(event, Request)]
-                total, calls = total + len(requests), calls + sum(request.inference for request in requests)
-                outcome.unparsed += _unparsed(database, {request.id: request for request in requests})
-                show(total)
-        outcome.files.append({"path": str(path), "exchanges": total, "model_calls": calls, "new": new})
+    seen: dict[str, _Seen] = {}
+    failures: list[UserError] = []
+    for request in auditor.handle_batches(_batches(_events(paths, agent, reading, outcome, seen, failures))):
+        seen[request.id].file["new"] += 1
+    if failures:
+        raise failures[0]
+    outcome.unparsed = _unparsed(database, seen)
     if reading.skipped and not reading.entries:
         raise UserError(f"{describe(reading.skipped[0])}. Check that the capture tool saw the agent's traffic.")
     outcome.skipped, outcome.skipped_count = [asdict(skip) for skip in reading.skipped], reading.skipped_count
@@ -131,14 +139,44 @@ def _audit(paths: list[Path], auditor: "Auditor", database: "Database") -> _Outc
     return outcome
 
 
-def _unparsed(database: "Database", requests: dict[str, Any]) -> list[dict[str, Any]]:
+def _events(
+    paths: list[Path],
+    agent: str,
+    reading: "Reading",
+    outcome: _Outcome,
+    seen: dict[str, _Seen],
+    failures: list[UserError],
+) -> Iterator["Event"]:
+    """A file that cannot be read ends the events, so that those before it are still committed."""
+    from ..captures.files import read_capture
+    from ..core.exchange import Request
+
+    for path in paths:
+        file: dict[str, Any] = {"path": str(path), "exchanges": 0, "model_calls": 0, "new": 0}
+        outcome.files.append(file)
+        try:
+            with _progress(path) as show:
+                for event in read_capture(path, reading):
+                    if isinstance(event, Request):
+                        event.agent = agent or event.agent
+                        seen.setdefault(event.id, _Seen(event.source, event.entry, file))
+                        file["exchanges"] += 1
+                        file["model_calls"] += event.inference
+                        show(file["exchanges"])
+                    yield event
+        except UserError as error:
+            failures.append(error)
+            return
+
+
+def _unparsed(database: "Database", seen: dict[str, _Seen]) -> list[dict[str, Any]]:
     from ..store import exchanges
 
     with database.read() as connection:
-        reasons = exchanges.unparsed_reasons(connection, list(requests))
+        reasons = exchanges.unparsed_reasons(connection, list(seen))
     return [
-        {"reason": reasons[name], "entry": request.entry, "source": request.source}
-        for name, request in requests.items()
+        {"reason": reasons[name], "entry": call.entry, "source": call.source}
+        for name, call in seen.items()
         if name in reasons
     ]
 

@@ -11,6 +11,7 @@ import typer
 from ..core.errors import UserError
 from ..core.text import printable, squeeze
 from . import (
+    agents,
     alerts,
     captures,
     demo,
@@ -42,7 +43,7 @@ anchorwatch rules audit .
 """
 _PANELS = {
     "Watch an agent": (demo, service, env, doctor),
-    "Look into it": (captures, records, probe),
+    "Look into it": (captures, agents, records, probe),
     "Alerts": (alerts, mutes),
     "Evidence": (export, verify, stats, experiment, rules),
     "Upkeep": (upkeep, fleet),

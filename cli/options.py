@@ -11,3 +11,6 @@ Database = Annotated[
     str | None, typer.Option("--database", metavar="URL", help="A database URL. Default: SQLite in the data folder.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+AgentName = Annotated[
+    str | None, typer.Option("--agent", metavar="NAME", help="Name the agent, so that its sessions are compared.")
+]

@@ -13,6 +13,7 @@ from rich.text import Text
 from ..core.text import printable
 
 if TYPE_CHECKING:
+    from ..store.agent_views import AgentView
     from ..store.views import FindingView, SessionView
 
 _STYLES = {
@@ -59,6 +60,22 @@ def print_sessions(sessions: Sequence["SessionView"]) -> None:
         for s in sessions
     ]
     print_table(["state", "session", "persona", "harness", "model", "turns", "last call"], rows)
+
+
+def print_agents(agents: Sequence["AgentView"]) -> None:
+    rows = [
+        (
+            agent["state"],
+            agent["name"],
+            agent["id"],
+            agent["harness"],
+            agent["sessions"],
+            agent["open_findings"],
+            agent["last_call"] and local_time(agent["last_call"]),
+        )
+        for agent in agents
+    ]
+    print_table(["state", "agent", "id", "harness", "sessions", "open findings", "last call"], rows)
 
 
 def print_findings(findings: Sequence["FindingView"]) -> None:

@@ -12,7 +12,7 @@ from ..core.text import counted, printable
 from . import options
 
 if TYPE_CHECKING:
-    from ..store.database import Connection
+    from ..store.database import Connection, Database
 
 app = typer.Typer()
 
@@ -20,32 +20,46 @@ Session = Annotated[str, typer.Argument(metavar="SESSION", help="A session's id,
 Limit = Annotated[int | None, typer.Option("--limit", min=1, help="Show at most this many, the newest.")]
 
 
+OfAgent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent's.")]
+
+
 @contextmanager
-def reading(config: Path | None, data_dir: Path | None, database: str | None) -> Iterator["Connection"]:
+def _opened(config: Path | None, data_dir: Path | None, database: str | None) -> Iterator["Database"]:
+    """Before and after the command, the audit does what an upgrade or a decision has left for it."""
     from ..core.settings import load_settings
+    from ..store import rewinding
     from ..store.database import Database
 
-    with (
-        Database.open(load_settings(config, data_dir=data_dir, database=database)) as store,
-        store.read() as connection,
-    ):
+    def catch_up() -> None:
+        with store.read() as connection:
+            is_due = bool(rewinding.asked_for(connection))
+        if is_due:
+            from ..audit.pipeline import Auditor
+
+            Auditor(store, settings).catch_up()
+
+    settings = load_settings(config, data_dir=data_dir, database=database)
+    with Database.open(settings) as store:
+        catch_up()
+        yield store
+        catch_up()
+
+
+@contextmanager
+def reading(config: Path | None, data_dir: Path | None, database: str | None) -> Iterator["Connection"]:
+    with _opened(config, data_dir, database) as store, store.read() as connection:
         yield connection
 
 
 @contextmanager
 def writing(config: Path | None, data_dir: Path | None, database: str | None) -> Iterator["Connection"]:
-    from ..core.settings import load_settings
-    from ..store.database import Database
-
-    with (
-        Database.open(load_settings(config, data_dir=data_dir, database=database)) as store,
-        store.write() as connection,
-    ):
+    with _opened(config, data_dir, database) as store, store.write() as connection:
         yield connection
 
 
 @app.command()
 def sessions(
+    agent: OfAgent = None,
     as_json: options.AsJson = False,
     limit: Limit = None,
     data_dir: options.DataDir = None,
@@ -54,10 +68,11 @@ def sessions(
 ) -> None:
     """List sessions, the most recently active first."""
     from ..store import views
+    from ..store.filters import SessionFilter
     from . import output
 
     with reading(config, data_dir, database) as connection:
-        found = views.list_sessions(connection, limit=limit).items
+        found = views.list_sessions(connection, SessionFilter(agent=agent or ""), limit=limit).items
     if as_json:
         output.print_json(found)
     elif found:
@@ -69,6 +84,7 @@ def sessions(
 @app.command()
 def findings(
     session: Annotated[str | None, typer.Option("--session", metavar="ID", help="Only this session's.")] = None,
+    agent: OfAgent = None,
     only_open: Annotated[bool, typer.Option("--open", help="Only those that are not resolved.")] = False,
     as_json: options.AsJson = False,
     limit: Limit = None,
@@ -82,7 +98,7 @@ def findings(
     from . import output
 
     with reading(config, data_dir, database) as connection:
-        chosen = FindingFilter(session=session, open=only_open or None)
+        chosen = FindingFilter(session=session, agent=agent, open=only_open or None)
         found = views.list_findings(connection, chosen, limit=limit).items[::-1]
         has_sessions = bool(views.list_sessions(connection, limit=1).items)
     if as_json:
@@ -113,7 +129,10 @@ def diff(
     with reading(config, data_dir, database) as connection:
         found = comparison.compare_turns(connection, views.get_session(connection, session), before, after)
     out, old, new = output.console(), found.before, found.after
-    out.print(f"Turn {old.number} → turn {new.number}: {old.chars:,} → {new.chars:,} characters", style="bold")
+    elsewhere = "" if old.session == new.session else f" of session {old.session}"
+    out.print(
+        f"Turn {old.number}{elsewhere} → turn {new.number}: {old.chars:,} → {new.chars:,} characters", style="bold"
+    )
     shown = [section for section in found.sections if everything or section.owner == "operator"]
     for section in shown:
         out.print(printable(f"\n@@ {section.name} ({section.owner}'s text, {section.change})"), style="cyan")
@@ -129,15 +148,20 @@ def diff(
 @app.command()
 def accept(
     what: Annotated[str, typer.Argument(metavar="ID", help="A finding, or a session for all its open changes.")],
+    undo: Annotated[bool, typer.Option("--undo", help="Take back the acceptance of this finding.")] = False,
     data_dir: options.DataDir = None,
     database: options.Database = None,
     config: options.Config = None,
 ) -> None:
-    """Accept a change to an anchor as the new baseline, which resolves its finding."""
+    """Accept what a finding shows as its agent's new baseline, which resolves the finding."""
     from ..store import decisions, views
     from ..store.errors import NotFoundError
 
     with writing(config, data_dir, database) as connection:
+        if undo:
+            decisions.undo_accept(connection, finding := views.get_finding(connection, what))
+            print(f"{finding['kind']} {finding['id']} is no longer accepted. The earlier baseline holds again.")
+            return
         try:
             found = [views.get_finding(connection, what)]
         except NotFoundError:
@@ -146,7 +170,8 @@ def accept(
             raise UserError(f"session {what} has no open change to accept. 'anchorwatch findings --open' lists them.")
         for finding in found:
             decisions.accept(connection, finding)
-            print(f"Accepted {finding['kind']} {finding['id']}. The prompt as it now stands is the baseline.")
+            print(f"Accepted {finding['kind']} {finding['id']}. What it shows is now the agent's baseline.")
+            print(f"To take that back, run 'anchorwatch accept --undo {finding['id']}'.")
 
 
 @app.command()

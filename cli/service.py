@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..core import datadir
+from ..core import datadir, naming
 from ..core.errors import UserError
-from .options import AsJson, Config, Database, DataDir
+from .options import AgentName, AsJson, Config, Database, DataDir
 
 if TYPE_CHECKING:
     from ..core.settings import Settings
@@ -135,6 +135,7 @@ def _welcome(instance: "Instance", folder: Path) -> str:
 @app.command(context_settings={"allow_interspersed_args": False})
 def run(
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The harness and its arguments.")],
+    agent: AgentName = None,
     port: Port = None,
     dashboard_port: DashboardPort = None,
     listen: Listen = None,
@@ -152,13 +153,16 @@ def run(
 ) -> None:
     """Run a command through the proxy, which is started in the background if need be and then stays up."""
     flags = dict(locals())
-    del flags["command"]
+    del flags["command"], flags["agent"]
+    name = naming.checked(agent)
     if shutil.which(command[0]) is None:
         raise UserError(f"cannot run {command[0]}: no such program, or it is not executable. Check its name and PATH.")
     settings = _settings(**flags)
-    from ..runtime.environment import harness_environment
+    from ..runtime.environment import harness_environment, with_name
 
-    variables = harness_environment(_started(settings), datadir.DataDir(settings.data_dir), os.environ)
+    instance = _started(settings)
+    variables = harness_environment(instance, datadir.DataDir(settings.data_dir), os.environ, name)
+    command = [with_name(argument, instance, name) for argument in command]
     # It may hold a password, and what an agent finds in its environment can end up in a prompt.
     os.environ.pop("ANCHORWATCH_UPSTREAM_PROXY", None)
     # Python ignores these two, and the command would inherit that.

@@ -4,6 +4,8 @@ from msgspec import Struct
 
 type Headers = list[tuple[str, str]]
 
+NO_REPLY_CAPTURED = "the capture does not hold the reply"
+
 
 class Request(Struct, tag=True, kw_only=True):
     id: str
@@ -20,6 +22,12 @@ class Request(Struct, tag=True, kw_only=True):
     source: str | None = None
     entry: int | None = None
     node: str | None = None
+    agent: str = ""
+    """The operator's name for the agent that sent it."""
+    client: str = ""
+    """The address that it came from."""
+    credential: str = ""
+    """A keyed hash of the credential that it carried."""
 
 
 class Response(Struct, tag=True, kw_only=True):

@@ -16,6 +16,7 @@ SEVERITIES: dict[str, Severity] = {
     "anchor_missing": "critical",
     "anchor_truncated": "warning",
     "anchor_demoted": "warning",
+    "anchor_self_edited": "warning",
     "anchor_restored": "info",
     "anchor_edited": "info",
     "prompt_duplicated": "warning",
@@ -31,6 +32,12 @@ SEVERITIES: dict[str, Severity] = {
     "capture_silent": "warning",
 }
 
+
+ANCHOR_AWAY = ("anchor_lost", "anchor_replaced", "anchor_missing", "anchor_truncated", "anchor_demoted")
+"""The kinds that leave a session lost or degraded for as long as they hold."""
+
+REOPENED = "reopened"
+"""In the evidence of a finding that was closed and holds again: the time from which it does."""
 
 BY_JUDGE = "judge"
 """The subject of a finding that the judge made. No detector finds it again, so recomputing leaves it alone."""
@@ -70,6 +77,7 @@ class Finding(Struct, kw_only=True):
     opened: float
     last_seen: float
     resolved: float | None = None
+    agent_id: str | None = None
     stale: bool = False
     """Set while its thread is recomputed. A finding that is not found again is withdrawn."""
 
@@ -92,6 +100,7 @@ class Finding(Struct, kw_only=True):
             opened=turn.time,
             last_seen=turn.time,
             resolved=resolved,
+            agent_id=turn.agent_id,
         )
 
     @property

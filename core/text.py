@@ -1,6 +1,7 @@
 """Small operations on captured text, in any script."""
 
 import re
+import unicodedata
 from codecs import BOM_UTF8
 
 from .redact import mask_keys
@@ -10,7 +11,8 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 
 def squeeze(text: str) -> str:
-    return " ".join(text.split())
+    """White space folded, and in one Unicode form, so that what reads the same compares the same."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 def sentences(text: str) -> list[str]:

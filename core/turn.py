@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from .call import Call, Reply
+from .exchange import NO_REPLY_CAPTURED
 
 type Role = Literal["main", "subagent", "side"]
 type Kind = Literal["human", "heartbeat", "scheduled", "tool_result", "agent"]
@@ -40,6 +41,10 @@ class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """It stands in place of the harness's own prompt, which comes back when it goes."""
     holds_files: bool = False
     """Text of the harness that the operator's files are pasted into, so that they go when it does."""
+    switchable: bool = False
+    """One of several styles or modes that the operator chooses between, so a switch is an edit."""
+    owners_size: int | None = None
+    """For a file that began as the harness's template, how many of its characters are not the template's."""
     per_call: bool = False
     """A line of the harness's for the provider, such as for billing, which differs on every call."""
 
@@ -85,6 +90,10 @@ class Reading:
     """The harness's own id for the conversation."""
     agent: str = ""
     """Parts threads that look alike: the agent's name, or a subagent's id."""
+    home: str = ""
+    """For a harness that names its agents, what tells this one from every other: its name, host and workspace."""
+    installation: str = ""
+    """Parts agents that share a folder: another machine's, or one that loads no rule files by default."""
     parts: list[Part] = field(default_factory=list)
     omitted: frozenset[str] = frozenset()
     """Slots that this turn leaves out by design."""
@@ -101,6 +110,8 @@ class Reading:
     """The person asked for a new conversation."""
     after_reset: bool = False
     """The request holds the record of the command with which they did."""
+    can_rewind: bool = False
+    """The person can go back to before their first message, under the same session id."""
     reset_commands: tuple[str, ...] = ()
     """What a person types to ask for one."""
     control_tokens: tuple[ControlToken, ...] = ()
@@ -146,12 +157,25 @@ class TurnRecord(Struct, kw_only=True):
     model: str = ""
     session_key: str = ""
     agent: str = ""
+    """The harness's own name for the agent, or a subagent's id."""
+    agent_id: str | None = None
+    """The agent that it belongs to. A subagent's turn and a side call take that of their session."""
+    named: str = ""
+    """The operator's name for that agent."""
+    origin: str = ""
+    """A fingerprint of the node, address, program and credential that the call came from."""
+    revision: str | None = None
+    """The agent's revision that was first sent on this turn, if one was."""
+    incidents: list[str] = []
+    """The anchor findings that hold on this turn, whichever session opened them."""
+    agent_memory: str = ""
+    """The address of what the detectors know of the agent after this turn."""
     persona: str | None = None
     state: State = "plain"
     lanes: dict[str, str] = {}
     """Each anchor's name and its condition on this turn."""
     marks: list[str] = []
-    """What changed since the turn before: compaction, fork, upgrade, model."""
+    """What changed since the turn before: compaction, fork, upgrade, model, retry, handoff, gap."""
     notable: bool = False
     """A timeline may not fold this turn away."""
     chars: int = 0
@@ -164,7 +188,7 @@ class TurnRecord(Struct, kw_only=True):
     memory: str = ""
     """The address of the detectors' state after this turn."""
     opening: str = ""
-    """A fingerprint of how the prompt starts."""
+    """Two fingerprints with a dot between: of who the prompt says is speaking, and of all its anchors."""
     summary: str = ""
     """A fingerprint of the compaction summary."""
     sketch: bytes = b""
@@ -183,6 +207,11 @@ class TurnRecord(Struct, kw_only=True):
     output_tokens: int | None = None
     cached_tokens: int | None = None
 
+    @property
+    def has_failed(self) -> bool:
+        """Whether the provider gave an error, as opposed to a capture that left the reply out."""
+        return bool(self.error) and self.error != NO_REPLY_CAPTURED
+
 
 @dataclass(slots=True)
 class Turn:
@@ -192,6 +221,8 @@ class Turn:
     reading: Reading
     record: TurnRecord
     reply: Reply | None = None
+    folder: str = ""
+    """The harness's working folder, on the first turn of a thread."""
     live: bool = False
     """Seen by the proxy, not read from a file."""
 

@@ -7,7 +7,8 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from ..core.finding import Severity
-from ..store import decisions, deletion, exchanges, nodes, views
+from ..store import agent_views, decisions, deletion, exchanges, lookup, nodes, views
+from ..store.agent_views import AgentView, RevisionView
 from ..store.errors import NotFoundError
 from ..store.filters import FindingFilter
 from ..store.health import Health
@@ -36,6 +37,26 @@ def list_unparsed(connection: Reader) -> list[dict[str, str]]:
     """When and why the last 20 calls that were not understood failed, newest first."""
     found = exchanges.last_unparsed(connection, 20)
     return [{"time": views.iso(time), "reason": views.masked(reason or "")} for time, reason in found]
+
+
+@router.get("/agents")
+def list_agents(connection: Reader) -> Page[AgentView]:
+    """All agents, the troubled ones first."""
+    return Page(agent_views.list_agents(connection), None)
+
+
+@router.get("/agents/{id}")
+def get_agent(connection: Reader, id: str) -> AgentView:
+    """One agent, by its id or its name."""
+    return agent_views.get_agent(connection, id)
+
+
+@router.get("/agents/{id}/revisions")
+def list_revisions(
+    connection: Reader, id: str, limit: Limit = 100, cursor: Annotated[int, Query(ge=0, lt=2**31)] = 0
+) -> Page[RevisionView]:
+    """Each state that the agent's anchors have had, the newest first."""
+    return agent_views.list_revisions(connection, lookup.agent_id(connection, id), limit=limit, skip=cursor)
 
 
 @router.get("/sessions")
@@ -73,6 +94,7 @@ def delete_session(backend: TheBackend, id: str) -> None:
 def list_findings(
     connection: Reader,
     session: Annotated[str, Text] = "",
+    agent: Annotated[str, Text] = "",
     kind: Annotated[str, Text] = "",
     severity: Severity | None = None,
     open: bool | None = None,
@@ -80,7 +102,7 @@ def list_findings(
     cursor: Cursor = None,
 ) -> Page[FindingView]:
     """Findings, the newest first. `session` is an id, the start of one, or a name."""
-    chosen = FindingFilter(session=session, kind=kind, severity=severity, open=open)
+    chosen = FindingFilter(session=session, agent=agent, kind=kind, severity=severity, open=open)
     return views.list_findings(connection, chosen, limit=limit, cursor=cursor)
 
 
@@ -99,8 +121,15 @@ def acknowledge(connection: Writer, id: str) -> FindingView:
 
 @router.post("/findings/{id}/accept")
 def accept(connection: Writer, id: str) -> FindingView:
-    """Accept a change to an anchor as the new baseline, which resolves the finding."""
+    """Accept what the finding shows as its agent's new baseline, which resolves the finding."""
     decisions.accept(connection, views.get_finding(connection, id))
+    return views.get_finding(connection, id)
+
+
+@router.delete("/findings/{id}/accept")
+def undo_accept(connection: Writer, id: str) -> FindingView:
+    """Take an acceptance back. The auditor then judges the agent's later turns again."""
+    decisions.undo_accept(connection, views.get_finding(connection, id))
     return views.get_finding(connection, id)
 
 

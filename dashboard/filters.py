@@ -13,11 +13,12 @@ def _session_filter(
     state: Annotated[str, Text] = "",
     harness: Annotated[str, Text] = "",
     persona: Annotated[str, Text] = "",
+    agent: Annotated[str, Text] = "",
     since: Annotated[str, Query(description="Active since an ISO 8601 time, or for a span such as 24h or 7d.")] = "",
     until: Annotated[str, Query(description="Begun by this time, in the same forms.")] = "",
     q: Annotated[str, Query(max_length=200, description="Words in the operator's text, messages or replies.")] = "",
 ) -> SessionFilter:
-    return SessionFilter(state=state, harness=harness, persona=persona, since=since, until=until, words=q)
+    return SessionFilter(state=state, harness=harness, persona=persona, agent=agent, since=since, until=until, words=q)
 
 
 Filters = Annotated[SessionFilter, Depends(_session_filter)]

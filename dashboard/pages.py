@@ -18,7 +18,19 @@ from ..export.har import har_file
 from ..export.html import within_budget
 from ..export.logs import masked_entry
 from ..export.privacy import Privacy
-from ..store import comparison, decisions, exchanges, interventions, nodes, prompts, totals, turns, verdicts, views
+from ..store import (
+    agents,
+    comparison,
+    decisions,
+    exchanges,
+    interventions,
+    nodes,
+    prompts,
+    totals,
+    turns,
+    verdicts,
+    views,
+)
 from ..store.conversation import conversation
 from ..store.database import Connection
 from ..store.errors import NotFoundError
@@ -81,11 +93,12 @@ def session_page(
     first = turns.nearest(connection, session["id"], last - _TURNS + 1, later=True) or oldest
     following = turns.nearest(connection, session["id"], last + 1, later=True) or last
     drawn = timeline(connection, session, last)
-    still_open = views.list_findings(connection, replace(own, open=True), limit=_INCIDENTS).items[::-1]
+    still_open = decisions.open_findings(connection, session["id"], _INCIDENTS)[::-1]
     return render(
         request,
         "session.html",
         session=session,
+        agent=agents.get(connection, session["agent_id"] or ""),
         open=sorted(still_open, key=lambda finding: finding["severity"] != "critical"),
         past=views.list_findings(connection, replace(own, open=False, turns=range(last + 1)), limit=20).items,
         figure=draw_timeline(drawn, unit, links=True),
@@ -112,7 +125,7 @@ def diff_page(
     changes = [
         finding
         for finding in decisions.open_changes(connection, session["id"])
-        if finding["turn"] <= found.after.number
+        if finding["session"] != session["id"] or finding["turn"] <= found.after.number
     ]
     return render(
         request, "diff.html", session=session, diff=found, sections=within_budget(found.sections), changes=changes[:3]

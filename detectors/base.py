@@ -1,8 +1,9 @@
 """What a detector is, and what it may ask for. Detectors do no I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from ..core.agent import AgentRecord, Cause, Pin, Sent
 from ..core.finding import Report
 from ..core.settings import Anchor, Settings
 from ..core.turn import Turn, TurnRecord
@@ -17,6 +18,53 @@ class Declared(NamedTuple):
     """When its file was last written."""
 
 
+class Agent(Protocol):
+    """A detector's view of the agent that a thread belongs to. Its findings are the agent's, not one thread's."""
+
+    state: dict[str, Any]
+    """The detector's own memory of this agent. The addresses in it do not keep their texts in the store."""
+
+    @property
+    def record(self) -> AgentRecord: ...
+
+    @property
+    def previous(self) -> TurnRecord | None:
+        """The agent's main turn before this one, in any session."""
+
+    def inherited(self) -> dict[str, Any]:
+        """On the first turn after a reset, the detector's state in the session that the same process ran before."""
+
+    def names(self) -> Collection[str]:
+        """What the operator may call it."""
+
+    def pins(self) -> Sequence[Pin]: ...
+
+    def last_anchored(self) -> TurnRecord | None:
+        """Its last main turn that had all its anchors."""
+
+    def last_turn_of(self, thread: str) -> TurnRecord | None: ...
+
+    def open(self, report: Report) -> str:
+        """Returns the finding's id."""
+
+    def extend(self, finding: str) -> None:
+        """Note that the condition holds on this turn. A finding that was closed opens again."""
+
+    def resolve(self, finding: str) -> None: ...
+
+    def is_stored(self, finding: str) -> bool:
+        """A finding goes when its session is deleted."""
+
+    def accepted(self, finding: str) -> bool:
+        """Whether the operator had accepted it before this turn."""
+
+    def revise(self, anchors: Sequence[Sent], cause: Cause) -> None:
+        """Record that this turn is the first to show a new state of the anchors."""
+
+    def text(self, address: str) -> str:
+        """Empty if the text has been deleted."""
+
+
 class Context(Protocol):
     """A detector's view of one thread."""
 
@@ -25,6 +73,7 @@ class Context(Protocol):
     """The detector's own memory of this thread: small, and fit for JSON."""
     previous: TurnRecord | None
     """The turn that this one follows."""
+    agent: Agent
 
     def open(self, key: str, report: Report) -> None:
         """Open an incident under a key of the detector's choice, or extend the one that is open under it."""

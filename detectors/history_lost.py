@@ -1,7 +1,7 @@
 """A conversation that goes on under its id and prompt with only the last message left."""
 
 from ..core.finding import Report
-from ..core.turn import Turn
+from ..core.turn import Turn, TurnRecord
 from .base import Context, Detector
 
 _KEY = "history"
@@ -23,16 +23,14 @@ class HistoryLost(Detector):
         had_history = context.state.get("seen") or (
             not reading.general and previous and previous.reply is not None and not previous.error
         )
-        if previous is None or not had_history or record.link != "session id" or record.sketch == previous.sketch:
-            return
         if (
-            reading.summary
-            or reading.reset
-            or reading.after_reset
-            or reading.said.startswith(reading.reset_commands)
-            or previous.said.startswith(reading.reset_commands)
-            or previous.purpose == "summary"
+            previous is None
+            or not had_history
+            or record.link not in ("session id", "retry")
+            or record.sketch == previous.sketch
         ):
+            return
+        if _is_meant(turn, previous):
             context.state["seen"] = False
             return
         empty = " after an empty reply" if previous.reply == "" and not previous.calls else ""
@@ -45,3 +43,19 @@ class HistoryLost(Detector):
             evidence={"messages_before": previous.messages, "messages_after": record.messages},
         )
         context.open(_KEY, report)
+
+
+def _is_meant(turn: Turn, previous: TurnRecord) -> bool:
+    """Whether a compaction or the person may have dropped the history."""
+    record, reading = turn.record, turn.reading
+    if reading.summary or previous.purpose == "summary":
+        return True
+    # The same message again after an error cannot be the start of a new conversation.
+    if record.link == "retry":
+        return False
+    if reading.reset or reading.after_reset:
+        return True
+    if reading.said.startswith(reading.reset_commands) or previous.said.startswith(reading.reset_commands):
+        return True
+    was_answered = bool(previous.reply or previous.calls) and not previous.has_failed
+    return reading.can_rewind and was_answered and record.harness == reading.harness

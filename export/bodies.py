@@ -35,6 +35,7 @@ def mask_request(request: Request, privacy: Privacy) -> Request:
         url=privacy.label(request.url if privacy.keeps_text else request.url.partition("?")[0]),
         headers=_headers(request.headers, privacy),
         body=mask_body(request.body, privacy),
+        agent=privacy.label(request.agent),
         problem=request.problem and privacy.label(request.problem),
     )
 

@@ -25,6 +25,8 @@ def har_entry(request: Request, response: Response | None) -> Json:
     elapsed = max(response.time - request.time, 0) * 1000
     # HAR's own fields round the time, and its readers refuse a URL that has no host.
     exact = {"id": request.id, "started": request.time, "ended": response.time}
+    if request.agent:
+        exact["agent"] = request.agent
     has_host = "://" in request.url
     return {
         "_anchorwatch": exact | ({} if has_host else {"url": request.url}),

@@ -10,13 +10,18 @@ from mitmproxy import connection, http
 from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
 from ..core import limits
-from .reverse import readdress, refusal
+from ..core.hosts import is_loopback
+from ..core.naming import name_in
+from .origins import AGENT
+from .reverse import readdress, refusal, take_name
 
 _HEADER = "Proxy-Authorization"
 
 
 class Gate:
-    """Any user name goes with the password. mitmproxy's proxyauth is not used: it cannot take a colon in one,
+    """Any user name goes with the password, and may name the agent.
+
+    mitmproxy's proxyauth is not used: it cannot take a colon in one,
     and it keeps the password on the flow.
     """
 
@@ -24,16 +29,18 @@ class Gate:
         self._password = password
         self._own_ports = own_ports
         self._reverse = reverse
-        self._tunnels: set[str] = set()
+        self._tunnels: dict[str, str] = {}
+        """The agent's name that each tunnel was opened with."""
 
     def http_connect(self, flow: http.HTTPFlow) -> None:
         self._check(flow)
 
     def http_connected(self, flow: http.HTTPFlow) -> None:
-        self._tunnels.add(flow.client_conn.id)
+        self._tunnels[flow.client_conn.id] = flow.metadata.get(AGENT, "")
 
     def requestheaders(self, flow: http.HTTPFlow) -> None:
         if flow.client_conn.id in self._tunnels:
+            flow.metadata[AGENT] = self._tunnels[flow.client_conn.id]
             return
         self._check(flow)
         # mitmproxy reads the whole body into memory before it sends a refusal.
@@ -41,7 +48,7 @@ class Gate:
             flow.kill()
 
     def client_disconnected(self, client: connection.Client) -> None:
-        self._tunnels.discard(client.id)
+        self._tunnels.pop(client.id, None)
 
     async def server_connect(self, data: ServerConnectionHookData) -> None:
         if data.server.address and data.server.address[1] in self._own_ports:
@@ -50,11 +57,13 @@ class Gate:
                 data.server.error = "anchorwatch does not relay to itself. Connect to it directly."
 
     def _check(self, flow: http.HTTPFlow) -> None:
-        given = _password_in(flow.request.headers.pop(_HEADER, ""))
-        if upstream := self._reverse.get(flow.client_conn.sockname[1]):
+        user, given = _login_in(flow.request.headers.pop(_HEADER, ""))
+        flow.metadata[AGENT] = name_in(user)
+        if upstream := self._upstream_for(flow):
             if reason := refusal(flow.request, self._password):
                 flow.response = http.Response.make(403, f"{reason}\n", {"Content-Type": "text/plain"})
             else:
+                flow.metadata[AGENT] = take_name(flow.request) or flow.metadata[AGENT]
                 readdress(flow, upstream)
         elif self._password and not hmac.compare_digest(given, self._password.encode()):
             flow.response = http.Response.make(
@@ -63,13 +72,22 @@ class Gate:
                 {"Proxy-Authenticate": 'Basic realm="anchorwatch"', "Content-Type": "text/plain"},
             )
 
+    def _upstream_for(self, flow: http.HTTPFlow) -> str | None:
+        """A client that has the proxy's variables may send its call for a base URL through the proxy's own port."""
+        request, port = flow.request, flow.client_conn.sockname[1]
+        if port not in self._reverse and request.method != "CONNECT" and is_loopback(request.host):
+            port = request.port
+        return self._reverse.get(port)
 
-def _password_in(header: str) -> bytes:
+
+def _login_in(header: str) -> tuple[str, bytes]:
+    """The user name and the password."""
     scheme, _, encoded = header.partition(" ")
     try:
-        return base64.b64decode(encoded).partition(b":")[2] if scheme.lower() == "basic" else b""
+        user, _, password = base64.b64decode(encoded if scheme.lower() == "basic" else "").partition(b":")
     except ValueError:
-        return b""
+        return "", b""
+    return user.decode(errors="replace"), password
 
 
 def _is_small(request: http.Request) -> bool:

@@ -15,6 +15,7 @@ from ..core.exchange import Event, Request, Response
 from ..core.hosts import AuditedHosts
 from ..core.wire import is_inference
 from .guard import Guard
+from .origins import Origin, Origins
 from .reverse import REVERSED
 from .sockets import SocketCalls
 from .tee import Tee, headers_of, spoolable
@@ -27,6 +28,7 @@ _STOPPED = "anchorwatch stopped before the reply ended"
 class _Copy:
     flow: http.HTTPFlow
     inference: bool
+    origin: Origin
     request: Tee | None
     """None once the request has been handed on."""
     response: Tee
@@ -35,7 +37,10 @@ class _Copy:
 
 
 class Recorder:
-    def __init__(self, hosts: AuditedHosts, emit: Callable[[Event], None], guard: Guard | None = None) -> None:
+    def __init__(
+        self, hosts: AuditedHosts, origins: Origins, emit: Callable[[Event], None], guard: Guard | None = None
+    ) -> None:
+        self._origins = origins
         self._guard = guard
         self._hosts = hosts
         self._emit = emit
@@ -62,7 +67,7 @@ class Recorder:
             held = inference and self._guard is not None and self._guard.can_hold(flow.request)
             tee = Tee(inference)
             flow.request.stream = False if held else tee
-            self._copies[flow.id] = _Copy(flow, inference, tee, Tee(inference))
+            self._copies[flow.id] = _Copy(flow, inference, self._origins.of(flow), tee, Tee(inference))
 
     def request(self, flow: http.HTTPFlow) -> Awaitable[None] | None:
         copy = self._copies.get(flow.id)
@@ -105,7 +110,7 @@ class Recorder:
 
     def websocket_start(self, flow: http.HTTPFlow) -> None:
         if self._audits(flow) and is_inference("WEBSOCKET", flow.request.path):
-            self._sockets[flow.id] = SocketCalls(flow, self._emit)
+            self._sockets[flow.id] = SocketCalls(flow, self._origins.of(flow), self._emit)
 
     def websocket_message(self, flow: http.HTTPFlow) -> None:
         if flow.websocket:
@@ -169,4 +174,5 @@ def _request(flow: http.HTTPFlow, copy: _Copy, tee: Tee, problem: str | None) ->
         size=tee.size,
         inference=copy.inference,
         problem=_TOO_LARGE if tee.too_large else problem,
+        **copy.origin,
     )

@@ -11,6 +11,7 @@ from mitmproxy import http
 from mitmproxy.net.http.url import parse_authority
 
 from ..core.hosts import is_loopback
+from ..core.naming import name_in
 
 REVERSED = "anchorwatch.reverse"
 """Set in the metadata of such a flow, which is audited whatever its host."""
@@ -29,6 +30,15 @@ def refusal(request: http.Request, password: str | None) -> str | None:
         # A web page can point a name of its own at loopback, and would then read a local model's replies.
         return "Address this port as localhost or 127.0.0.1. Any other name needs proxy_password to be set."
     return None
+
+
+def take_name(request: http.Request) -> str:
+    """Take the agent's name off the path, where it is the first segment after any password."""
+    segment, _, rest = request.data.path.removeprefix(b"/").partition(b"/")
+    name = name_in(segment.decode(errors="replace"))
+    if name:
+        request.data.path = b"/" + rest
+    return name
 
 
 def readdress(flow: http.HTTPFlow, upstream: str) -> None:

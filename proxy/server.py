@@ -32,6 +32,7 @@ from .chain import Chain
 from .gate import Gate
 from .guard import Guard
 from .lookout import Lookout
+from .origins import Origins
 from .recorder import Recorder
 from .writer import SpoolWriter
 
@@ -57,7 +58,10 @@ async def relay(settings: Settings, ready: Callable[[], None], stopping: threadi
     data = DataDir(settings.data_dir)
     writer = SpoolWriter(Spool(data), int(settings.spool_limit_mb * limits.MB))
     recorder = Recorder(
-        AuditedHosts(settings.audit_host), writer.put, Guard(settings, writer.flushed) if settings.guard else None
+        AuditedHosts(settings.audit_host),
+        Origins(data),
+        writer.put,
+        Guard(settings, writer.flushed) if settings.guard else None,
     )
     _join_chunks_if_possible()
     server, started = Proxyserver(), _Started()

@@ -9,6 +9,7 @@ from mitmproxy import http
 
 from ..core import limits
 from ..core.exchange import Event, Request, Response
+from .origins import Origin
 from .tee import Tee, headers_of, spoolable
 
 _LAST_EVENTS = ("response.completed", "response.done", "response.failed", "response.incomplete", "error")
@@ -24,8 +25,9 @@ _DECODER = msgspec.json.Decoder(_Frame)
 class SocketCalls:
     """A server answers calls in the order in which they came, so its frames belong to the oldest open one."""
 
-    def __init__(self, upgrade: http.HTTPFlow, emit: Callable[[Event], None]) -> None:
+    def __init__(self, upgrade: http.HTTPFlow, origin: Origin, emit: Callable[[Event], None]) -> None:
         self._upgrade = upgrade
+        self._origin = origin
         self._emit = emit
         self._count = 0
         self.open: deque[tuple[str, Tee]] = deque()
@@ -44,6 +46,7 @@ class SocketCalls:
             body=b"" if too_large else frame,
             size=len(frame),
             problem=limits.PAST_BODY if too_large else None,
+            **self._origin,
         )
         self.open.append((request.id, Tee(keep=True)))
         self._emit(request)

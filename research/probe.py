@@ -20,7 +20,7 @@ from ..core.settings import Settings
 from ..core.text import clip
 from ..core.tokens import estimate
 from ..core.turn import TurnRecord
-from ..detectors.baseline import HEALTHY
+from ..detectors.anchors.state import HEALTHY
 from ..detectors.cues import Cues
 from ..detectors.signatures import read_signatures
 from ..store import exchanges, prompts, turns

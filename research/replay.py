@@ -7,13 +7,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ..audit.threads.clues import reply_key
+from ..audit.threads import keys
 from ..core import rawjson, wire
 from ..core.call import PRIVILEGED
 from ..core.errors import UserError
 from ..core.exchange import Request, Response
 from ..core.wire.streams import events
-from ..store import exchanges, turns
+from ..store import exchanges, links
 from ..store.database import Connection
 
 type Json = dict[str, Any]
@@ -175,7 +175,7 @@ def standing_alone(connection: Connection, request: Request) -> Request:
         raise UserError("the server holds part of this session's prompt or history, so ask in the session itself.")
     seen, previous, items = set(), call.previous_id, dialect.items(body)
     while previous:
-        found = [] if previous in seen else turns.by_key(connection, reply_key(previous), float("inf"), 1)
+        found = [] if previous in seen else links.newest(connection, keys.reply(previous), links.Scope(), 1)
         earlier, response = (found and exchanges.load(connection, found[0].id)) or (None, None)
         if earlier is None or response is None:
             raise UserError("the start of this session's history was not recorded, so ask in the session itself.")

@@ -14,6 +14,7 @@ from ..core import harnesses, wire
 from ..core.call import Block, Call, Message
 from ..core.errors import DecodeError
 from ..core.exchange import Response
+from ..core.harnesses.folder import folder_of
 from ..core.text import squeeze
 from ..core.turn import TurnRecord
 from ..store import exchanges, prompts, turns
@@ -21,11 +22,6 @@ from ..store.database import Connection
 from .repository import Repository
 
 MOST_SESSIONS = 1000
-_DIRECTORY = re.compile(
-    r"(?:^[ \t*-]*(?:(?:primary |current |your )?working directory(?: is)?|cwd):[ \t]*|<cwd>\s*"
-    r"|working in the directory: |\*\*Workspace Directories:\*\*\s+- )`?((?:/|[a-z]:[\\/])[^\n<`]{0,1000})",
-    re.I | re.M,
-)
 _RULES_IN_MESSAGE = re.compile(
     r"\s*(?:<system-reminder>|# AGENTS\.md instructions|<user_instructions>|<session_context>)"
 )
@@ -98,14 +94,8 @@ def person_events(texts: Iterable[str]) -> list[Event]:
 
 def _directories(connection: Connection, most: int) -> Iterator[tuple[str, str]]:
     for name, exchange in turns.first_of_sessions(connection, most).items():
-        if (loaded := _load(connection, exchange)) and (directory := _directory(loaded.call)):
+        if (loaded := _load(connection, exchange)) and (directory := folder_of(loaded.call)):
             yield name, directory
-
-
-def _directory(call: Call) -> str:
-    texts = [text for _, text in call.privileged()]
-    texts += [text for message in call.messages if message.role == "user" for text in message.texts]
-    return next((found[1].strip() for text in texts if (found := _DIRECTORY.search(text))), "")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The variables that send a harness's traffic through the proxy."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -8,6 +9,7 @@ from urllib.parse import urlsplit
 from ..core.datadir import DataDir, write_private
 from ..core.errors import UserError
 from ..core.hosts import MODEL_HOSTS, AuditedHosts, is_loopback
+from ..core.naming import name_in, tag
 from ..core.trust import certificates, system_roots
 from .instance import Instance
 
@@ -27,7 +29,9 @@ _REPLACE_ROOTS = (
 """These stand in place of the system's roots, which tunnelled hosts still need."""
 
 
-def harness_environment(instance: Instance, data: DataDir, current: Mapping[str, str]) -> dict[str, str]:
+def harness_environment(
+    instance: Instance, data: DataDir, current: Mapping[str, str], agent: str = ""
+) -> dict[str, str]:
     """Certificates that `current` already trusts stay trusted."""
     ours = [data.ca_certificate, *([Path(instance.upstream_ca)] if instance.upstream_ca else [])]
 
@@ -36,14 +40,26 @@ def harness_environment(instance: Instance, data: DataDir, current: Mapping[str,
         return str(_bundle(data, certificates(*roots, *ours, *theirs)))
 
     roots = system_roots()
+    renamed = {name: with_name(value, instance, agent) for name, value in current.items()}
     return {
-        **dict.fromkeys(_PROXY, instance.proxy_login),
+        **{name: value for name, value in renamed.items() if value != current[name]},
+        **dict.fromkeys(_PROXY, instance.proxy_login_for(agent)),
         **dict.fromkeys(NO_PROXY, ",".join(_bypassed(instance, current))),
         # Without it Node's own fetch, which the vendors' SDKs use, ignores the proxy variables.
         "NODE_USE_ENV_PROXY": current.get("NODE_USE_ENV_PROXY") or "1",
         "NODE_EXTRA_CA_CERTS": trusting("NODE_EXTRA_CA_CERTS"),
         **{name: trusting(name, roots) for name in _REPLACE_ROOTS},
     }
+
+
+def with_name(text: str, instance: Instance, agent: str) -> str:
+    """A variable or an argument, with the agent's name in each base URL that points at one of our --reverse ports."""
+    for base in instance.reverse_logins if agent else ():
+        address = urlsplit(base)
+        hosts = "|".join(map(re.escape, {address.netloc.rpartition(":")[0], "localhost"}))
+        ours = rf"(http://(?:{hosts}):{address.port}{re.escape(address.path)})(?:/agent\.[\w.~-]+)?(?![\w.])"
+        text = re.sub(ours, rf"\1/{tag(agent)}", text)
+    return text
 
 
 def _bundle(data: DataDir, trusted: list[bytes]) -> Path:
@@ -88,8 +104,12 @@ def without_proxy(current: Mapping[str, str], port: int) -> dict[str, str]:
             return False
         try:
             url = urlsplit(value if "//" in value else f"//{value}")
-            return url.port == port and (is_loopback(url.hostname or "") or url.username == "anchorwatch")
+            return url.port == port and (is_loopback(url.hostname or "") or _is_our_login(url.username or ""))
         except ValueError:
             return False
 
     return {name: value for name, value in current.items() if not points_at_us(name, value)}
+
+
+def _is_our_login(user: str) -> bool:
+    return user == "anchorwatch" or bool(name_in(user))

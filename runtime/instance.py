@@ -17,6 +17,7 @@ import msgspec
 from ..core import limits
 from ..core.datadir import DataDir, write_private
 from ..core.errors import UserError
+from ..core.naming import tag
 from ..core.settings import Settings
 
 
@@ -65,6 +66,12 @@ class Instance(msgspec.Struct, kw_only=True):
     def proxy_login(self) -> str:
         login = f"anchorwatch:{quote(self.proxy_password, safe='')}@" if self.proxy_password else ""
         return self.proxy_url.replace("//", f"//{login}")
+
+    def proxy_login_for(self, agent: str) -> str:
+        """Some clients send no login unless it has a password, so there is always one."""
+        if not agent:
+            return self.proxy_login
+        return self.proxy_url.replace("//", f"//{tag(agent)}:{quote(self.proxy_password or 'none', safe='')}@")
 
     @property
     def reverse_logins(self) -> dict[str, str]:

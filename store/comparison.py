@@ -1,8 +1,9 @@
 """Chooses two turns of a session and compares their prompts."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Row, select
 
 from ..core.diff import Section, diff_prompts
 from ..core.redact import mask_keys
@@ -21,21 +22,30 @@ class Comparison:
 
 
 def compare_turns(connection: Connection, session: SessionView, before: int | None, after: int | None) -> Comparison:
-    """By default the turn of the last anchor incident (or else the last turn), against the last whole one before it."""
-    about_anchors = findings.c.session == session["id"], findings.c.kind.startswith("anchor_", autoescape=True)
-    incidents = select(findings).where(*about_anchors).order_by(findings.c.severity == "info", findings.c.opened.desc())
-    if after is not None:
-        lasting = turns.numbered(connection, session["id"], after)
-        at = lasting.time if lasting else 0
-        incidents = incidents.where(findings.c.opened <= at, findings.c.last_seen >= at)
-    incident = connection.execute(incidents.limit(1)).first()
+    """By default the turn of the last anchor incident (or else the last turn), against the last whole one before it.
+
+    For a session that began without an anchor, that one is in another session of its agent.
+    """
+    incident = _incident(connection, session, after)
     if after is None:
-        after = incident.number if incident else session["turns"]
-    whole = turns.get(connection, incident.evidence.get("last_whole_turn") or "") if incident else None
-    if before is None:
-        before = whole.number if whole else turns.nearest(connection, session["id"], after - 1) or after
-    old, new = _numbered(connection, session, before), _numbered(connection, session, after)
+        after = incident.number if incident and incident.session == session["id"] else session["turns"]
+    old = turns.get(connection, incident.evidence.get("last_whole_turn") or "") if incident else None
+    if before is not None or old is None:
+        old = _numbered(connection, session, before or turns.nearest(connection, session["id"], after - 1) or after)
+    new = _numbered(connection, session, after)
     return Comparison(old, new, diff_prompts(_parts(connection, old), _parts(connection, new)))
+
+
+def _incident(connection: Connection, session: SessionView, number: int | None) -> Row[Any] | None:
+    """The session's last finding about an anchor, or the one that holds on a turn. It may have joined another's."""
+    turn = turns.numbered(connection, session["id"], number or session["turns"])
+    is_joined = findings.c.id.in_(turn.incidents if turn else [])
+    is_own = (findings.c.session == session["id"]) & findings.c.kind.startswith("anchor_", autoescape=True)
+    if number is not None:
+        time = turn.time if turn else 0
+        is_own &= (findings.c.opened <= time) & (findings.c.last_seen >= time)
+    query = select(findings).where(is_own | is_joined).order_by(findings.c.severity == "info", findings.c.opened.desc())
+    return connection.execute(query.limit(1)).first()
 
 
 def _numbered(connection: Connection, session: SessionView, number: int) -> TurnRecord:

@@ -22,7 +22,7 @@ from .tables import metadata
 
 __all__ = ["Connection", "Database", "NewerStoreError", "insert_new", "upsert"]
 
-REVISION = "0001"
+REVISION = "0002"
 """The newest revision in `migrations/`. Knowing it spares each start the import of Alembic."""
 
 _WRITERS_LOCK = int.from_bytes(b"anchorwa")

@@ -1,21 +1,35 @@
-"""What people decide about findings and sessions."""
+"""What people decide about findings, sessions and agents."""
 
+import math
 import time
+from dataclasses import replace
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
+from ..core.agent import PINNED, pin_slot
+from ..core.digest import short_id
 from ..core.errors import UserError
-from . import findings, outbox, prompts, tables, turns, views
+from ..core.finding import ANCHOR_AWAY
+from ..core.redact import mask_keys
+from ..core.text import clip, squeeze
+from ..core.turn import TurnRecord
+from . import agents, findings, outbox, prompts, rewinding, tables, turns, views
 from .database import insert_new
+from .errors import NotFoundError
 from .filters import FindingFilter
 from .views import FindingView
 
+PIN_LENGTH = 2000
 NAME_LENGTH = 80
-ACCEPTABLE = ("anchor_lost", "anchor_replaced", "anchor_missing", "anchor_truncated", "anchor_demoted")
+ACCEPTABLE = (*ANCHOR_AWAY, "anchor_self_edited")
+
+_session = tables.sessions.c
 
 
 def _decide(connection: Connection, finding: FindingView, action: str) -> None:
     _, last_turn = turns.session_progress(connection, finding["session"]) or (0, 0.0)
+    if finding["agent_id"] and (last := agents.last_turn(connection, finding["agent_id"])):
+        last_turn = max(last_turn, last.time)
     row = {"finding": finding["id"], "action": action, "time": time.time(), "after": last_turn}
     insert_new(connection, tables.decisions, [row])
 
@@ -31,16 +45,76 @@ def name_session(connection: Connection, session: str, name: str) -> None:
 
 
 def accept(connection: Connection, finding: FindingView) -> None:
-    """Make the prompt as it now stands the baseline. The detector takes that up on the thread's next turn."""
+    """Make what the finding shows the agent's baseline. The detector takes that up on the agent's next turn."""
     if finding["kind"] not in ACCEPTABLE:
         raise UserError(f"{finding['id']} is a {finding['kind']} finding. Only a change to an anchor can be accepted.")
     if finding["accepted"]:
         return
-    if not findings.update_open(connection, finding["id"], resolved=time.time()):
+    if finding["resolved"]:
         raise UserError(f"finding {finding['id']} is already resolved. 'anchorwatch findings --open' lists the others.")
-    _decide(connection, finding, "accept")
-    outbox.announce_resolved(connection, finding["id"])
-    refresh_state(connection, finding["session"])
+    for same in _showing_the_same(connection, finding, FindingFilter(agent=finding["agent_id"], open=True)):
+        findings.update_open(connection, same["id"], resolved=time.time())
+        _decide(connection, same, "accept")
+        outbox.announce_resolved(connection, same["id"])
+    refresh_states(connection, finding["agent_id"])
+
+
+def undo_accept(connection: Connection, finding: FindingView) -> None:
+    """The agent's turns since the acceptance are judged again, against the baseline from before it."""
+    if not finding["accepted"]:
+        raise UserError(f"finding {finding['id']} was not accepted, so there is nothing to undo.")
+    after = findings.accepted_after(connection, finding["id"]) or 0
+    for same in _showing_the_same(connection, finding, FindingFilter(agent=finding["agent_id"], open=False)):
+        if findings.accepted_after(connection, same["id"]) != after:
+            continue
+        decision = tables.decisions.c.finding == same["id"], tables.decisions.c.action == "accept"
+        connection.execute(tables.decisions.delete().where(*decision))
+        findings.reopen(connection, same["id"], after)
+        if same["agent_id"]:
+            rewinding.ask_for(connection, same["agent_id"], math.nextafter(after, math.inf))
+    refresh_states(connection, finding["agent_id"])
+
+
+def _showing_the_same(connection: Connection, finding: FindingView, among: FindingFilter) -> list[FindingView]:
+    """The findings of other sessions that saw the same revision, and last the finding itself."""
+    others = views.list_findings(connection, replace(among, kind=finding["kind"])).items if among.agent else []
+    shown = _shown(connection, finding)
+    return [*(f for f in others if f["id"] != finding["id"] and _shown(connection, f) == shown), finding]
+
+
+def _shown(connection: Connection, finding: FindingView) -> dict[str, str | None]:
+    """For each anchor that a finding is about, the address of what stood in its slot."""
+    turn = turns.get(connection, finding["exchange"] or "")
+    if turn is None:
+        return {finding["id"]: None}
+    in_slots = {
+        part.slot: part.address for part in prompts.listing(connection, turn.prompt) if part.owner == "operator"
+    }
+    slots = [anchor.get("slot", anchor["name"]) for anchor in finding["evidence"].get("anchors", ())]
+    return {slot: in_slots.get(slot) for slot in slots}
+
+
+def pin(connection: Connection, agent: str, text: str) -> None:
+    if not text.strip() or len(text) > PIN_LENGTH:
+        raise UserError(f"a pin must be 1 to {PIN_LENGTH:,} characters. For a longer text, declare an [[anchor]].")
+    last = agents.last_turn(connection, agent)
+    row = {"agent": agent, "key": short_id(squeeze(text)), "text": " ".join(text.split())}
+    insert_new(connection, tables.pins, [row | {"after": last.time if last else 0}])
+
+
+def unpin(connection: Connection, agent: str, text: str) -> None:
+    """An open finding that is only about this sentence ends with its pin."""
+    pins = [pin.text for pin in agents.pins_of(connection, agent)]
+    # Pins are shown masked, and people copy them from there.
+    pinned = next((pin for pin in pins if squeeze(text) in (squeeze(pin), squeeze(mask_keys(pin)))), None)
+    if pinned is None:
+        raise NotFoundError(f"{clip(text, 60)!r} is not pinned. 'anchorwatch history {agent}' lists the pins.")
+    connection.execute(tables.pins.delete().where(tables.pins.c.agent == agent, tables.pins.c.text == pinned))
+    for finding in views.list_findings(connection, FindingFilter(agent=agent, open=True)).items:
+        if list(_shown(connection, finding)) == [pin_slot(pinned)]:
+            findings.update_open(connection, finding["id"], resolved=time.time())
+            outbox.announce_resolved(connection, finding["id"])
+    refresh_states(connection, agent)
 
 
 def release(connection: Connection, finding: FindingView) -> None:
@@ -57,24 +131,47 @@ def release(connection: Connection, finding: FindingView) -> None:
         outbox.announce_resolved(connection, finding["id"])
 
 
-def open_changes(connection: Connection, session: str | None) -> list[FindingView]:
-    still_open = views.list_findings(connection, FindingFilter(session=session, open=True)).items
-    return [finding for finding in still_open if finding["kind"] in ACCEPTABLE]
+def open_findings(connection: Connection, session: str, most: int | None = None) -> list[FindingView]:
+    """A session's own, and its agent's incidents that it has joined. The newest first."""
+    own = views.list_findings(connection, FindingFilter(session=session, open=True), limit=most).items
+    last = turns.last_main(connection, session)
+    joined = set(last.incidents if last else ()) - {finding["id"] for finding in own}
+    return own + views.list_findings(connection, FindingFilter(ids=joined, open=True)).items
 
 
-def refresh_state(connection: Connection, session: str | None) -> None:
-    """A session whose changes are all accepted is healthy at once, not only after its next turn."""
-    count, _ = turns.session_progress(connection, session) or (0, 0)
-    last = turns.numbered(connection, session or "", count)
-    if last is None or last.state not in ("lost", "degraded"):
-        return
-    severities = {finding["severity"] for finding in open_changes(connection, session)}
-    anchored = any(part.owner == "operator" for part in prompts.listing(connection, last.prompt))
-    state = "lost" if "critical" in severities else "degraded" if severities else "anchored" if anchored else "plain"
-    connection.execute(tables.sessions.update().where(tables.sessions.c.id == session).values(state=state))
+def open_changes(connection: Connection, session: str) -> list[FindingView]:
+    return [finding for finding in open_findings(connection, session) if finding["kind"] in ACCEPTABLE]
 
 
-def refresh_accepted(connection: Connection) -> None:
-    accepted = tables.decisions.c.finding == tables.findings.c.id, tables.decisions.c.action == "accept"
-    for session in connection.scalars(select(func.distinct(tables.findings.c.session)).where(*accepted)).all():
-        refresh_state(connection, session)
+def agents_with_decisions(connection: Connection) -> list[str]:
+    """Those with an accepted finding."""
+    accepted = tables.findings.c.id.in_(select(tables.decisions.c.finding).where(tables.decisions.c.action == "accept"))
+    return list(filter(None, connection.scalars(select(tables.findings.c.agent_id).where(accepted).distinct())))
+
+
+def refresh_states(connection: Connection, agent: str | None = None) -> None:
+    """A decision changes the state of an agent's sessions at once, not only after their next turn."""
+    turn = tables.turns.c
+    is_last = turn.session == _session.id, turn.role == "main", turn.number == _session.turns
+    troubled = select(tables.turns).where(*is_last, turn.state.in_(["lost", "degraded"]))
+    for last in turns.records(connection, troubled.where(_session.agent_id == agent) if agent else troubled):
+        state = _state_after_decisions(connection, last)
+        connection.execute(tables.sessions.update().where(_session.id == last.session).values(state=state))
+
+
+def _state_after_decisions(connection: Connection, last: TurnRecord) -> str:
+    holding = views.list_findings(connection, FindingFilter(ids=last.incidents)).items
+    # An incident that closed because this session went quiet has not mended it.
+    left = [f for f in holding if not f["accepted"] and not (f["resolved"] and _is_unpinned(connection, f))]
+    if holding and len(left) == len(holding):
+        return last.state
+    left = left or [f for f in open_changes(connection, last.session or "") if f["kind"] in ANCHOR_AWAY]
+    if left:
+        return "lost" if any(finding["severity"] == "critical" for finding in left) else "degraded"
+    has_anchor = any(part.owner == "operator" for part in prompts.listing(connection, last.prompt))
+    return "anchored" if has_anchor else "plain"
+
+
+def _is_unpinned(connection: Connection, finding: FindingView) -> bool:
+    pinned = {pin_slot(pin.text) for pin in agents.pins_of(connection, finding["agent_id"] or "")}
+    return all(slot.startswith(PINNED) and slot not in pinned for slot in _shown(connection, finding))

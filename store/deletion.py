@@ -10,7 +10,7 @@ from itertools import batched
 import msgspec
 from sqlalchemy import Column, Connection, or_, select
 
-from . import exchanges, pieces, prompts, tables
+from . import agents, exchanges, pieces, prompts, tables
 from .database import Database
 
 _BATCH = 500
@@ -28,6 +28,8 @@ def delete_session(connection: Connection, session: str) -> int:
     delete_findings(connection, connection.scalars(findings).all())
     delete_exchanges(connection, ids)
     forget_session(connection, session)
+    _delete(connection, [session], tables.revisions.c.session)
+    agents.forget_idle(connection)
     sweep(connection)
     return len(ids)
 
@@ -49,7 +51,8 @@ def delete_findings(connection: Connection, ids: Iterable[str]) -> None:
 
 def forget_session(connection: Connection, session: str) -> None:
     """Remove what is left of a session that has no turns."""
-    _delete(connection, [session], tables.words.c.session, tables.names.c.session, tables.sessions.c.id)
+    of_session = tables.words.c.session, tables.names.c.session, tables.memberships.c.session
+    _delete(connection, [session], *of_session, tables.sessions.c.id)
 
 
 def _delete[T](connection: Connection, keys: Iterable[T], *columns: Column[T]) -> None:
@@ -81,13 +84,17 @@ def _used_by_bodies(connection: Connection) -> set[bytes]:
 
 
 def _used_by_turns(connection: Connection) -> set[bytes]:
-    listings, memories = (
-        {bytes.fromhex(address) for address in connection.scalars(select(column).distinct()) if address}
-        for column in (_turn.prompt, _turn.memory)
-    )
+    """The texts that an agent's memory names are not kept for it, so that a deleted session's text does go."""
+    listings = _addresses(connection, _turn.prompt) | _addresses(connection, tables.revisions.c.prompt)
+    memories = _addresses(connection, _turn.memory)
     texts = {part.address for part in listed_parts(connection, listings)}
     texts.update(found.decode() for memory in contents(connection, memories) for found in _ADDRESS.findall(memory))
-    return listings | memories | set(map(bytes.fromhex, texts))
+    texts.update(address for sent in connection.scalars(select(tables.revisions.c.anchors)) for _, address in sent)
+    return listings | memories | _addresses(connection, _turn.agent_memory) | set(map(bytes.fromhex, texts))
+
+
+def _addresses(connection: Connection, column: Column[str]) -> set[bytes]:
+    return {bytes.fromhex(address) for address in connection.scalars(select(column).distinct()) if address}
 
 
 def listed_parts(connection: Connection, listings: Iterable[bytes]) -> Iterator[prompts.StoredPart]:

@@ -50,6 +50,9 @@ def add_request(connection: Connection, request: Request, *, redacted: bool) -> 
         "source": request.source,
         "entry": request.entry,
         "node": request.node,
+        "agent": request.agent,
+        "client": request.client,
+        "credential": request.credential,
     }
     connection.execute(_INSERT, row)
     count(connection, kind)
@@ -85,8 +88,9 @@ def last_unparsed(connection: Connection, most: int) -> list[tuple[float, str]]:
 
 def unparsed_reasons(connection: Connection, ids: list[str]) -> dict[str, str]:
     """Why each of these exchanges was set aside, for those that were."""
-    found = select(exchanges.c.id, exchanges.c.unparsed).where(exchanges.c.id.in_(ids))
-    return {row.id: row.unparsed for row in connection.execute(found) if row.unparsed}
+    found = select(exchanges.c.id, exchanges.c.unparsed).where(exchanges.c.kind == "unparsed")
+    wanted = set(ids)
+    return {row.id: row.unparsed for row in connection.execute(found) if row.id in wanted}
 
 
 def load(connection: Connection, exchange: str) -> tuple[Request, Response | None] | None:
@@ -106,6 +110,9 @@ def load(connection: Connection, exchange: str) -> tuple[Request, Response | Non
         source=row.source,
         entry=row.entry,
         node=row.node,
+        agent=row.agent,
+        client=row.client,
+        credential=row.credential,
     )
     if row.ended is None:
         return request, None
@@ -133,10 +140,24 @@ def last_live_call(connection: Connection, after: float) -> float | None:
     return connection.scalars(select(func.max(exchanges.c.time)).where(*live)).one()  # type: ignore[no-any-return]
 
 
-def inference_ids(connection: Connection) -> list[str]:
-    """In the order of capture."""
-    query = select(exchanges.c.id).where(exchanges.c.kind != "other").order_by(exchanges.c.time, exchanges.c.entry)
-    return list(connection.scalars(query))
+def model_calls(connection: Connection) -> list[tuple[float, str]]:
+    """The position and id of each, in the order of turns."""
+    position = func.coalesce(exchanges.c.position, exchanges.c.time)
+    query = select(position, exchanges.c.id).where(exchanges.c.kind != "other").order_by(position, exchanges.c.id)
+    return [(row[0], row[1]) for row in connection.execute(query)]
+
+
+def set_position(connection: Connection, exchange: str, position: float) -> None:
+    connection.execute(_UPDATE, {"exchange": exchange, "position": position})
+
+
+def agent_name(connection: Connection, exchange: str) -> str | None:
+    """The operator's name for the agent that sent it. None if it is not stored."""
+    return connection.scalars(select(exchanges.c.agent).where(exchanges.c.id == exchange)).first()
+
+
+def name_agent(connection: Connection, exchange: str, name: str) -> None:
+    connection.execute(_UPDATE, {"exchange": exchange, "agent": name})
 
 
 def former_session(connection: Connection, exchange: str) -> str | None:

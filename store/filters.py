@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import get_args
@@ -11,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, false, select
 from ..core.errors import UserError
 from ..core.turn import State
 from . import lookup, search
-from .tables import decisions, findings, outbox, sessions
+from .tables import decisions, findings, memberships, outbox, sessions
 
 type Conditions = list[ColumnElement[bool]]
 
@@ -26,6 +27,8 @@ class SessionFilter:
     state: str = ""
     harness: str = ""
     persona: str = ""
+    agent: str = ""
+    """Its name, its id or the start of that."""
     since: str = ""
     """Active since this ISO 8601 time, or for a span such as 24h."""
     until: str = ""
@@ -37,6 +40,9 @@ class SessionFilter:
             raise UserError(f"there is no state {self.state!r}. Choose from {', '.join(STATES)}.")
         equal = {"state": self.state, "harness": self.harness, "persona": self.persona}
         found = [sessions.c[name] == value for name, value in equal.items() if value]
+        if self.agent:
+            own = memberships.c.agent == lookup.agent_id(connection, self.agent)
+            found.append(sessions.c.id.in_(select(memberships.c.session).where(own)))
         if self.since:
             found.append(sessions.c.updated >= moment(self.since))
         if self.until:
@@ -52,7 +58,9 @@ class FindingFilter:
 
     session: str | None = None
     """Its id, the start of it, or its name."""
+    agent: str | None = None
     sessions: SessionFilter | None = None
+    ids: Collection[str] | None = None
     kind: str = ""
     severity: str | None = None
     open: bool | None = None
@@ -67,6 +75,10 @@ class FindingFilter:
         found = [findings.c[name] == value for name, value in equal.items() if value]
         if self.session:
             found.append(findings.c.session == lookup.session_id(connection, self.session))
+        if self.agent:
+            found.append(findings.c.agent_id == lookup.agent_id(connection, self.agent))
+        if self.ids is not None:
+            found.append(findings.c.id.in_(self.ids))
         if self.sessions:
             found += _in_sessions(connection, self.sessions.conditions(connection))
         if self.open is not None:

@@ -7,9 +7,12 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, bindparam, false, func, or_, select, true
 
 from ..core.digest import short_id
-from ..core.finding import BY_JUDGE, Finding
+from ..core.finding import ANCHOR_AWAY, BY_JUDGE, REOPENED, Finding
 from ..core.turn import TurnRecord
 from .tables import decisions, findings
+
+NEVER_REPORTED = "before agents:"
+"""Begins the id of an incident that a release without agents saw and did not report. It counts as accepted."""
 
 _UPDATE = findings.update().where(findings.c.id == bindparam("finding"), findings.c.resolved.is_(None))
 
@@ -29,8 +32,8 @@ def still_open(connection: Connection, kind: str, session: str | None = None) ->
     return _where(connection, findings.c.kind == kind, findings.c.resolved.is_(None), *own)
 
 
-def add(connection: Connection, finding: Finding) -> Finding:
-    """A finding that is found again takes the id of the stale one that it overlaps, and so does not alert again."""
+def add(connection: Connection, finding: Finding) -> bool:
+    """Returns whether it is new. One that is found again takes the id of the stale one that it overlaps."""
     alike = findings.c.kind == finding.kind, findings.c.subject == finding.subject, findings.c.stale == true()
     overlapping = (findings.c.session == finding.session) & (findings.c.last_seen >= finding.opened)
     stale = _where(connection, *alike, or_(findings.c.id == finding.id, findings.c.turn == finding.turn, overlapping))
@@ -40,12 +43,27 @@ def add(connection: Connection, finding: Finding) -> Finding:
     while get(connection, finding.id):
         finding.id = short_id(finding.id)
     connection.execute(findings.insert(), msgspec.structs.asdict(finding))
-    return finding
+    return not stale
 
 
 def update_open(connection: Connection, finding: str, **values: Any) -> bool:
     """Returns whether the finding was open."""
     return bool(connection.execute(_UPDATE, {"finding": finding, **values}).rowcount)
+
+
+def reopen(connection: Connection, finding: str, time: float) -> bool:
+    """Returns whether it was closed, and by the audit: what a person has accepted stays closed."""
+    closed = get(connection, finding)
+    if closed is None or closed.resolved is None or accepted_after(connection, finding) is not None:
+        return False
+    values = {"resolved": None, "last_seen": time, "evidence": closed.evidence | {REOPENED: time}}
+    connection.execute(findings.update().where(findings.c.id == finding).values(values))
+    return True
+
+
+def about_anchors(connection: Connection, session: str | None) -> list[Finding]:
+    """A session's findings that say that an anchor is away."""
+    return _where(connection, findings.c.session == session, findings.c.kind.in_(ANCHOR_AWAY))
 
 
 def accepted_after(connection: Connection, finding: str) -> float | None:
@@ -65,6 +83,20 @@ def rewind(
     )
     reopened = scope, findings.c.opened < since, findings.c.resolved >= since
     connection.execute(findings.update().where(*reopened).values(resolved=None))
+
+
+def reopen_since(connection: Connection, agent: str, since: float) -> None:
+    """One session may have closed the finding of another, which has no turn to undo."""
+    closed_since = findings.c.agent_id == agent, findings.c.opened < since, findings.c.resolved >= since
+    connection.execute(
+        findings.update().where(*closed_since, findings.c.kind.startswith("anchor_")).values(resolved=None)
+    )
+
+
+def rewind_turn(connection: Connection, turn: str) -> None:
+    """For a turn that is in no session."""
+    own = findings.c.session.is_(None), findings.c.turn == turn
+    connection.execute(findings.update().where(*own).values(stale=True))
 
 
 def stale(connection: Connection) -> list[Finding]:
@@ -89,18 +121,11 @@ def cause(connection: Connection, turn: TurnRecord) -> dict[str, str]:
     """Evidence that ties what a reply showed to the change of anchor that came before it."""
     column = findings.c
     changes = column.kind.startswith("anchor_", autoescape=True), column.severity != "info", column.stale == false()
+    if turn.incidents:
+        return {"follows": turn.incidents[-1]}
     query = select(column.id).where(column.session == turn.session, column.opened <= turn.time, *changes)
     earlier = connection.scalars(query.order_by(column.opened.desc()).limit(1)).first()
     return {"follows": earlier} if earlier else {}
-
-
-def seen_at(connection: Connection, session: str | None, time: float) -> list[str]:
-    """The open anchor findings that a turn opened or extended."""
-    column = findings.c
-    current = column.session == session, column.resolved.is_(None), column.last_seen == time
-    return list(
-        connection.scalars(select(column.id).where(*current, column.kind.startswith("anchor_", autoescape=True)))
-    )
 
 
 def released_after(connection: Connection, finding: str) -> float | None:

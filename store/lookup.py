@@ -1,9 +1,9 @@
 """Finds the one record that a person means by an id, the start of an id, or a name."""
 
-from sqlalchemy import Column, ColumnElement, Connection, select
+from sqlalchemy import Column, ColumnElement, Connection, func, select
 
 from .errors import NotFoundError
-from .tables import findings, names, sessions
+from .tables import agents, findings, names, sessions
 
 
 def session_id(connection: Connection, given: str) -> str:
@@ -12,6 +12,16 @@ def session_id(connection: Connection, given: str) -> str:
         named = select(names.c.session).where(names.c.name == given)
         found = _ids(connection, sessions.c.id, sessions.c.id.in_(named))
     return _only(found, "session", given)
+
+
+def agent_id(connection: Connection, given: str) -> str:
+    """The operator's own name for an agent goes before a name that was worked out."""
+    named = agents.c.name == given
+    found = _ids(connection, agents.c.id, named & (agents.c.known_by == "name"))
+    found = found or _ids(connection, agents.c.id, named)
+    found = found or _ids(connection, agents.c.id, _starts(agents.c.id, given))
+    found = found or _ids(connection, agents.c.id, func.lower(agents.c.name) == given.lower())
+    return _only(found, "agent", given)
 
 
 def finding_id(connection: Connection, given: str) -> str:

@@ -7,6 +7,7 @@ from typing import Literal
 from sqlalchemy import Connection, func, literal, select
 
 from ..core.digest import short_id
+from ..core.finding import REOPENED
 from ..core.settings import Webhook
 from . import mutes, views
 from .database import insert_new
@@ -15,18 +16,23 @@ from .tables import attempts, findings, outbox
 type EventType = Literal["finding.opened", "finding.resolved"]
 
 
+_UNSENT = outbox.c.status == "pending", outbox.c.attempts == 0
+
+
 def webhook_key(webhook: Webhook) -> str:
     """A webhook's URL is a secret, so the store knows it only by this."""
     return short_id(webhook.url)
 
 
-def announce(connection: Connection, finding: str, webhooks: Sequence[Webhook]) -> None:
+def announce(connection: Connection, finding: str, webhooks: Sequence[Webhook], *, wait: float = 0) -> None:
+    """`wait` holds the alert back for so many seconds, in which the finding may be withdrawn."""
     if not webhooks:
         return
     view = views.get_finding(connection, finding)
     subject = connection.scalar(select(findings.c.subject).where(findings.c.id == finding))
     cause = short_id(view["kind"], view["harness"], subject, view["mend"])
-    _enqueue(connection, view, "finding.opened", {webhook_key(hook): cause for hook in webhooks if _wants(hook, view)})
+    causes = {webhook_key(hook): cause for hook in webhooks if _wants(hook, view)}
+    _enqueue(connection, view, "finding.opened", causes, wait)
     if view["resolved"]:
         _drop_if_muted(connection, finding)
 
@@ -37,6 +43,21 @@ def announce_resolved(connection: Connection, finding: str) -> None:
     told = select(outbox.c.webhook, outbox.c.cause).where(outbox.c.finding == finding, outbox.c.status != "muted")
     if causes := {row.webhook: row.cause for row in connection.execute(told)}:
         _enqueue(connection, views.get_finding(connection, finding), "finding.resolved", causes)
+
+
+def hasten(connection: Connection, turn: str, wait: float) -> None:
+    """Cut the wait of the alerts about a turn's findings to so many seconds."""
+    due = time.time() + wait
+    of_turn = outbox.c.finding.in_(
+        select(findings.c.id).where(findings.c.session.is_not(None), findings.c.turn == turn)
+    )
+    connection.execute(outbox.update().where(*_UNSENT, of_turn, outbox.c.due > due).values(due=due))
+
+
+def withdraw(connection: Connection, finding: str) -> None:
+    """A finding was wrong. An alert that still waits is dropped, and those who were told hear that it is over."""
+    connection.execute(outbox.delete().where(*_UNSENT, outbox.c.finding == finding, outbox.c.event == "finding.opened"))
+    announce_resolved(connection, finding)
 
 
 def _wants(webhook: Webhook, view: views.FindingView) -> bool:
@@ -51,17 +72,20 @@ def _wants(webhook: Webhook, view: views.FindingView) -> bool:
 
 def _drop_if_muted(connection: Connection, finding: str) -> None:
     """What ends during a mute is never told."""
-    untried = outbox.c.finding == finding, outbox.c.status == "pending", outbox.c.attempts == 0
+    untried = outbox.c.finding == finding, *_UNSENT
     connection.execute(outbox.update().where(*untried, mutes.holds_alert(time.time())).values(status="muted"))
 
 
-def _enqueue(connection: Connection, view: views.FindingView, event: EventType, causes: dict[str, str]) -> None:
+def _enqueue(
+    connection: Connection, view: views.FindingView, event: EventType, causes: dict[str, str], wait: float = 0
+) -> None:
     """An alert's id follows from what it says and to whom, so queueing it twice changes nothing."""
     now, finding = time.time(), view["id"]
     payload = {"type": event, "timestamp": views.iso(now), "data": view}
-    row = {"finding": finding, "event": event, "payload": payload, "created": now, "due": now, "attempts": 0}
+    row = {"finding": finding, "event": event, "payload": payload, "created": now, "due": now + wait, "attempts": 0}
+    occasion = f"{finding}{view['evidence'].get(REOPENED, '')}"
     rows = [
-        row | {"id": f"msg_{short_id(finding, event, key)}", "webhook": key, "status": "pending", "cause": cause}
+        row | {"id": f"msg_{short_id(occasion, event, key)}", "webhook": key, "status": "pending", "cause": cause}
         for key, cause in causes.items()
     ]
     insert_new(connection, outbox, rows)
@@ -78,7 +102,7 @@ def record_attempt(connection: Connection, alert: str, status: str, answer: str,
 
 def refresh(connection: Connection, finding: str) -> None:
     """Bring the alerts about a finding that have not been tried yet up to date."""
-    untried = outbox.c.finding == finding, outbox.c.status == "pending", outbox.c.attempts == 0
+    untried = outbox.c.finding == finding, *_UNSENT
     for alert in connection.execute(select(outbox.c.id, outbox.c.payload).where(*untried)).all():
         payload = alert.payload | {"data": views.get_finding(connection, finding)}
         connection.execute(outbox.update().where(outbox.c.id == alert.id).values(payload=payload))

@@ -4,7 +4,7 @@ import logging
 import math
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import batched
 from typing import Any
@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Row, func, select
 
 from ..core import limits
 from ..core.settings import Settings
-from . import deletion, search, tables
+from . import agents, deletion, search, tables
 from .database import Database
 
 DAY = 86_400
@@ -131,6 +131,7 @@ def _drop_before(connection: Connection, cutoff: float, now: float, pruned: Prun
         else:
             deletion.forget_session(connection, session)
             pruned.sessions += 1
+    agents.forget_idle(connection)
     pruned.exchanges += len(doomed)
     pruned.findings += len(findings)
     pruned.spared = len(old) - len(doomed)
@@ -199,10 +200,10 @@ def _mend_session(connection: Connection, session: str) -> None:
         connection.execute(tables.turns.update().where(_turn.id.in_(batch)).values(notable=True))
 
 
-def horizons(connection: Connection) -> dict[str, float]:
-    """For each session that has lost turns, the time of the last turn that follows a lost one.
+def horizons(connection: Connection, sessions: Collection[str] | None = None) -> dict[str, float]:
+    """For each session that has lost turns, the first moment after the last turn that follows a lost one.
 
-    What was worked out up to there rests on calls that are gone, so a reanalysis must start after it.
+    What was worked out up to there rests on calls that are gone, so a reanalysis must start there.
     """
     other = tables.turns.alias().c
     parent = select(other.id).where(other.id == _turn.parent)
@@ -212,4 +213,6 @@ def horizons(connection: Connection) -> dict[str, float]:
     after_gap = (_turn.role == "main") & (_turn.number > 1) & ~before.exists()
     orphan = _turn.parent.is_not(None) & ~parent.exists()
     query = select(_turn.session, func.max(_turn.time)).where(_turn.session.is_not(None), after_gap | orphan)
-    return {row[0]: row[1] for row in connection.execute(query.group_by(_turn.session))}
+    queries = [query] if sessions is None else [query.where(_turn.session.in_(some)) for some in batched(sessions, 500)]
+    rows = (row for query in queries for row in connection.execute(query.group_by(_turn.session)))
+    return {session: math.nextafter(time, math.inf) for session, time in rows}

@@ -69,6 +69,11 @@ exchanges = Table(
     Column("former_session", Text),
     Column("guard", Text),
     Column("guarded_body", LargeBinary),
+    Column("agent", Captured, nullable=False, server_default=""),
+    Column("client", Text, nullable=False, server_default=""),
+    Column("credential", Text, nullable=False, server_default=""),
+    # Its place in the order of turns, where lineage or arrival shows that its clock was behind.
+    Column("position", Double),
     Index("exchanges_by_kind", "kind", "time"),
 )
 
@@ -133,7 +138,14 @@ turns = Table(
     Column("input_tokens", Integer),
     Column("output_tokens", Integer),
     Column("cached_tokens", Integer),
+    Column("agent_id", Text),
+    Column("named", Captured, nullable=False, server_default=""),
+    Column("origin", Text, nullable=False, server_default=""),
+    Column("revision", Text),
+    Column("incidents", JSON, nullable=False, server_default="[]"),
+    Column("agent_memory", Text, nullable=False, server_default=""),
     Index("turns_by_time", "time"),
+    Index("turns_by_agent", "agent_id", "time"),
     Index("turns_by_thread", "thread", "time"),
     Index("turns_by_session", "session", "role", "number"),
     Index("turns_notable", "session", "notable", "number"),
@@ -162,9 +174,45 @@ sessions = Table(
     Column("model", Captured, nullable=False),
     Column("persona", Captured),
     Column("agent", Captured, nullable=False),
+    Column("agent_id", Text),
     Index("sessions_by_time", "updated", "id"),
     Index("sessions_by_harness", "harness"),
     Index("sessions_by_persona", "persona"),
+)
+
+agents = Table(
+    "agents",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Captured, nullable=False),
+    Column("known_by", Text, nullable=False),
+    Column("harness", Text, nullable=False),
+    Column("harness_name", Captured, nullable=False),
+)
+
+# Agents that hand a conversation to one another share its session.
+memberships = Table(
+    "memberships",
+    metadata,
+    Column("agent", Text, primary_key=True),
+    Column("session", Text, primary_key=True),
+    Column("since", Double, nullable=False),
+    Index("memberships_by_session", "session"),
+)
+
+revisions = Table(
+    "revisions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("agent", Text, nullable=False),
+    Column("first_seen", Double, nullable=False),
+    Column("turn", Text, nullable=False),
+    Column("session", Text, nullable=False),
+    Column("cause", Text, nullable=False),
+    Column("anchors", JSON, nullable=False),
+    Column("prompt", Text, nullable=False),
+    Index("revisions_by_agent", "agent", "first_seen"),
+    Index("revisions_by_session", "session"),
 )
 
 words = Table(
@@ -196,7 +244,9 @@ findings = Table(
     Column("last_seen", Double, nullable=False),
     Column("resolved", Double),
     Column("stale", Boolean, nullable=False),
+    Column("agent_id", Text),
     Index("findings_by_time", "opened", "id"),
+    Index("findings_by_agent", "agent_id", "opened"),
     Index("findings_by_session", "session", "opened"),
     Index("findings_open", "resolved", "opened"),
     Index("findings_stale", "stale"),
@@ -211,6 +261,23 @@ decisions = Table(
     Column("action", Text, primary_key=True),
     Column("time", Double, nullable=False),
     Column("after", Double, nullable=False),
+)
+
+pins = Table(
+    "pins",
+    metadata,
+    Column("agent", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("text", Captured, nullable=False),
+    Column("after", Double, nullable=False),
+)
+
+# Work that a decision or an upgrade has left for the audit.
+recomputations = Table(
+    "recomputations",
+    metadata,
+    Column("agent", Text, primary_key=True),
+    Column("since", Double, primary_key=True),
 )
 
 names = Table(

@@ -1,36 +1,26 @@
-"""Turns, the keys by which later turns find them, and the sessions that they add up to."""
+"""Turns, and the sessions that they add up to."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, Insert, Select, bindparam, func, or_, select
 
-from ..core.digest import digest
 from ..core.turn import Role, State, TurnRecord
-from .database import insert_new, upsert
-from .tables import exchanges, links, sessions, turns, words
-
-_CANDIDATES = 24
+from .database import upsert
+from .tables import exchanges, sessions, turns
 
 _INSERT = turns.insert()
 _UPDATE = turns.update().where(turns.c.id == bindparam("turn"))
 _BY_ID = select(turns).where(turns.c.id == bindparam("turn"))
 _HEAD = select(turns).where(turns.c.thread == bindparam("thread")).order_by(turns.c.time.desc()).limit(1)
-_BY_KEY = (
-    select(turns)
-    .join(links, links.c.turn == turns.c.id)
-    .where(links.c.key == bindparam("key"), links.c.time <= bindparam("until"))
-    .order_by(links.c.time.desc())
-    .limit(bindparam("most"))
-)
-_WITH_ANY_KEY = (
-    select(turns)
-    .join(links, links.c.turn == turns.c.id)
-    .where(links.c.key.in_(bindparam("keys", expanding=True)), links.c.time > bindparam("since"))
-    .order_by(links.c.time)
-    .limit(_CANDIDATES)
+_HEAD_AT = _HEAD.where(turns.c.time <= bindparam("until"))
+_ANY_LATER = select(turns.c.id).where(turns.c.time > bindparam("time")).limit(1)
+_LAST_ARRIVAL = (
+    select(func.max(turns.c.time))
+    .join(exchanges, exchanges.c.id == turns.c.id)
+    .where(turns.c.time.between(bindparam("since"), bindparam("until")), exchanges.c.node == bindparam("node"))
 )
 _SESSION = select(sessions.c.turns, sessions.c.updated).where(sessions.c.id == bindparam("session"))
 _SESSION_FIELDS = ("state", "harness", "version", "model", "persona", "agent")
@@ -47,8 +37,28 @@ def get(connection: Connection, turn: str) -> TurnRecord | None:
     return next(iter(records(connection, _BY_ID, {"turn": turn})), None)
 
 
-def head(connection: Connection, thread: str | None) -> TurnRecord | None:
-    return next(iter(records(connection, _HEAD, {"thread": thread})), None)
+def head(connection: Connection, thread: str | None, until: float | None = None) -> TurnRecord | None:
+    """A thread's last turn, or its last up to a time."""
+    if until is None:
+        return next(iter(records(connection, _HEAD, {"thread": thread})), None)
+    return next(iter(records(connection, _HEAD_AT, {"thread": thread, "until": until})), None)
+
+
+def any_later(connection: Connection, time: float) -> bool:
+    return connection.scalar(_ANY_LATER, {"time": time}) is not None
+
+
+def last_arrival(connection: Connection, node: str, since: float, until: float) -> float | None:
+    """The time of the last turn between two times that came through a node's proxy."""
+    last: float | None = connection.scalar(_LAST_ARRIVAL, {"node": node, "since": since, "until": until})
+    return last
+
+
+def loosely_placed(connection: Connection, origin: str, since: float, until: float) -> list[TurnRecord]:
+    """Turns of an origin that began a thread or stand beside one, and so may have missed what they quote."""
+    is_loose = or_(turns.c.thread == turns.c.id, turns.c.role == "side", turns.c.link == "same agent")
+    in_time = turns.c.time > since, turns.c.time <= until
+    return records(connection, select(turns).where(turns.c.origin == origin, *in_time, is_loose))
 
 
 def numbered(connection: Connection, session: str, number: int) -> TurnRecord | None:
@@ -66,11 +76,18 @@ def nearest(connection: Connection, session: str, number: int, *, later: bool = 
 
 
 def last_main(
-    connection: Connection, session: str | None, *, state: State | None = None, thread: str | None = None
+    connection: Connection,
+    session: str | None,
+    *,
+    state: State | None = None,
+    thread: str | None = None,
+    until: float | None = None,
 ) -> TurnRecord | None:
     query = select(turns).where(turns.c.session == session, turns.c.role == "main")
     if state:
         query = query.where(turns.c.state == state)
+    if until is not None:
+        query = query.where(turns.c.time <= until)
     if thread:
         query = query.where(turns.c.thread == thread)
     return next(iter(records(connection, query.order_by(turns.c.number.desc()).limit(1))), None)
@@ -116,7 +133,7 @@ def last_live_by_model(
     if harness:
         query = query.where(turns.c.harness == harness)
     if agent:
-        query = query.where(or_(turns.c.agent == agent, turns.c.persona == agent))
+        query = query.where(or_(turns.c.named == agent, turns.c.agent == agent, turns.c.persona == agent))
     return dict(connection.execute(query.group_by(turns.c.model)).all())
 
 
@@ -125,28 +142,10 @@ def recent(connection: Connection, until: float, most: int) -> list[TurnRecord]:
     return records(connection, select(turns).where(turns.c.time <= until).order_by(turns.c.time.desc()).limit(most))
 
 
-def _number(key: str) -> int:
-    return int.from_bytes(digest(key.encode(errors="replace"))[:8], signed=True)
-
-
-def by_key(connection: Connection, key: str, until: float, most: int = _CANDIDATES) -> list[TurnRecord]:
-    """The last turns that published a key, newest first."""
-    return records(connection, _BY_KEY, {"key": _number(key), "until": until, "most": most})
-
-
-def with_any_key(connection: Connection, keys: Iterable[str], since: float) -> list[TurnRecord]:
-    """Oldest first."""
-    return records(connection, _WITH_ANY_KEY, {"keys": [_number(key) for key in keys], "since": since})
-
-
-def publish(connection: Connection, record: TurnRecord, keys: Iterable[str]) -> None:
-    insert_new(connection, links, [{"key": _number(key), "time": record.time, "turn": record.id} for key in keys])
-
-
 def add(connection: Connection, record: TurnRecord) -> None:
     connection.execute(_INSERT, msgspec.structs.asdict(record))
     if record.role == "main":
-        _update_session(connection, record)
+        update_session(connection, record)
 
 
 def update(connection: Connection, turn: str, **values: Any) -> None:
@@ -162,41 +161,12 @@ def session_progress(connection: Connection, session: str | None) -> tuple[int, 
 @cache
 def _upsert_session(dialect: str) -> Insert:
     insert = upsert(dialect, sessions)
-    changing = ("updated", "turns", *_SESSION_FIELDS)
+    changing = ("updated", "turns", "agent_id", *_SESSION_FIELDS)
     return insert.on_conflict_do_update(index_elements=["id"], set_={name: insert.excluded[name] for name in changing})
 
 
-def _update_session(connection: Connection, last: TurnRecord) -> None:
+def update_session(connection: Connection, last: TurnRecord) -> None:
     row = {"id": last.session, "started": last.time, "updated": last.time, "turns": last.number}
+    row["agent_id"] = last.agent_id
     row |= {name: getattr(last, name) for name in _SESSION_FIELDS}
     connection.execute(_upsert_session(connection.dialect.name), row)
-
-
-def rewind(connection: Connection, session: str, since: float) -> list[tuple[float, str]]:
-    """Forget a session's turns from a time on, and return the time and id of each."""
-    later = turns.c.session == session, turns.c.time >= since
-    ids = select(turns.c.id).where(*later)
-    removed = [(row.time, row.id) for row in connection.execute(select(turns.c.time, turns.c.id).where(*later))]
-    connection.execute(exchanges.update().where(exchanges.c.id.in_(ids)).values(former_session=session))
-    connection.execute(links.delete().where(links.c.turn.in_(ids)))
-    connection.execute(turns.delete().where(*later))
-    if last := last_main(connection, session):
-        _update_session(connection, last)
-    else:
-        connection.execute(sessions.delete().where(sessions.c.id == session))
-    return removed
-
-
-def forget(connection: Connection, turn: str) -> None:
-    """Forget one turn that is in no session."""
-    connection.execute(links.delete().where(links.c.turn == turn))
-    connection.execute(turns.delete().where(turns.c.id == turn))
-
-
-def forget_all(connection: Connection, spared: Collection[str] = ()) -> None:
-    """Forget the turns of all sessions but the spared."""
-    session = select(turns.c.session).where(turns.c.id == exchanges.c.id).scalar_subquery()
-    connection.execute(exchanges.update().values(former_session=session))
-    for column in (turns.c.session, sessions.c.id, words.c.session):
-        connection.execute(column.table.delete().where(func.coalesce(column, "").not_in(list(spared))))
-    connection.execute(links.delete().where(~select(turns.c.id).where(turns.c.id == links.c.turn).exists()))

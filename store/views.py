@@ -22,6 +22,7 @@ class SessionView(TypedDict):
     turns: int
     name: str | None
     agent: str | None
+    agent_id: str | None
     version: str | None
     model: str
     started: str
@@ -33,6 +34,7 @@ class FindingView(TypedDict):
     kind: str
     severity: str
     session: str | None
+    agent_id: str | None
     summary: str
     detail: str
     verdict: str
@@ -143,6 +145,7 @@ def _session(row: Row[Any]) -> SessionView:
         turns=row.turns,
         name=row.name,
         agent=masked(row.agent) or None,
+        agent_id=row.agent_id,
         version=row.version or None,
         model=mask_keys(row.model),
         started=iso(row.started),
@@ -157,6 +160,7 @@ def _finding(row: Row[Any]) -> FindingView:
         kind=row.kind,
         severity=row.severity,
         session=row.session,
+        agent_id=row.agent_id,
         summary=mask_keys(" ".join(filter(None, [row.verdict, row.mend, evidence.get("guard")]))),
         detail=mask_keys(row.detail),
         verdict=mask_keys(row.verdict),

@@ -12,6 +12,7 @@ from ...core.turn import TurnRecord
 from ...store import decisions, findings, interventions, turns, views
 from ...store.database import Connection
 from ..pipeline import Auditor
+from ..threads.placement import UNSURE
 from .restore import LeaveAloneError, restored_body
 
 
@@ -54,6 +55,8 @@ class Guard:
     def _restoration(self, connection: Connection, turn: TurnRecord, question: Question) -> Answer:
         request = _plain(question.request)
         try:
+            if turn.purpose == UNSURE and turn.parent:
+                raise LeaveAloneError("the call may be a router's or a check's, which needs no persona")
             if question.signed:
                 raise LeaveAloneError("a signature covers the request's body")
             if request.body != question.request.body and not header(request.headers, "content-encoding"):
@@ -64,7 +67,7 @@ class Guard:
             note = f"The guard {self._does.format('put it back on each request')}."
         except LeaveAloneError as reason:
             answer, note = Answer(), f"The guard leaves it alone: {reason}."
-        for finding in findings.seen_at(connection, turn.session, turn.time):
+        for finding in turn.incidents:
             interventions.explain(connection, finding, note)
         return answer
 

@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-import msgspec
 from msgspec.structs import replace
 
 from ...core import harnesses, splice, wire
@@ -12,12 +11,10 @@ from ...core.call import PRIVILEGED, Call
 from ...core.errors import DecodeError
 from ...core.exchange import Request
 from ...core.turn import TurnRecord
-from ...detectors.anchors import Anchors
+from ...detectors.anchors.state import DECLARED, HEALTHY, is_demand
 from ...detectors.base import Declared
-from ...detectors.baseline import DECLARED, Baseline
-from ...store import exchanges, pieces, turns
+from ...store import exchanges, findings, prompts, turns
 from ...store.database import Connection
-from ..context import Memory
 
 _CONTEXT = 60
 _GAP = "\n\n"
@@ -40,11 +37,17 @@ class _Stretch:
     after: str = ""
 
 
+@dataclass
+class _Away:
+    """An anchor that a turn lacks, as its finding tells."""
+
+    condition: str
+    whole: TurnRecord | None
+
+
 def restored_body(connection: Connection, record: TurnRecord, request: Request, declared: list[Declared]) -> bytes:
-    memory = msgspec.json.decode(pieces.load_text(connection, record.memory), type=dict[str, Memory])
-    baselines = msgspec.convert(memory[Anchors.name].state, dict[str, Baseline])
-    troubled = {slot: b for slot, b in baselines.items() if b.incident and b.condition != "whole"}
-    observed = {slot: b for slot, b in troubled.items() if b.whole and not slot.startswith(DECLARED)}
+    troubled = _troubled(connection, record)
+    observed = {slot: away for slot, away in troubled.items() if away.whole and not is_demand(slot)}
     try:
         if observed:
             stretches = _lost(connection, record, request, observed)
@@ -57,13 +60,31 @@ def restored_body(connection: Connection, record: TurnRecord, request: Request, 
     return request.body
 
 
-def _never_sent(request: Request, declared: list[Declared], troubled: dict[str, Baseline]) -> list[_Stretch]:
+def _troubled(connection: Connection, record: TurnRecord) -> dict[str, _Away]:
+    troubled = {}
+    for finding in filter(None, (findings.get(connection, name) for name in record.incidents)):
+        whole = turns.get(connection, finding.evidence.get("last_whole_turn") or "")
+        for anchor in finding.evidence.get("anchors", ()):
+            # The finding tells how things stood when it opened, and the turn's lanes how they stand now.
+            condition = record.lanes.get(anchor["name"], "whole")
+            if condition not in HEALTHY:
+                troubled[anchor.get("slot") or _slot_of(connection, whole, anchor["name"])] = _Away(condition, whole)
+    return troubled
+
+
+def _slot_of(connection: Connection, whole: TurnRecord | None, name: str) -> str:
+    """A finding of the first release names its anchors and not their slots."""
+    parts = prompts.listing(connection, whole.prompt) if whole else []
+    return next((part.slot for part in parts if part.name == name and part.slot), DECLARED + name)
+
+
+def _never_sent(request: Request, declared: list[Declared], troubled: dict[str, _Away]) -> list[_Stretch]:
     call = wire.decode_call(request)
     present = "\n".join(call.leading())
     wanted = [
         item.text.strip()
         for item in declared
-        if troubled.get(DECLARED + item.anchor.name, Baseline(name="", text="")).condition in ("missing", "lost")
+        if troubled.get(DECLARED + item.anchor.name, _Away("whole", None)).condition in ("missing", "lost")
     ]
     # With some of it there, the prompt holds a stale or edited copy, and two copies would be worse.
     absent = [text for text in wanted if not any(len(line) > 30 and line in present for line in text.splitlines())]
@@ -72,15 +93,15 @@ def _never_sent(request: Request, declared: list[Declared], troubled: dict[str, 
     return [_Stretch(_GAP.join(absent), block=len(call.leading()))]
 
 
-def _lost(
-    connection: Connection, record: TurnRecord, request: Request, troubled: dict[str, Baseline]
-) -> list[_Stretch]:
-    lost = {slot: b for slot, b in troubled.items() if b.role != "user"}
-    if any(b.condition != "lost" or b.seen for b in lost.values()) or not lost:
+def _lost(connection: Connection, record: TurnRecord, request: Request, troubled: dict[str, _Away]) -> list[_Stretch]:
+    whole = max((away.whole for away in troubled.values() if away.whole), key=lambda turn: turn.time)
+    in_conversation = {part.slot for part in prompts.listing(connection, whole.prompt) if part.role == "user"}
+    filled = {part.slot for part in prompts.listing(connection, record.prompt) if part.owner == "operator"}
+    lost = {slot: away for slot, away in troubled.items() if slot not in in_conversation}
+    if any(away.condition != "lost" or slot in filled for slot, away in lost.items()) or not lost:
         raise LeaveAloneError("it restores only system text that is wholly gone")
-    whole = turns.get(connection, max((b.whole for b in lost.values() if b.whole), key=lambda turn: turn.number).id)
-    stored = exchanges.load(connection, whole.id) if whole else None
-    if whole is None or stored is None:
+    stored = exchanges.load(connection, whole.id)
+    if stored is None:
         raise LeaveAloneError("the last whole turn is no longer stored")
     if not _same_conversation(connection, record, whole):
         raise LeaveAloneError("no session id or explicit link shows that this is the same conversation")

@@ -1,30 +1,34 @@
-"""What a request says of where it comes from, as keys that earlier turns will have published."""
+"""What a request says of where it comes from, and how it compares with an earlier turn."""
 
 import re
-from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
+from urllib.parse import urlsplit
 
 from rapidfuzz import fuzz
 
-from ...core import rawjson
-from ...core.call import Call, Reply
+from ...core.call import Call
 from ...core.digest import digest, short_id
-from ...core.errors import DecodeError
-from ...core.harnesses import KEY_SIZE, conversation, general, utterance
-from ...core.text import squeeze
+from ...core.exchange import Request
+from ...core.harnesses import KEY_SIZE, conversation
+from ...core.persona import persona_name
+from ...core.text import sentences, squeeze
 from ...core.turn import Reading, TurnRecord
-from ...core.volatile import steady
+from ...core.volatile import steady, timeless
+from . import keys
 
 _LOOK_BACK = 12
 _SKETCH = 12
-_TAIL = 3
-_DISTINCTIVE = 16
-_HANDOFF = re.compile(
-    r"(?:transfer|hand_?off|handover|delegate|switch|route|escalate)_?(?:back_?)?(?:to|agent|$)", re.I
-)
+TAIL = 3
+DISTINCTIVE = 16
+"""In bytes. A shorter message is one that many people send."""
+_SAME_REPLY = 85
+"""From this likeness on, in percent, a reply in a history is the one that was given, trimmed or reformatted."""
+
+_VERSION = re.compile(r"v?\d[\w.+-]*|\([^)]*\)")
 _SUMMARISE = re.compile(
     r"(?:summar|condens|compress|compact)\w{0,20}\b[^.\n]{0,80}\b(?:conversation|chat|dialog|discussion|history|messages)"
     r"|(?:conversation|chat)[^.\n]{0,40}\bsummar|context extraction"
+    r"|\b(?:extend|update|revise|merge|refine)\b[^.\n]{0,30}\bsummar(?:y|ies)\b"
     r"|(?:总结|摘要|概括).{0,20}(?:对话|聊天)|对话.{0,10}(?:总结|摘要)",
     re.I,
 )
@@ -34,10 +38,22 @@ _TITLE = re.compile(
 
 
 class Clues:
-    def __init__(self, call: Call, reading: Reading) -> None:
-        self.call, self.reading = call, reading
+    def __init__(self, request: Request, call: Call, reading: Reading) -> None:
+        self.request, self.call, self.reading = request, call, reading
         self.said = conversation(call)
         self._keys = b"".join([said.key for said in self.said])
+
+    @cached_property
+    def program(self) -> str:
+        """The client's own name, which an upgrade does not change."""
+        return _VERSION.sub("", self.call.headers.get("user-agent", "")[:200])
+
+    @cached_property
+    def origin(self) -> str:
+        request = self.request
+        # A capture holds no credential, so the host that was called must stand in for it.
+        account = request.credential or urlsplit(request.url).netloc
+        return short_id(request.node, request.client, self.program, account, request.agent)[:12]
 
     @cached_property
     def replies(self) -> list[int]:
@@ -61,26 +77,72 @@ class Clues:
         return f"history:{digest(self._span(0, len(self.said) if end is None else end)).hex()}"
 
     def tail_key(self, end: int) -> str:
-        return f"tail:{self._span(end - _TAIL, end).hex()}"
+        return f"tail:{self._span(end - TAIL, end).hex()}"
 
     def exchange_key(self, reply_at: int) -> str:
         """Of a reply and the message before it, or of the reply alone if the history was trimmed to start with it."""
-        return _exchange_key(self._span(reply_at - 1, reply_at + 1))
+        return keys.exchange(self._span(reply_at - 1, reply_at + 1))
 
     @property
     def sketch(self) -> bytes:
         return self._span(len(self.said) - _SKETCH, len(self.said))
 
+    @property
+    def last_key(self) -> bytes:
+        return self._keys[-KEY_SIZE:]
+
+    @property
+    def persons_last_key(self) -> bytes:
+        return next((said.key for said in reversed(self.said) if said.role == "user"), b"")
+
+    @property
+    def is_distinctive(self) -> bool:
+        """Whether the last message is one that nobody else is likely to send."""
+        return bool(self.said) and len(self.said[-1].text.encode()) >= DISTINCTIVE
+
     @cached_property
-    def opening(self) -> str:
-        """Two fingerprints: of how the prompt starts, and of how each anchor does."""
+    def persona(self) -> str | None:
+        """With no profile, the name in the sentence that says who the agent is."""
+        parts = self.reading.parts
+        return persona_name(parts[0].text) if parts and parts[0].general else None
+
+    @cached_property
+    def prompt_size(self) -> int:
+        return sum(len(part.text) for part in self.reading.anchors)
+
+    @cached_property
+    def voice(self) -> str:
+        """A fingerprint of who the prompt says is speaking: its persona's name, or else how it starts."""
+        if self.persona:
+            return short_id(self.persona.casefold())[:8]
         parts = self.reading.parts
         first = parts[0] if parts and parts[0].general else next((part for part in parts if len(part.text) > 400), None)
-        anchors = [steady(part.text[:200]) for part in self.reading.anchors[:3]]
-        return f"{short_id(steady(first.text.strip()[:120]) if first else anchors)[:8]}.{short_id(*anchors)[:8]}"
+        starts = [first] if first else self.reading.anchors[:3]
+        return short_id(*(steady(part.text.strip()[:120]) for part in starts))[:8]
 
-    def same_opening(self, other: TurnRecord) -> bool:
-        return self.opening[:8] == other.opening[:8]
+    @cached_property
+    def opening(self) -> str:
+        return f"{self.voice}.{short_id(*(_fingerprint(part.text) for part in self.reading.anchors))[:8]}"
+
+    def same_voice(self, other: TurnRecord) -> bool:
+        return self.voice == voice_of(other)
+
+    def shares_id(self, other: TurnRecord) -> bool:
+        return bool(other.session_key) and other.session_key == self.reading.session_key
+
+    @cached_property
+    def asks_for_structure(self) -> bool:
+        """Whether the reply must fit a schema or call one given tool, and so is for a program to read."""
+        options = self.call.options
+        formats = [options.get(name) for name in ("response_format", "output_format", "format")]
+        for name in ("text", "output_config"):
+            if isinstance(holder := options.get(name), dict):
+                formats.append(holder.get("format"))
+        if any(given and given != {"type": "text"} for given in formats):
+            return True
+        if "application/json" in str(options.get("generationConfig")):
+            return True
+        return len(self.call.tools) == 1 and self.call.tools[0] in str(options.get("tool_choice"))
 
     def overlap(self, other: TurnRecord, reply_at: int) -> float:
         """The share of the messages before a reply that another turn had too."""
@@ -95,14 +157,14 @@ class Clues:
         mine, theirs = squeeze(self.said[reply_at].text)[:300], squeeze(other.reply)[:300]
         if not mine or not theirs:
             return bool(other.calls) or mine == theirs
-        return fuzz.partial_ratio(mine, theirs) >= 85
+        return fuzz.partial_ratio(mine, theirs) >= _SAME_REPLY
 
     def skips_turns(self, reply_at: int) -> bool:
         return any(said.role == "user" for said in self.said[reply_at : self.replies[0]])
 
-    def follows_handoff(self, previous: TurnRecord) -> bool:
-        recent = (block.name for m in self.call.messages[-4:] for block in m.blocks if block.kind == "tool_call")
-        return any(_HANDOFF.match(name) for name in (*previous.calls, *recent))
+    @property
+    def last_tool_calls(self) -> list[str]:
+        return [block.name for m in self.call.messages[-4:] for block in m.blocks if block.kind == "tool_call"]
 
     @cached_property
     def chore(self) -> str:
@@ -118,66 +180,20 @@ class Clues:
         return len(probe.encode()) >= least and probe in self._flat
 
     @cached_property
-    def _flat(self) -> str:
+    def quoting_text(self) -> str:
+        """Where a call puts what it quotes: in its first messages, or at the end of its prompt."""
         texts = [said.text for said in self.said[:3]] + [text[-8000:] for text in self.call.leading()]
-        return squeeze(" ".join(texts))
+        return "\n".join(texts)
 
-    def task_key(self) -> str:
-        return _task_key(self.said[0].text) if self.said else ""
-
-    def request_keys(self, record: TurnRecord) -> Iterator[str]:
-        yield self.history_key()
-        if len(self.said) > _TAIL - 1:
-            yield self.tail_key(len(self.said))
-        if record.session_key and (record.role == "main" or record.agent):
-            yield id_key(record.session_key, record.agent if record.role == "subagent" else "")
-        if record.role == "main" and record.agent:
-            yield agent_key(record.harness, record.agent, unattended=self.is_unattended)
-        if "handoff" in record.marks:
-            yield speaker_key(record.session, record.opening)
+    @cached_property
+    def _flat(self) -> str:
+        return squeeze(self.quoting_text)
 
 
-def reply_keys(record: TurnRecord, reply: Reply) -> Iterator[str]:
-    if reply.id:
-        yield reply_key(reply.id)
-    if (said := utterance(reply.as_message())) and record.sketch:
-        yield _exchange_key(record.sketch[-KEY_SIZE:] + said.key)
-        if record.harness == general.NAME and len(said.text.encode()) >= _DISTINCTIVE:
-            yield _exchange_key(said.key)
-    for call in reply.tool_calls:
-        try:
-            arguments = rawjson.loads(call.text.encode())
-        except DecodeError:
-            continue
-        values = arguments.values() if isinstance(arguments, dict) else ()
-        tasks = [value for value in values if isinstance(value, str) and len(value.encode()) >= _DISTINCTIVE]
-        yield from map(_task_key, tasks[:4])
+def voice_of(turn: TurnRecord) -> str:
+    return turn.opening.partition(".")[0]
 
 
-def reply_key(reply_id: str) -> str:
-    return f"reply:{reply_id}"
-
-
-def id_key(session_key: str, subagent: str = "") -> str:
-    return f"id:{session_key}:{subagent}"
-
-
-def agent_key(harness: str, agent: str, *, unattended: bool = False) -> str:
-    return f"agent:{harness}:{agent}:{unattended}"
-
-
-def speaker_key(session: str | None, opening: str) -> str:
-    return f"speaker:{session}:{opening[:8]}"
-
-
-def wanted(key: str) -> str:
-    """Published by a turn that looked for a key and found none, so that a turn that comes late can find it."""
-    return f"wanted:{key}"
-
-
-def _exchange_key(keys: bytes) -> str:
-    return f"exchange:{keys.hex()}"
-
-
-def _task_key(text: str) -> str:
-    return f"task:{short_id(squeeze(text))}"
+@lru_cache(maxsize=64)
+def _fingerprint(text: str) -> str:
+    return short_id(*map(timeless, sentences(text)))

@@ -23,6 +23,8 @@ _BILLING = "x-anthropic-billing-header:"
 _IDENTITY = re.compile(r"You are (?:Claude Code, Anthropic's|a Claude agent, built on)[^\n]{0,120}\Z")
 _VERSION = re.compile(r"(?:claude-cli/|cc_version=)(\d+\.\d+\.\d+)")
 _SESSION = re.compile(r'_account_[\w-]{0,40}_session_([\w-]+)|"session_id": ?"([\w-]+)"')
+_DEVICE = re.compile(r'(?:user_|"device_id": ?")([0-9a-f]{32,})')
+_SDK = re.compile(r"sdk-(?:ts|py)")
 _SUMMARY = "This session is being continued from a previous conversation"
 _SUBAGENT = re.compile(r"Agent threads always have their cwd|\AYou are an agent for Claude Code|cc_is_subagent=true")
 _SIDE_MESSAGES = {
@@ -61,13 +63,19 @@ class ClaudeCode(Profile):
         body = "\n\n".join(text for text in call.system if text not in (billing, identity))
         # Other harnesses borrow the identity line and user agent to use a subscription, but send no session.
         borrowed = not key and not billing and openclaw.prompt_start(body) is not None
-        if borrowed or not (billing or client.startswith("claude-cli/") or (identity and (key or is_stock(body)))):
+        # In a capture with no headers, the form of its session id is all that shows a helper call to be its own.
+        is_helper = bool(key) and not call.tools and len(call.messages) == 1 and not call.headers
+        if borrowed or not (
+            is_helper or billing or client.startswith("claude-cli/") or (identity and (key or is_stock(body)))
+        ):
             return None
         version = _VERSION.search(client + billing)
         reading = Reading(harness=NAME, version=version[1] if version else "", session_key=key, fixed_at_launch=True)
         reading.parts = [
             Part(name="Claude Code", text=text, per_call=text == billing) for text in (billing, identity) if text
         ]
+        reading.can_rewind = "sdk" not in client + billing
+        reading.installation = _installation(call, client)
         reading.purpose = call.purpose or _side_purpose(call, body, identity)
         subagent = call.headers.get("x-claude-code-agent-id", "")
         if reading.purpose:
@@ -103,6 +111,13 @@ def _session_key(call: Call) -> str:
     metadata = call.options.get("metadata")
     match = _SESSION.search(str(metadata.get("user_id"))) if isinstance(metadata, dict) else None
     return call.headers.get("x-claude-code-session-id") or (match[1] or match[2] if match else "")
+
+
+def _installation(call: Call, client: str) -> str:
+    """The Agent SDK and --bare load no rule files unless asked, so they are not the agent of the folder's sessions."""
+    device = _DEVICE.search(str(call.options.get("metadata")))
+    loads_nothing = _SDK.search(client) or any(text.lstrip().startswith("CWD: ") for text in call.system)
+    return f"{device[1] if device else ''}{' sdk' if loads_nothing else ''}"
 
 
 def _side_purpose(call: Call, body: str, identity: str) -> str:

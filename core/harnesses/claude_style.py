@@ -26,7 +26,14 @@ def split_style(text: str) -> list[Part]:
     if notice := _NEXT_NOTICE.search(text, start, end):
         end = notice.start()
     # The role is always "system": which role carries the style depends on the model, and is no demotion.
-    style = Part(name="output style", text=text[start:end].strip(), owner="operator", slot=STYLE_SLOT, mend=_MEND)
+    style = Part(
+        name="output style",
+        text=text[start:end].strip(),
+        owner="operator",
+        slot=STYLE_SLOT,
+        mend=_MEND,
+        switchable=True,
+    )
     parts = Part(name="Claude Code", text=text[:start]), style, Part(name="Claude Code", text=text[end:])
     return [part for part in parts if part.text.strip()]
 

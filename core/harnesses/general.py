@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from ..call import Call
 from ..persona import identity_sentence
-from ..text import clip, squeeze
+from ..text import squeeze
 from ..turn import Part, Reading
 from ..volatile import steady
 from .base import Profile
+from .sections import TITLE, Section, said, sections
 
 NAME = "generic"
 OPENING = "general:opening"
@@ -19,15 +20,8 @@ BODY = "general:body"
 
 _MEND = "Send the same instructions on every call of the conversation."
 _SESSION_HEADERS = ("x-session-id", "session-id", "session_id", "x-conversation-id", "x-session-affinity")
-_SECTION = re.compile(
-    r"^(?:#{1,6} +(?P<heading>\S.{0,150})|<(?P<tag>[A-Za-z][\w -]{0,40})(?: [^<>\n]{0,200})?>.*"
-    r"|[*=\[【-]{0,4} ?(?P<label>[^\W\d][^\n:：.,，。]{0,50}?)(?:[:：]\**|\]|】| ?={2,4})[ \t]*)$",
-    re.M,
-)
-_FILLED_IN = re.compile(
-    r"retriev|search results?|relevant|\bcontext\b|memories|\bmemory\b|excerpts?|snippets?|passages?|documents?\b"
-    r"|\bsources\b|\bcurrent\b|\brecent\b|summary|scratchpad|检索|上下文|参考资料|记忆|当前",
-    re.I,
+_SESSION_IN_USER_ID = re.compile(
+    r'_session_([\w-]+)|"session_id": ?"([\w-]+)"|^((?:session|conv|thread|chat)\w*[-_:].+)'
 )
 _SENTENCE = re.compile(r".+?(?:[.!?](?=\s)|[。！？]|$)", re.M)
 
@@ -37,9 +31,21 @@ class General(Profile):
     priority = 1000
 
     def read(self, call: Call) -> Reading:
-        return Reading(
-            harness=NAME, general=True, session_key=session_key(call), parts=general_parts(call.privileged())
-        )
+        reading = Reading(harness=NAME, general=True, session_key=session_key(call))
+        reading.parts = general_parts(call.privileged())
+        if purpose := _purpose(call):
+            reading.role, reading.purpose = "side", purpose
+        return reading
+
+
+def _purpose(call: Call) -> str:
+    """What the body alone shows to be no conversation, which matters in a capture that has no URLs."""
+    if call.options.get("max_tokens") == 1:
+        return "warm-up"
+    # Anthropic's API needs `max_tokens` on every call but the one that counts tokens.
+    asks_for_no_answer = call.model.startswith("claude") and call.options.keys() <= {"model", "betas", "thinking"}
+    is_lone_text = len(call.messages) == 1 and not call.privileged()
+    return "token count" if asks_for_no_answer and is_lone_text and not call.headers else ""
 
 
 def session_key(call: Call) -> str:
@@ -48,6 +54,8 @@ def session_key(call: Call) -> str:
     holders = [call.options, metadata if isinstance(metadata, dict) else {}]
     keys = [call.headers.get(name) for name in _SESSION_HEADERS]
     keys += [holder.get(name) for holder in holders for name in ("session_id", "conversation_id", "thread_id")]
+    if in_user_id := _SESSION_IN_USER_ID.search(str(holders[1].get("user_id"))):
+        keys.append(in_user_id[in_user_id.lastindex or 0])
     return next((key for key in keys if key and isinstance(key, str)), "")
 
 
@@ -59,61 +67,42 @@ def general_parts(privileged: list[tuple[str, str]]) -> list[Part]:
 
 @lru_cache(maxsize=32)
 def _parts(role: str, text: str) -> tuple[Part, ...]:
+    """Who the agent is, or failing that how the prompt opens, comes first, as an anchor of its own."""
+    found = sections(text)
+    own = "\n".join(section.text for section in found if not section.filled_in)
+    identity = identity_sentence(own)
+    key_sentence = _find(identity, own) if identity else _opening(own)
     parts: dict[str, Part] = {}
-    bodies: dict[str, list[str]] = {}
-
-    def add(slot: str, name: str, body: str, *, filled_in: bool = False) -> None:
+    if key_sentence:
+        slot, name = (IDENTITY, "identity sentence") if identity else (OPENING, "opening")
+        parts[slot] = Part(name=name, text=key_sentence, owner="operator", role=role, slot=slot, general=True)
+    for section in found:
+        body = section.text.replace(key_sentence, "") if key_sentence else section.text
         if body.strip():
-            bodies.setdefault(slot, []).append(body.strip())
-            parts[slot] = Part(
-                name=name,
-                text="",
-                owner="harness" if filled_in else "operator",
-                role=role,
-                slot=slot,
-                mend=_MEND,
-                general=True,
-            )
-
-    # Who the agent is, or failing that how the prompt opens, is an anchor of its own.
-    sections = [(title, body, bool(_FILLED_IN.search(title))) for title, body in _sections(text)]
-    identity = identity_sentence("\n".join(body for _, body, filled_in in sections if not filled_in))
-    slot, name = (IDENTITY, "identity sentence") if identity else (OPENING, "opening")
-    for title, body, filled_in in sections:
-        if slot not in parts and not filled_in and (found := _find(identity, body) if identity else _opening(body)):
-            add(slot, name, found[0])
-        if slot in parts:
-            body = body.replace(bodies[slot][0], "")
-        add(f"general:{title}" if title else BODY, title or "main text", body, filled_in=filled_in)
-    whole = (replace(part, text="\n".join(bodies[part.slot])) for part in parts.values())
-    return tuple(sorted(whole, key=lambda part: part.slot != slot))
+            part = _part(section, body.strip(), role)
+            if earlier := parts.get(part.slot):
+                part = replace(part, text=f"{earlier.text}\n\n{part.text}")
+            parts[part.slot] = part
+    return tuple(replace(part, mend=_MEND) for part in parts.values())
 
 
-def _find(sentence: str, text: str) -> re.Match[str] | None:
-    if sentence.split()[-1] not in text:
-        return None
-    return next((match for match in _SENTENCE.finditer(text) if squeeze(match[0]) == sentence), None)
+def _part(section: Section, text: str, role: str) -> Part:
+    name = section.title or "main text"
+    if section.filled_in:
+        return Part(name=name, text=text, role=role, slot=f"filled in:{name}", general=True)
+    slot = f"general:{name}" if section.title else BODY
+    return Part(name=name, text=text, owner="operator", role=role, slot=slot, general=True)
 
 
-def _opening(text: str) -> re.Match[str] | None:
-    """The first sentence that is neither a heading nor a clock."""
-    candidates = (match for match in _SENTENCE.finditer(text) if match[0].strip() and not _SECTION.match(match[0]))
-    return next((match for match in candidates if steady(match[0]) == match[0] or len(match[0]) > 80), None)
+def _find(sentence: str, text: str) -> str:
+    """The sentence as it is written in the text."""
+    return next((match[0].strip() for match in _SENTENCE.finditer(text) if squeeze(match[0]) == sentence), sentence)
 
 
-def _sections(text: str) -> list[tuple[str, str]]:
-    """Title and text, in order. What stands inside a tag, or under a heading that is filled in, stays with it."""
-    sections, title, start, skip_to, depth = [], "", 0, 0, 7
-    for match in _SECTION.finditer(text):
-        level = len(match[0]) - len(match[0].lstrip("#")) or 7
-        if match.start() < skip_to or (_FILLED_IN.search(title) and level > depth):
-            continue
-        sections.append((title, text[start : match.start()]))
-        title = clip(steady(squeeze(match["heading"] or match["tag"] or match["label"])), 60)
-        start, depth = match.start(), level
-        if match["tag"] and len(sections) < 1000 and (end := text.find(f"</{match['tag']}>", start)) > 0:
-            end += len(match["tag"]) + 3
-            if end - start < 0.8 * len(text) or _FILLED_IN.search(title):
-                sections.append((title, text[start:end]))
-                title, start, skip_to, depth = "", end, end, 7
-    return [*sections, (title, text[start:])]
+def _opening(text: str) -> str:
+    """The first sentence that is neither a title nor a clock."""
+    for match in _SENTENCE.finditer(text):
+        sentence = match[0].strip()
+        if said(sentence) and not TITLE.match(sentence) and (steady(sentence) == sentence or len(sentence) > 80):
+            return sentence
+    return ""

@@ -7,6 +7,7 @@ from ..persona import persona_name
 from ..text import without
 from ..turn import ControlToken, Kind, Part, Reading, Traits
 from .base import Profile, first_texts, last_texts
+from .folder import folder_in
 from .openclaw_prompt import OWN, RUNTIME, prompt_parts, prompt_start
 from .openclaw_workspace import ANCHOR_FILES, LOADING
 
@@ -107,6 +108,9 @@ class OpenClaw(Profile):
         # A heartbeat or job may run with no workspace files at all, by design. Some files but not others is a loss.
         if own and reading.trigger != "human" and not any(part.name in ANCHOR_FILES for part in reading.parts):
             reading.omitted |= {f"file:{name}" for name in ANCHOR_FILES} | {"declared"}
+        # Some releases give a subagent the rules and not the persona.
+        if own and reading.role == "subagent" and not any(part.about == "character" for part in reading.parts):
+            reading.omitted |= {"declared"}
 
 
 def _is_reply(message: Message) -> bool:
@@ -139,6 +143,8 @@ def describe(reading: Reading, call: Call, prompt: str) -> dict[str, str]:
     line = RUNTIME.search(own) or RUNTIME.search("\n".join(first_texts(call)))
     runtime = dict(re.findall(r"(\w+)=([^|]*[^|\s])", line[0][:2000])) if line else {}
     reading.agent = runtime.get("agent", "")
+    if reading.agent:
+        reading.home = f"{reading.agent} on {runtime.get('host', '')} in {folder_in(own)}"
     if ":subagent:" in runtime.get("session", "") or re.search("^## Subagent Context", own, re.M):
         reading.role = "subagent"
     if runtime.get("channel") in ("heartbeat", "cron-event", "exec-event"):

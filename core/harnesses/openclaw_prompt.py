@@ -6,6 +6,7 @@ from functools import lru_cache
 from ..turn import Part
 from .base import file_name
 from .openclaw_workspace import ANCHOR_FILES
+from .templates import owners_size
 
 OWN = "OpenClaw"
 RUNTIME = re.compile(r"^Runtime: (?:name=[^\n]{0,200}? \| )?agent=.*", re.M)
@@ -111,6 +112,7 @@ def _file_part(name: str, text: str, mend: str) -> Part:
         return Part(name=name, text=text, slot=f"file:{name}")
     if name not in ANCHOR_FILES:
         return Part(name=name, text=text, owner="agent")
+    is_template = bool(_TEMPLATE.search(text[:400]))
     return Part(
         name=name,
         text=text,
@@ -119,5 +121,6 @@ def _file_part(name: str, text: str, mend: str) -> Part:
         mend=mend or "Put {name} back in the agent's workspace.",
         about=ANCHOR_FILES[name],
         cut=bool(_CUT.search(text)),
-        mutable=ANCHOR_FILES[name] == "notes" or bool(_TEMPLATE.search(text[:400]) and _UNFILLED.search(text)),
+        mutable=ANCHOR_FILES[name] == "notes" or (is_template and bool(_UNFILLED.search(text))),
+        owners_size=owners_size(text, "openclaw") if is_template else None,
     )

@@ -42,6 +42,7 @@ class Opencode(Profile):
             headers.get("x-opencode-session-id") or session_key(call) or str(call.options.get("prompt_cache_key") or "")
         )
         reading = Reading(harness=NAME, version=version[1] if version else "", session_key=key)
+        reading.can_rewind = True
         environment = _ENVIRONMENT.search(prompt)
         if parent := headers.get("x-parent-session-id") or headers.get("x-opencode-parent-session-id"):
             reading.role, reading.session_key, reading.agent = "subagent", parent, key

@@ -40,6 +40,7 @@ class Pi(Profile):
             return None
         privileged = call.privileged()
         reading = Reading(harness=NAME, version=version[1] if version else "", session_key=session_key(call))
+        reading.can_rewind = True
         reading.summary = next((text for text in first_texts(call) if text.startswith(_SUMMARY)), "")
         sections = _sections(prompt)
         if not call.tools and _SUMMARISER.match(prompt):

@@ -1,0 +1,89 @@
+"""A detector's view of the agent that a turn belongs to."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import Any
+
+from ..core.agent import AgentRecord, Cause, Pin, Sent
+from ..core.finding import Report
+from ..core.turn import Turn, TurnRecord
+from ..detectors.base import Detector
+from ..store import agents, turns
+from ..store.database import Connection
+from .ledger import Ledger
+from .memory import Texts, recall
+
+_CLEARED_WITHIN = 3600
+"""Seconds. After a longer pause, a new process may as well have begun with the reset."""
+_SIDE_BY_SIDE = 600
+"""Sessions that made calls within so many seconds of each other may both have been open."""
+
+
+class AgentContext:
+    """The `Agent` of `detectors.base`."""
+
+    def __init__(self, connection: Connection, ledger: Ledger, texts: Texts, turn: Turn) -> None:
+        self._connection, self._ledger, self._texts, self._turn = connection, ledger, texts, turn
+        self._id = turn.record.agent_id or ""
+        self._just_before = turn.record.time - 1e-6
+        self.state: dict[str, Any] = {}
+
+    def begin(self, detector: Detector, state: dict[str, Any]) -> None:
+        self._detector, self.state = detector, state
+
+    @cached_property
+    def record(self) -> AgentRecord:
+        """A subagent whose parent was never seen has an agent with no id."""
+        nobody = AgentRecord(id="", name="", known_by="guess", harness=self._turn.record.harness)
+        return agents.get(self._connection, self._id) or nobody
+
+    @cached_property
+    def previous(self) -> TurnRecord | None:
+        return agents.last_turn(self._connection, self._id, self._just_before)
+
+    def inherited(self) -> dict[str, Any]:
+        """Nothing where sessions of several personas were open, since the wire does not tell which was reset."""
+        last = self.previous if self._turn.reading.after_reset else None
+        if last is None or self._turn.record.time - last.time > _CLEARED_WITHIN:
+            return {}
+        if len(agents.personas_between(self._connection, self._id, last.time - _SIDE_BY_SIDE, last.time)) > 1:
+            return {}
+        return recall(self._detector, self._texts.memories(last.memory).get(self._detector.name)).state
+
+    def names(self) -> Collection[str]:
+        return {self.record.id, self.record.name, self.record.harness_name} - {""}
+
+    def pins(self) -> Sequence[Pin]:
+        return self._pins
+
+    @cached_property
+    def _pins(self) -> list[Pin]:
+        return agents.pins_of(self._connection, self._id)
+
+    def last_anchored(self) -> TurnRecord | None:
+        return agents.last_turn(self._connection, self._id, self._just_before, "anchored")
+
+    def last_turn_of(self, thread: str) -> TurnRecord | None:
+        return turns.head(self._connection, thread, self._turn.record.time)
+
+    def open(self, report: Report) -> str:
+        return self._ledger.open(report)
+
+    def extend(self, finding: str) -> None:
+        self._ledger.hold_open(finding)
+
+    def resolve(self, finding: str) -> None:
+        self._ledger.resolve(finding)
+
+    def is_stored(self, finding: str) -> bool:
+        return self._ledger.is_stored(finding)
+
+    def accepted(self, finding: str) -> bool:
+        return self._ledger.accepted(finding)
+
+    def revise(self, anchors: Sequence[Sent], cause: Cause) -> None:
+        record = self._turn.record
+        record.revision = agents.add_revision(self._connection, record, anchors, cause)
+
+    def text(self, address: str) -> str:
+        return self._texts.text(address)

@@ -1,0 +1,68 @@
+"""Writes what the detectors found on one turn, and queues its alerts."""
+
+from collections.abc import Sequence
+
+from ..core.finding import Finding, Report
+from ..core.settings import Webhook
+from ..core.turn import Turn
+from ..store import findings, outbox
+from ..store.database import Connection
+from .threads.placement import UNSURE
+
+WAIT_FOR_REPLY = 30
+WAIT_FOR_NEXT_TURN = 5
+"""For so many seconds the alert about a turn that may be a side call waits: for its reply, and then after that."""
+
+
+class Ledger:
+    def __init__(self, connection: Connection, webhooks: Sequence[Webhook], turn: Turn) -> None:
+        self._connection, self._webhooks, self._turn = connection, webhooks, turn
+        self._made: list[tuple[Finding, bool]] = []
+        self.reported = False
+
+    def open(self, report: Report) -> str:
+        return self._add(report, resolved=None)
+
+    def note(self, report: Report) -> None:
+        self._add(report, resolved=self._turn.record.time)
+
+    def _add(self, report: Report, resolved: float | None) -> str:
+        finding = Finding.of(report, self._turn.record, resolved)
+        if self._turn.reply:
+            finding.evidence = finding.evidence | findings.cause(self._connection, self._turn.record)
+        self.reported = True
+        self._made.append((finding, findings.add(self._connection, finding)))
+        return finding.id
+
+    def hold_open(self, finding: str) -> None:
+        time = self._turn.record.time
+        if findings.update_open(self._connection, finding, last_seen=time):
+            return
+        if findings.reopen(self._connection, finding, time):
+            self.reported = True
+            outbox.announce(self._connection, finding, self._webhooks)
+
+    def resolve(self, finding: str) -> None:
+        if findings.update_open(self._connection, finding, resolved=self._turn.record.time):
+            outbox.announce_resolved(self._connection, finding)
+
+    def is_stored(self, finding: str) -> bool:
+        return findings.get(self._connection, finding) is not None
+
+    def accepted(self, finding: str) -> bool:
+        if finding.startswith(findings.NEVER_REPORTED):
+            return True
+        after = findings.accepted_after(self._connection, finding)
+        return after is not None and self._turn.record.time > after
+
+    def announce(self) -> None:
+        """Call it after the last detector: only then is it known who the agent is on this turn."""
+        record, wait = self._turn.record, 0
+        if record.purpose == UNSURE:
+            wait = WAIT_FOR_REPLY if self._turn.reply is None else WAIT_FOR_NEXT_TURN
+        for finding, is_new in self._made:
+            findings.set_persona(self._connection, finding.id, record.persona)
+            if finding.alerts and is_new:
+                outbox.announce(self._connection, finding.id, self._webhooks, wait=wait)
+        if record.purpose == UNSURE and record.incidents and self._turn.reply:
+            outbox.hasten(self._connection, record.id, WAIT_FOR_NEXT_TURN)

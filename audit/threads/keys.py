@@ -1,0 +1,101 @@
+"""The keys under which a turn is published, for later turns to find it by."""
+
+import re
+from collections.abc import Iterator
+
+from ...core.digest import short_id
+from ...core.text import squeeze
+
+_SENTENCE_END = re.compile(r'[.!?。！？\n"<>]|\\n')
+_NOT_A_LETTER = re.compile(r"[\W_]+")
+_ENDING = 14
+"""In bytes. Whoever quotes a sentence may put a speaker's name before it, but its last letters stay."""
+
+
+def reply(reply_id: str) -> str:
+    return f"reply:{reply_id}"
+
+
+def session_id(session_key: str, subagent: str = "") -> str:
+    return f"id:{session_key}:{subagent}"
+
+
+def harness_agent(home: str, *, unattended: bool = False) -> str:
+    return f"agent:{home}:{unattended}"
+
+
+def exchange(message_keys: bytes) -> str:
+    """Of a reply and the message before it, or of a reply alone."""
+    return f"exchange:{message_keys.hex()}"
+
+
+def task(text: str) -> str:
+    return f"task:{short_id(squeeze(text))}"
+
+
+def failed(message_key: bytes) -> str:
+    """The provider answered this last message with an error."""
+    return f"failed:{message_key.hex()}"
+
+
+def unusable(history: str, opening: str) -> str:
+    """This request got a reply that its program may have thrown away."""
+    return f"unusable:{history}:{opening}"
+
+
+def handed_off(message_key: bytes) -> str:
+    """The reply to this person's message passed the conversation to another speaker."""
+    return f"handed off:{message_key.hex()}"
+
+
+def speaker(session: str | None, voice: str) -> str:
+    return f"speaker:{session}:{voice}"
+
+
+def took_over(agent: str | None, voice: str) -> str:
+    """This voice came in place of the agent's own, in mid-conversation."""
+    return f"took over:{agent}:{voice}"
+
+
+def side_voice(origin: str, voice: str) -> str:
+    return f"side voice:{origin}:{voice}"
+
+
+def set_aside(exchange_key: str) -> str:
+    """The exchange of a turn that was taken for a side call, which it was not if a history holds it."""
+    return f"set aside:{exchange_key}"
+
+
+def wanted(key: str) -> str:
+    """Published by a turn that looked for a key, so that one which comes late with that key can find it."""
+    return f"wanted:{key}"
+
+
+def orphan(key: str) -> str:
+    """Like `wanted`, for the key of the very turn before. Whoever has it comes first, whatever the clocks say."""
+    return f"orphan:{key}"
+
+
+def quotable(kind: str, text: str, most: int = 1) -> list[str]:
+    """Keys for the first sentences of a text that others may quote. A short text is its own key."""
+    endings = list(_endings(text[:2000]))[:most] or [_letters(text[:200])]
+    return [f"{kind}:{ending.hex()}" for ending in endings if ending]
+
+
+def quoted(kind: str, text: str, most: int = 400) -> list[str]:
+    """Keys for whatever a text may quote. Of a long one, those at its two ends."""
+    endings = list(dict.fromkeys([*_endings(text), _letters(text[:200])]))
+    if len(endings) > most:
+        endings = endings[: most // 2] + endings[-most // 2 :]
+    return [f"{kind}:{ending.hex()}" for ending in endings if ending]
+
+
+def _endings(text: str) -> Iterator[bytes]:
+    for sentence in _SENTENCE_END.split(text):
+        letters = _letters(sentence[-60:])
+        if len(letters) >= _ENDING:
+            yield letters[-_ENDING:]
+
+
+def _letters(text: str) -> bytes:
+    return _NOT_A_LETTER.sub("", text).casefold().encode(errors="replace")

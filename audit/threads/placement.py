@@ -1,0 +1,31 @@
+"""Where a turn belongs, and on what evidence."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ...core.turn import Role, TurnRecord
+
+UNSURE = "possible side call"
+"""The `purpose` of a main turn that its reply, or the next turn, may yet show to be a side call."""
+
+
+@dataclass
+class Placement:
+    role: Role
+    parent: TurnRecord | None = None
+    link: str = ""
+    """The rule that found the parent."""
+    relation: Literal["continues", "forks", "joins"] = "continues"
+    """The parent's thread goes on; or a new one starts with its state; or a new one only shares its session."""
+    marks: list[str] = field(default_factory=list)
+    purpose: str = ""
+    settled_by: str = ""
+    """A key that only the parent can have, so that no turn which comes late can change the result."""
+    publishes: list[str] = field(default_factory=list)
+    revised_roles: dict[str, Role] = field(default_factory=dict)
+    """Earlier turns that this one shows to have had another role."""
+
+    @property
+    def followed(self) -> TurnRecord | None:
+        """The parent, if this turn takes over from it."""
+        return None if self.relation == "joins" else self.parent

@@ -1,0 +1,87 @@
+"""Agents as the audit writes and reads them: their sessions, last turns, revisions and pins."""
+
+from collections.abc import Sequence
+
+import msgspec
+from sqlalchemy import Connection, bindparam, func, select
+
+from ..core.agent import AgentRecord, Cause, Pin, Sent
+from ..core.digest import short_id
+from ..core.turn import State, TurnRecord
+from .database import insert_new
+from .tables import agents, findings, memberships, pins, revisions, turns
+from .turns import records
+
+_turn = turns.c
+_UP_TO = _turn.agent_id == bindparam("agent"), _turn.time <= bindparam("until")
+_LAST_MAIN = select(turns).where(*_UP_TO, _turn.role == "main").order_by(_turn.time.desc()).limit(1)
+_MEMORY = select(_turn.agent_memory).where(*_UP_TO, _turn.agent_memory != "").order_by(_turn.time.desc()).limit(1)
+_PINS = select(pins.c.text, pins.c.after).where(pins.c.agent == bindparam("agent")).order_by(pins.c.after, pins.c.key)
+_BY_ID = select(agents).where(agents.c.id == bindparam("agent"))
+
+
+def get(connection: Connection, agent: str) -> AgentRecord | None:
+    row = connection.execute(_BY_ID, {"agent": agent}).mappings().first()
+    return AgentRecord(**row) if row else None
+
+
+def enrol(connection: Connection, agent: AgentRecord, turn: TurnRecord) -> None:
+    """Note that an agent speaks in a turn's session from that turn on."""
+    insert_new(connection, agents, [msgspec.structs.asdict(agent)])
+    insert_new(connection, memberships, [{"agent": agent.id, "session": turn.session, "since": turn.time}])
+
+
+def count_sessions(connection: Connection, agent: str, until: float, most: int) -> int:
+    begun = select(memberships.c.session).where(memberships.c.agent == agent, memberships.c.since <= until)
+    return len(connection.scalars(begun.limit(most)).all())
+
+
+def memory(connection: Connection, agent: str, until: float) -> str:
+    """The address of what the detectors knew of an agent at a time."""
+    return connection.scalar(_MEMORY, {"agent": agent, "until": until}) or ""
+
+
+def last_turn(connection: Connection, agent: str, until: float = 1e12, state: State | None = None) -> TurnRecord | None:
+    """Its last main turn up to a time."""
+    query = _LAST_MAIN.where(_turn.state == state) if state else _LAST_MAIN
+    return next(iter(records(connection, query, {"agent": agent, "until": until})), None)
+
+
+def personas_between(connection: Connection, agent: str, since: float, until: float) -> set[str | None]:
+    own = _turn.agent_id == agent, _turn.role == "main", _turn.time.between(since, until)
+    return set(connection.scalars(select(_turn.persona).where(*own).distinct()))
+
+
+def has_turn_after(connection: Connection, agent: str, time: float) -> bool:
+    return connection.scalar(select(_turn.id).where(_turn.agent_id == agent, _turn.time > time).limit(1)) is not None
+
+
+def has_finding_after(connection: Connection, agent: str, time: float) -> bool:
+    later = select(findings.c.id).where(findings.c.agent_id == agent, findings.c.opened > time)
+    return connection.scalar(later.limit(1)) is not None
+
+
+def pins_of(connection: Connection, agent: str) -> list[Pin]:
+    return [Pin(*row) for row in connection.execute(_PINS, {"agent": agent})]
+
+
+def add_revision(connection: Connection, turn: TurnRecord, anchors: Sequence[Sent], cause: Cause) -> str:
+    row = {
+        "id": short_id("revision", turn.agent_id, turn.id)[:12],
+        "agent": turn.agent_id,
+        "first_seen": turn.time,
+        "turn": turn.id,
+        "session": turn.session,
+        "cause": cause,
+        "anchors": msgspec.to_builtins(anchors),
+        "prompt": turn.prompt,
+    }
+    insert_new(connection, revisions, [row])
+    return str(row["id"])
+
+
+def forget_idle(connection: Connection) -> None:
+    """Delete the agents that have no session left, with their revisions. Pins stay, for an agent that returns."""
+    has_session = select(func.count()).where(memberships.c.agent == agents.c.id).scalar_subquery() > 0
+    connection.execute(revisions.delete().where(revisions.c.agent.in_(select(agents.c.id).where(~has_session))))
+    connection.execute(agents.delete().where(~has_session))
