@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from ..core.agent import AgentRecord, KnownBy
+from ..core.agent import AgentRecord, KnownBy, agent_id_of
 from ..core.digest import short_id
-from ..core.harnesses.folder import folder_of
 from ..core.harnesses.sections import said
 from ..core.text import clip
 from ..core.volatile import timeless
@@ -33,23 +32,20 @@ def recognise(clues: Clues, earlier: Earlier, placement: Placement, name: str) -
     reading = clues.reading
     if name:
         return _named(clues, earlier, placement, name)
-    if reading.home:
-        client = clues.request.client.removeprefix("loopback")
-        return Recognised(_agent(clues, "harness", reading.agent, reading.harness, reading.home, client), [])
     if reading.general:
         return _by_likeness(clues, earlier)
-    folder = folder_of(clues.call)
-    place = reading.harness, clues.request.node, clues.request.client, reading.installation, folder
+    if reading.home:
+        return Recognised(_agent(clues, "harness", reading.agent, clues.evident_agent), [])
     title = reading.traits.title or reading.harness
-    if folder:
-        last_part = folder.replace("\\", "/").rstrip("/").rpartition("/")[2]
-        return Recognised(_agent(clues, "folder", f"{title} in {last_part or folder}", *place), [])
-    return Recognised(_agent(clues, "guess", title, *place), [])
+    if not clues.folder:
+        return Recognised(_agent(clues, "guess", title, clues.evident_agent), [])
+    last_part = clues.folder.replace("\\", "/").rstrip("/").rpartition("/")[2]
+    return Recognised(_agent(clues, "folder", f"{title} in {last_part or clues.folder}", clues.evident_agent), [])
 
 
-def _agent(clues: Clues, known_by: KnownBy, name: str, *identity: object) -> AgentRecord:
+def _agent(clues: Clues, known_by: KnownBy, name: str, agent_id: str) -> AgentRecord:
     return AgentRecord(
-        id=short_id("agent", known_by, *identity)[:12],
+        id=agent_id,
         name=clip(name, 200),
         known_by=known_by,
         harness=clues.reading.harness,
@@ -70,7 +66,7 @@ def _named(clues: Clues, earlier: Earlier, placement: Placement, name: str) -> R
         else:
             publishes.append(claim)
     whole_name = f"{name}/{own}" if own else name
-    return Recognised(_agent(clues, "name", whole_name, whole_name), publishes)
+    return Recognised(_agent(clues, "name", whole_name, agent_id_of("name", whole_name)), publishes)
 
 
 def _by_likeness(clues: Clues, earlier: Earlier) -> Recognised:
@@ -92,7 +88,7 @@ def _by_likeness(clues: Clues, earlier: Earlier) -> Recognised:
             _with_same_text(earlier, text_keys) or (is_bare and _of_same_client(clues, earlier, client_key)) or None
         )
     agent = agents.get(earlier.connection, agent_id) if agent_id else None
-    agent = agent or _agent(clues, "guess", clues.persona or _unnamed(clues), identity)
+    agent = agent or _agent(clues, "guess", clues.persona or _unnamed(clues), agent_id_of("guess", identity))
     return Recognised(agent, [voice_key, client_key, *text_keys])
 
 

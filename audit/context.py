@@ -11,13 +11,14 @@ from ..core.finding import Report
 from ..core.settings import Settings
 from ..core.turn import Turn, TurnRecord
 from ..detectors.base import Agent, Declared, Detector
-from ..store import exchanges, findings, turns
+from ..store import exchanges, findings, links, turns
 from ..store.database import Connection
 from ..store.errors import DatabaseError
 from .agent_context import AgentContext
 from .declared import DeclaredAnchors
 from .ledger import Ledger
 from .memory import Memory, Texts, recall
+from .threads import keys
 
 _RECENT = 40
 
@@ -108,6 +109,11 @@ class ThreadContext:
     def recent(self) -> Sequence[TurnRecord]:
         record = self._turn.record
         return [other for other in turns.recent(self._connection, record.time, _RECENT) if other.id != record.id]
+
+    def passed_on(self, within: float) -> Sequence[TurnRecord]:
+        record = self._turn.record
+        scope = links.Scope(record.time - within, record.time)
+        return links.newest_with_any(self._connection, keys.passed_on(self._turn.reading.said), scope)
 
     def extend(self, key: str) -> None:
         if key in self._open:

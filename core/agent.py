@@ -44,3 +44,7 @@ PINNED = "pinned:"
 def pin_slot(text: str) -> str:
     """The name by which findings refer to a pinned sentence."""
     return PINNED + short_id(text)
+
+
+def agent_id_of(*known_by: object) -> str:
+    return short_id("agent", *known_by)[:12]

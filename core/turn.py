@@ -221,10 +221,10 @@ class Turn:
     reading: Reading
     record: TurnRecord
     reply: Reply | None = None
-    folder: str = ""
-    """The harness's working folder, on the first turn of a thread."""
     live: bool = False
     """Seen by the proxy, not read from a file."""
+    folder: str = ""
+    """The harness's working folder, on the first turn of a thread."""
 
     @property
     def is_to_person(self) -> bool:

@@ -88,7 +88,10 @@ class Context(Protocol):
         """Whether a person or the cool-down has released this loop."""
 
     def recent(self) -> Sequence[TurnRecord]:
-        """The last turns of all sessions before this one, newest first."""
+        """The last 40 turns of all sessions before this one, newest first."""
+
+    def passed_on(self, within: float) -> Sequence[TurnRecord]:
+        """Turns of the last seconds, in any session, whose reply this turn's message may hold. Newest first."""
 
     def extend(self, key: str) -> None:
         """Note that the condition still holds."""

@@ -59,10 +59,10 @@ class Loop(Detector):
             return
         idle = _one_more(record.idle, record, record.input_tokens or record.tokens, record.output_tokens or 0)
         # In a group where several answer one message, the run branches.
-        known = (
-            other.idle.get("finding") for other in context.recent() if other.thread in idle["agents"] and other.idle
-        )
-        finding = idle.get("finding") or (next(filter(None, known), None) if idle["turns"] >= EMPTY_TURNS else None)
+        finding = idle.get("finding")
+        if not finding and idle["turns"] >= EMPTY_TURNS:
+            heads = filter(None, map(context.agent.last_turn_of, idle["agents"]))
+            finding = next(filter(None, (head.idle.get("finding") for head in heads)), None)
         record.idle = idle
         if idle["turns"] >= EMPTY_TURNS and len(idle["agents"]) > 1:
             who = listed([name or "an unnamed agent" for name in idle["agents"].values()])
@@ -112,14 +112,9 @@ def _watch_limits(turn: Turn, context: Context) -> None:
 def _source(turn: Turn, context: Context) -> TurnRecord | None:
     """Another thread's turn whose reply is what this one was just told."""
     said = squeeze(turn.reading.said[-2000:])
-    for other in context.recent() if said else ():
+    for other in context.passed_on(_ANSWERS_WITHIN) if said else ():
         reply = squeeze(other.reply or "")
-        if (
-            not reply
-            or other.role == "side"
-            or other.thread == turn.record.thread
-            or turn.record.time - other.time > _ANSWERS_WITHIN
-        ):
+        if not reply or other.thread == turn.record.thread:
             continue
         # A word or a dot turns up anywhere, so it must be all that follows the speaker's name.
         if (

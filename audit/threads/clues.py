@@ -6,10 +6,12 @@ from urllib.parse import urlsplit
 
 from rapidfuzz import fuzz
 
+from ...core.agent import agent_id_of
 from ...core.call import Call
 from ...core.digest import digest, short_id
 from ...core.exchange import Request
 from ...core.harnesses import KEY_SIZE, conversation
+from ...core.harnesses.folder import folder_of
 from ...core.persona import persona_name
 from ...core.text import sentences, squeeze
 from ...core.turn import Reading, TurnRecord
@@ -54,6 +56,18 @@ class Clues:
         # A capture holds no credential, so the host that was called must stand in for it.
         account = request.credential or urlsplit(request.url).netloc
         return short_id(request.node, request.client, self.program, account, request.agent)[:12]
+
+    @cached_property
+    def folder(self) -> str:
+        return folder_of(self.call)
+
+    @cached_property
+    def evident_agent(self) -> str:
+        """The id of the agent that a profile's reading points to: the harness's own, or else that of its folder."""
+        request, reading = self.request, self.reading
+        if reading.home:
+            return agent_id_of(reading.harness, reading.home, request.client.removeprefix("loopback"))
+        return agent_id_of(reading.harness, request.node, request.client, reading.installation, self.folder)
 
     @cached_property
     def replies(self) -> list[int]:

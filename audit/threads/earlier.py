@@ -4,7 +4,7 @@ import math
 from functools import cached_property
 
 from ...core.turn import TurnRecord
-from ...store import links, turns
+from ...store import links, prompts, turns
 from ...store.database import Connection
 from . import keys
 from .clues import Clues
@@ -51,6 +51,9 @@ class Earlier:
 
     def get(self, turn: str | None) -> TurnRecord | None:
         return turns.get(self.connection, turn) if turn else None
+
+    def prompt_of(self, turn: TurnRecord) -> str:
+        return "\n".join(text for _, text in prompts.load(self.connection, turn.prompt))
 
     def head(self, turn: TurnRecord) -> TurnRecord:
         """The last turn so far of a turn's thread."""

@@ -8,6 +8,8 @@ from ...core.text import squeeze
 
 _SENTENCE_END = re.compile(r'[.!?。！？\n"<>]|\\n')
 _NOT_A_LETTER = re.compile(r"[\W_]+")
+_AFTER_A_NAME = re.compile(r"[:\]>] |：")
+_SHORT = 20
 _ENDING = 14
 """In bytes. Whoever quotes a sentence may put a speaker's name before it, but its last letters stay."""
 
@@ -88,6 +90,18 @@ def quoted(kind: str, text: str, most: int = 400) -> list[str]:
     if len(endings) > most:
         endings = endings[: most // 2] + endings[-most // 2 :]
     return [f"{kind}:{ending.hex()}" for ending in endings if ending]
+
+
+def whole_reply(text: str) -> str:
+    """For a reply too short to have a sentence to quote, such as a dot."""
+    return f"whole reply:{squeeze(text[-200:])[-_SHORT:]}"
+
+
+def passed_on(message: str) -> list[str]:
+    """Keys for the replies that a message may pass on, each at the end of a line and after its speaker's name."""
+    lines = [line for line in message[-2000:].splitlines() if line.strip()][-20:]
+    ends = [line[found.end() :] for line in lines for found in _AFTER_A_NAME.finditer(line, len(line) - _SHORT - 2)]
+    return [*map(whole_reply, [message, *lines, *ends]), *quoted("said", message[-2000:])]
 
 
 def _endings(text: str) -> Iterator[bytes]:

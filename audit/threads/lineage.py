@@ -27,8 +27,10 @@ def place(clues: Clues, earlier: Earlier, known_role: Role | None = None) -> Pla
     if not reading.general:
         return found
     placement = _without_profile(clues, earlier, found, is_main=known_role == "main")
-    if placement.role == "main":
-        placement.revised_roles = side_calls.earlier_roles(clues, earlier, placement)
+    if entered := side_calls.entered_after_all(clues, earlier, found):
+        placement.revised_roles = {entered.id: "main"}
+    elif placement.role == "main":
+        placement.revised_roles = {turn.id: "side" for turn in side_calls.never_entered(clues, earlier, placement)}
     return placement
 
 
@@ -46,7 +48,7 @@ def _without_profile(clues: Clues, earlier: Earlier, found: Placement, *, is_mai
         return side_call
     if found.link != "task" and (speaker := speakers.other_speaker(clues, earlier, found)):
         return speaker
-    if not is_main and side_calls.could_be_one(clues, found):
+    if not is_main and side_calls.could_be_one(clues, earlier, found):
         found.purpose = UNSURE
     if found.followed:
         found.publishes.append(keys.took_over(found.followed.agent_id, clues.voice))
@@ -87,8 +89,9 @@ def reply_keys(clues: Clues, record: TurnRecord, reply: Reply) -> Iterator[str]:
         yield exchange
         if record.harness == general.NAME and len(said.text.encode()) >= DISTINCTIVE:
             yield keys.exchange(said.key)
-    if record.role == "main":
+    if reply.text.strip():
         yield from keys.quotable("said", reply.text)
+        yield keys.whole_reply(reply.text)
     if speakers.hands_off(record.calls):
         yield keys.handed_off(clues.persons_last_key)
     yield from _retry_keys(clues, reply)

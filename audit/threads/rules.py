@@ -137,6 +137,7 @@ def _likeliest(clues: Clues, earlier: Earlier, at: int, found: list[TurnRecord])
             other.time <= earlier.time,
             other.session_key == clues.reading.session_key,
             clues.repeats_reply(other, at),
+            other.agent_id == clues.evident_agent,
             other.opening == clues.opening,
             clues.same_voice(other),
             earlier.is_head(other),
@@ -271,7 +272,7 @@ def beside(clues: Clues, earlier: Earlier, purpose: str) -> Placement:
 def quoted_turn(clues: Clues, earlier: Earlier, *, within: float, ahead: float = 0) -> TurnRecord | None:
     """The last main turn of this origin whose message or reply the request repeats."""
     for other in earlier.with_any(keys.quoted("said", clues.quoting_text), within=within, ahead=ahead):
-        if other.id == clues.request.id or other.origin != clues.origin:
+        if other.id == clues.request.id or other.role != "main" or other.origin != clues.origin:
             continue
         is_same_message = bool(other.sketch) and other.sketch == clues.sketch and not clues.same_voice(other)
         if is_same_message or clues.quotes(other.said, DISTINCTIVE) or clues.quotes(other.reply, 24):

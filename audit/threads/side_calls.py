@@ -9,7 +9,7 @@ import re
 from ...core import rawjson
 from ...core.call import Reply
 from ...core.errors import DecodeError
-from ...core.turn import Role, TurnRecord
+from ...core.turn import TurnRecord
 from . import keys, rules
 from .clues import Clues, voice_of
 from .earlier import QUOTED_WITHIN, Earlier
@@ -33,7 +33,7 @@ def evident(clues: Clues, earlier: Earlier, found: Placement) -> Placement | Non
         beside = rules.beside(clues, earlier, clues.chore)
         if beside.parent and not clues.same_voice(beside.parent):
             return beside
-    if could_be_one(clues, found) and earlier.last(keys.side_voice(clues.origin, clues.voice)):
+    if could_be_one(clues, earlier, found) and earlier.last(keys.side_voice(clues.origin, clues.voice)):
         return rules.beside(clues, earlier, FOR_A_PROGRAM)
     return None
 
@@ -46,14 +46,17 @@ def revealed(clues: Clues, earlier: Earlier) -> Placement:
     return placement
 
 
-def could_be_one(clues: Clues, found: Placement) -> bool:
+def could_be_one(clues: Clues, earlier: Earlier, found: Placement) -> bool:
     if clues.persona or found.role != "main":
         return False
     followed = found.followed
     if followed and (found.link in ("retry", "summary") or not clues.prompt_size):
         return False
     is_other_model = followed is not None and followed.model != clues.call.model
-    return not clues.call.tools or clues.asks_for_structure or is_other_model
+    if clues.call.tools and not clues.asks_for_structure and not is_other_model:
+        return False
+    # What is left of the agent's own prompt is no other prompt.
+    return followed is None or clues.reading.anchors[0].text not in earlier.prompt_of(followed)
 
 
 def reply_reveals(clues: Clues, earlier: Earlier, record: TurnRecord, reply: Reply) -> bool:
@@ -90,31 +93,34 @@ def _is_json(text: str) -> bool:
         return False
 
 
-def earlier_roles(clues: Clues, earlier: Earlier, found: Placement) -> dict[str, Role]:
-    """What this turn shows about earlier ones: whose reply never entered the history, and whose did after all."""
-    if clues.is_fresh and found.followed is None:
-        return {check.id: "side" for check in _checks_before(clues, earlier)}
+def entered_after_all(clues: Clues, earlier: Earlier, found: Placement) -> TurnRecord | None:
+    """A turn that was taken for a side call, and whose reply this history holds."""
     if clues.is_fresh:
-        return _passed_over(clues, earlier, found.followed)
+        return None
     parent, at = found.followed, clues.replies[0]
-    if parent is None or found.marks or not clues.repeats_reply(parent, at):
-        entered = earlier.last(keys.set_aside(clues.exchange_key(at)))
-        if entered and entered.origin == clues.origin:
-            return {entered.id: "main"}
-    return _passed_over(clues, earlier, parent)
+    if parent and not found.marks and clues.repeats_reply(parent, at):
+        return None
+    entered = earlier.last(keys.set_aside(clues.exchange_key(at)))
+    return entered if entered and entered.origin == clues.origin else None
 
 
-def _passed_over(clues: Clues, earlier: Earlier, parent: TurnRecord | None) -> dict[str, Role]:
+def never_entered(clues: Clues, earlier: Earlier, found: Placement) -> list[TurnRecord]:
+    """The unsure turns that this one shows to have been side calls."""
+    if found.followed:
+        return _passed_over(clues, earlier, earlier.head(found.followed))
+    return _checks_before(clues, earlier) if clues.is_fresh else []
+
+
+def _passed_over(clues: Clues, earlier: Earlier, head: TurnRecord) -> list[TurnRecord]:
     """The thread's last turn had another voice, and this one goes on in the old voice as if it had never been."""
-    head = earlier.head(parent) if parent else None
-    if head is None or head.purpose != UNSURE or clues.same_voice(head) or head.error:
-        return {}
+    if head.purpose != UNSURE or clues.same_voice(head) or head.error:
+        return []
     if clues.replies and head.reply is not None and clues.repeats_reply(head, clues.replies[0]):
-        return {}
+        return []
     before = earlier.get(head.parent)
     while before and before.purpose == UNSURE and not clues.same_voice(before) and before.thread == head.thread:
         before = earlier.get(before.parent)
-    return {head.id: "side"} if before and clues.same_voice(before) else {}
+    return [head] if before and clues.same_voice(before) else []
 
 
 def _checks_before(clues: Clues, earlier: Earlier) -> list[TurnRecord]:

@@ -74,6 +74,7 @@ class ClaudeCode(Profile):
         reading.parts = [
             Part(name="Claude Code", text=text, per_call=text == billing) for text in (billing, identity) if text
         ]
+        reading.after_reset = any(map(_RESET_RECORD.search, last_texts(call)))
         reading.can_rewind = "sdk" not in client + billing
         reading.installation = _installation(call, client)
         reading.purpose = call.purpose or _side_purpose(call, body, identity)

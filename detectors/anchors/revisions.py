@@ -18,13 +18,7 @@ _MOST_ANCHORS = 100
 def learn(scene: Scene, found: list[Change]) -> None:
     """Call it once the thread's watches have advanced. `found` still holds them as they were."""
     seen = [change for change in found if not is_demand(change.slot)]
-    # A thread may move to an agent in mid-course, when the operator gives it a name.
-    is_first = not scene.agent.sent
-    in_slots = [
-        change
-        for change in seen
-        if not change.watch.general and (change.differs or (is_first and change.part and _key(scene, change)))
-    ]
+    in_slots = [change for change in seen if not change.watch.general and _is_unlearnt(scene, change)]
     news = [change for change in in_slots if _learn_slot(scene, change)]
     is_revision = any(_key(scene, change) for change in news)
     general = [change for change in seen if change.watch.general]
@@ -35,6 +29,12 @@ def learn(scene: Scene, found: list[Change]) -> None:
         anchors = [sent for sent, _ in scene.agent.sent.values()] + record.sections_now(scene)
         scene.context.agent.revise(anchors, _cause(scene, news))
     _report(scene, news)
+
+
+def _is_unlearnt(scene: Scene, change: Change) -> bool:
+    # A thread moves to an agent that knows nothing yet when the operator names it in mid-course.
+    is_first = not scene.agent.sent and change.part is not None and _key(scene, change) is not None
+    return change.differs or is_first
 
 
 def _key(scene: Scene, change: Change) -> str | None:
@@ -80,7 +80,8 @@ def _set_standing(scene: Scene, key: str, change: Change) -> None:
         agent.waived.remove(key)
     earlier = agent.standing.get(key)
     # A coding harness loads some files only when the work leads to them, so a session need not begin with those.
-    is_loaded_at_start = scene.begins or scene.turn.reading.home != "" or (earlier is not None and earlier.required)
+    is_loaded_on_demand = is_file(change.slot) and not scene.begins and not scene.turn.reading.home
+    is_loaded_at_start = not is_loaded_on_demand or (earlier is not None and earlier.required)
     watch = replace(scene.thread.watches[change.slot], incidents=[], stand_in=False)
     required = _is_sure(scene, change) and is_loaded_at_start and not change.watch.stand_in
     agent.standing[key] = Standing(watch=watch, required=required, folder=scene.thread.folder)

@@ -87,6 +87,8 @@ def _judge(scene: Scene, found: list[Change], arrived: list[Part]) -> None:
     for key in keys:
         if not key.healthy and _is_same_agent(scene, key, others, switches_mode):
             key.outcome = key.outcome._replace(condition="edited", why="")
+        elif key.condition == "lost" and _is_another_prompt(scene, found, arrived):
+            key.outcome = key.outcome._replace(condition="replaced")
     shrunk = [change for change in others if change.outcome.gone and change.healthy]
     if not all(key.healthy for key in keys) or any(change.condition == "truncated" for change in others):
         lost = [change for change in shrunk if change.outcome.kept <= HALF]
@@ -100,6 +102,13 @@ def _judge(scene: Scene, found: list[Change], arrived: list[Part]) -> None:
         else:
             # A prompt that is cut in one section loses the ones after it too.
             change.outcome = change.outcome._replace(condition="truncated" if is_cut else "lost")
+
+
+def _is_another_prompt(scene: Scene, found: list[Change], arrived: list[Part]) -> bool:
+    """The identity sentence and a mere opening have a slot each, though the one stands in place of the other."""
+    earlier = haystack("\n".join(scene.context.text(change.watch.text) for change in found))
+    is_new = any(part.slot in KEY_SLOTS and earlier.absent(units_of(part.text)) for part in arrived)
+    return is_new and _share_kept(scene, found) <= HALF
 
 
 def _switches_mode(scene: Scene) -> bool:

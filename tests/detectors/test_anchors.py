@@ -66,8 +66,8 @@ def test_slow_erosion_adds_up():
         f"The rule about {thing} is that it is logged first."
         for thing in ["oars", "sails", "ropes", "paint", "keels", "masts", "cleats", "hulls", "tar", "nets"]
     ]
-    found = audit(resumed(*("\n".join([LINES[2], *rules[:count]]) for count in range(10, 5, -1))))
-    assert found.kinds == ["anchor_edited", "anchor_edited", "anchor_truncated"]
+    found = audit(resumed(*("\n".join([LINES[2], *rules[:count]]) for count in range(10, 3, -1))))
+    assert found.kinds == [*["anchor_edited"] * 5, "anchor_truncated"]
     assert found.findings[-1]["evidence"]["last_whole_turn"] == found.turns[0].id
 
 

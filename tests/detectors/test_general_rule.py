@@ -71,8 +71,8 @@ def test_a_clock_is_not_even_an_edit():
     ids=lambda value: value[:12],
 )
 def test_standing_text_that_goes_is_one_finding_until_it_is_back(before, after, kind):
-    found = played([before, after, after, before])
-    assert (found.alerts, found.kinds[-1], found.states) == ([(kind, 2)], "anchor_restored", ["anchored"])
+    found = played([before, before, after, after, before])
+    assert (found.alerts, found.kinds[-1], found.states) == ([(kind, 3)], "anchor_restored", ["anchored"])
     assert found.findings[0]["evidence"]["general_rule"]
 
 

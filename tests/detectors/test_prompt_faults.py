@@ -69,7 +69,16 @@ def test_fewer_tools_on_a_heartbeat_or_from_a_server_that_connects_late_are_heal
     assert kinds(chat) == []
 
 
-@pytest.mark.parametrize("prompt", [claude_code(WREN), WREN], ids=["profile", "general"])
+HEADLESS = [f"{claude_code()[0]} cc_entrypoint=sdk-cli;", *claude_code(WREN)[1:]]
+
+
+def test_a_person_may_rewind_to_their_first_message():
+    chat = Chat(claude_code(WREN, interactive=True), session="s").say().say()
+    chat.messages = []
+    assert kinds(chat.say().say()) == []
+
+
+@pytest.mark.parametrize("prompt", [HEADLESS, WREN], ids=["profile", "general"])
 @pytest.mark.parametrize(("said", "found"), [("And then?", ["history_lost"]), ("/new", [])])
 def test_history(prompt, said, found):
     chat = Chat(prompt, headers={"x-session-id": "s"}, session="s").say().say()
@@ -124,7 +133,7 @@ def test_a_line_that_alternates_between_two_wordings_busts_no_cache():
     chat = Chat()
     for actions in ("send", "broadcast, send") * 3:
         chat.say(system=f"The message tool can {actions}.\n{LONG}", usage={"input_tokens": 1000})
-    assert kinds(chat) == ["anchor_edited"], "the wording did change, but the cache holds"
+    assert kinds(chat) == []
 
 
 @pytest.mark.parametrize(("tool", "alerts"), [("transfer_to_billing", []), ("look_up", [("anchor_replaced", 2)])])

@@ -88,6 +88,14 @@ def test_the_call_in_the_spool_joins_its_session_and_ends_the_loss(old):
     assert (ended["id"], bool(ended["resolved"]), restored["kind"]) == (loss["id"], True, "anchor_restored")
 
 
+def test_every_session_gets_an_agent_with_a_history_and_nobody_is_alerted(old):
+    agents = old.run("agents", "--json")
+    assert {session["agent_id"] for session in old.run("sessions", "--json")} == {agent["id"] for agent in agents}
+    assert all(finding["agent_id"] for finding in old.run("findings", "--json") if finding["session"])
+    assert any(len(old.run("history", agent["id"], "--json")) > 1 for agent in agents)
+    assert len(old.run("alerts", "log", "--json")) == len(old.expected["alerts"])
+
+
 def test_the_waiting_alert_is_delivered(old):
     received = []
 

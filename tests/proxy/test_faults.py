@@ -57,7 +57,7 @@ def stored(serve, body, count=1):
 
     def replies():
         with database.read() as connection:
-            pairs = [exchanges.load(connection, name) for name in exchanges.inference_ids(connection)]
+            pairs = [exchanges.load(connection, name) for _, name in exchanges.model_calls(connection)]
         found = [response for request, response in pairs if request.body == body and response]
         return found if len(found) >= count else None
 

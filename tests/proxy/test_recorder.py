@@ -267,7 +267,9 @@ def test_other_calls_to_a_model_host_keep_only_their_outline(proxy: Proxy, plain
         assert client.post(f"{plain.url}/oauth/token?state=1", content=KEY).content == b"{}"
     request, response = proxy.events(2)
     url = f"{plain.url}/oauth/token"
-    assert request == Request(id=request.id, time=request.time, url=url, size=len(KEY), inference=False)
+    assert request == Request(
+        id=request.id, time=request.time, url=url, size=len(KEY), inference=False, client="loopback"
+    )
     assert response == Response(id=request.id, time=response.time, status=200, size=2)
 
 

@@ -152,6 +152,31 @@ def test_a_base_url_is_recorded_as_its_upstream_and_is_no_open_proxy(tmp_path):
     assert [request.headers["host"] for request in model.requests] == [f"127.0.0.1:{model.port}"]
 
 
+@pytest.mark.parametrize(
+    "env", [{}, {"ANCHORWATCH_PROXY_PASSWORD": "a long and made-up password"}], ids=["open", "password"]
+)
+def test_an_agents_name_reaches_the_proxy_and_not_the_model(tmp_path, env):
+    name = "Wren the 2nd/é"
+    with (
+        ScriptedModel() as model,
+        unaudited(
+            tmp_path, "--reverse", f"0={model.url}", "--audit-host", model.host, "--upstream-ca", model.ca_file, env=env
+        ) as serve,
+    ):
+        [base] = serve.instance.reverse_logins
+        printed = anchorwatch(
+            "env", "--agent", name, "--json", "--data-dir", tmp_path, env={"OPENAI_BASE_URL": f"{base}/v1"}
+        )
+        variables = json.loads(printed.stdout)
+        with serve.client(proxy=variables["HTTPS_PROXY"]) as client:
+            client.post(f"{model.url}/v1/responses", json=CALL).raise_for_status()
+        direct("POST", f"{variables['OPENAI_BASE_URL']}/responses", json=CALL).raise_for_status()
+        direct("POST", f"{base}/v1/responses", json=CALL).raise_for_status()
+        assert [event.agent for event in spooled(serve, 6) if hasattr(event, "agent")] == [name, name, ""]
+    assert [request.path for request in model.requests] == ["/v1/responses"] * 3
+    assert "Wren" not in str([request.headers for request in model.requests])
+
+
 def test_a_base_url_takes_the_password_in_its_path(tmp_path):
     env = {"ANCHORWATCH_PROXY_PASSWORD": f"{PASSWORD}/:"}
     with ScriptedModel(tls=False) as model, unaudited(tmp_path, "--reverse", f"0={model.url}", env=env) as serve:

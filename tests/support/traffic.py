@@ -10,7 +10,7 @@ from sqlalchemy import select
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.exchange import Request, Response
 from anchorwatch.core.settings import Settings
-from anchorwatch.store import exchanges, tables, turns, views
+from anchorwatch.store import agent_views, exchanges, tables, turns, views
 from anchorwatch.store.database import Database
 
 WREN = """# Wren
@@ -31,7 +31,7 @@ TOOLS = [{"name": name, "input_schema": {"type": "object"}} for name in ("Read",
 _ticks = itertools.count()
 
 
-def claude_code(appended=None, *, version="2.1.148", own="", tail="", interactive=False, git="(clean)"):
+def claude_code(appended=None, *, version="2.1.148", own="", tail="", interactive=False, git="(clean)", folder=""):
     """The three system blocks. `own` and `tail` are the harness's text, in the middle and before the appended text."""
     identity = "You are Claude Code, Anthropic's command line tool"
     if interactive:
@@ -44,7 +44,7 @@ def claude_code(appended=None, *, version="2.1.148", own="", tail="", interactiv
         "\nHelp with software. " + "Work with care, and check what you change. " * 12,
         "# Doing tasks\nRead a file before changing it.",
         own,
-        "# Environment\nThe platform is Linux.",
+        "# Environment\nThe platform is Linux." + (f"\nWorking directory: {folder}" if folder else ""),
         "# Context management\nOld messages may be shortened.",
         tail,
         appended,
@@ -82,7 +82,8 @@ def streamed(blocks, reply_id="msg_1", usage=None):
 class Chat:
     """One conversation over Anthropic Messages. Each call adds a request and its reply to `events`."""
 
-    def __init__(self, system=None, *, session=None, events=None, model="model-a", tools=TOOLS, headers=None):
+    def __init__(self, system=None, *, session=None, events=None, model="model-a", tools=TOOLS, headers=None, agent=""):
+        self.agent = agent
         self.system, self.session, self.model, self.tools = system, session, model, tools
         self.headers = headers or {}
         self.events = [] if events is None else events
@@ -105,7 +106,7 @@ class Chat:
         answer = (
             streamed(blocks, f"msg_{tick}", usage) if status == 200 else b'{"type":"error","error":{"type":"busy"}}'
         )
-        self.events += exchange(body, answer, headers=headers, status=status)
+        self.events += exchange(body, answer, headers=headers, status=status, agent=self.agent)
         if status == 200:
             self.messages.append({"role": "assistant", "content": blocks})
         else:
@@ -120,19 +121,21 @@ class Chat:
     def branch(self, **changes):
         """Another conversation with this one's history so far, whose events go to the same list."""
         other = Chat(self.system, session=self.session, events=self.events, model=self.model, tools=self.tools)
-        other.messages = list(self.messages)
+        other.messages, other.agent = list(self.messages), self.agent
         vars(other).update(changes)
         return other
 
 
-def exchange(body, answer=b"", *, url="https://api.example.org/v1/messages", headers=None, status=200):
+def exchange(body, answer=b"", *, url="https://api.example.org/v1/messages", headers=None, status=200, agent=""):
     """A request and its reply, a second after the last one made."""
     tick = next(_ticks)
-    name, time = f"{tick:016x}", 1_780_000_000 + tick
+    name, time = f"{tick:016x}", 1_780_000_000.0 + tick
     body = body if isinstance(body, bytes) else json.dumps(body).encode()
     answer = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
     return [
-        Request(id=name, time=time, url=url, headers=list((headers or {}).items()), body=body, source="test"),
+        Request(
+            id=name, time=time, url=url, headers=list((headers or {}).items()), body=body, source="test", agent=agent
+        ),
         Response(id=name, time=time + 0.5, status=status, body=answer),
     ]
 
@@ -162,6 +165,10 @@ class Audited:
             self.sessions = views.list_sessions(connection).items[::-1]
             self.findings = views.list_findings(connection).items[::-1]
             self.turns = turns.records(connection, select(tables.turns).order_by(tables.turns.c.time))
+            self.agents = agent_views.list_agents(connection)
+            self.revisions = {
+                agent["name"]: agent_views.list_revisions(connection, agent["id"]).items[::-1] for agent in self.agents
+            }
             self.counts = exchanges.counts(connection)
         self.alerts = [(found["kind"], found["turn"]) for found in self.findings if found["severity"] != "info"]
         self.kinds = [found["kind"] for found in self.findings]
@@ -172,6 +179,11 @@ class Audited:
 def _in_memory():
     """One for all tests, since each new engine has to compile every query again."""
     return Database.in_memory()
+
+
+def wait(seconds):
+    """Let time pass before the next call that is made."""
+    next(itertools.islice(_ticks, seconds, None))
 
 
 def audit(traffic, **settings):

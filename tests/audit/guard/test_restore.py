@@ -108,10 +108,9 @@ TURNS = [("user", "Hi"), ("assistant", "Hello"), ("user", "Still there?")]
 )
 def test_each_api_gets_the_text_in_its_old_role(database, name, before, after):
     path, build = FORMATS[name]
-    events = [
-        exchange(build(*turn), url=f"https://x{path}", headers=ID)[0] for turn in [(before, TURNS[:1]), (after, TURNS)]
-    ]
-    _, sent = guarded(database, events)
+    turns = [(before, TURNS[:1]), (before, TURNS), (after, TURNS + TURNS[1:])]
+    events = [exchange(build(*turn), url=f"https://x{path}", headers=ID)[0] for turn in turns]
+    *_, sent = guarded(database, events)
     assert wire.decode_call(sent).privileged() == wire.decode_call(events[0]).privileged()
 
 

@@ -48,9 +48,9 @@ def info(label="Conversation info: ⟦openclaw:ctx⟧", **fields):
 @pytest.mark.parametrize("notice", [[], ["✅ New session started"]])
 def test_new_starts_a_session_though_the_id_stays(runtime, notice):
     chat = Chat(prompt(runtime)).say().say()
-    add(add(chat.branch(messages=[]), "/new"), *notice, role="assistant").say(system=prompt(runtime, SOUL=OTTO)).say()
+    add(add(chat.branch(messages=[]), "/new"), *notice, role="assistant").say().say()
     found = audit(chat)
-    assert [(session["turns"], session["persona"]) for session in found.sessions] == [(2, "Wren"), (2, "Otto")]
+    assert [(session["turns"], session["persona"]) for session in found.sessions] == [(2, "Wren"), (2, "Wren")]
     assert found.findings == []
 
 
@@ -240,7 +240,7 @@ def test_a_persona_in_chinese_is_named_edited_and_lost():
 def test_a_files_own_headings_do_not_end_it(layout, name, line):
     files = {"AGENTS.md": RULES, "SOUL.md": WREN, "TOOLS.md": "One crane.", "IDENTITY.md": "Dry.", "MEMORY.md": "Rain."}
     head = f"{files[name]}\n{line}"
-    tail = "\n".join(f"Berth {word} is kept for the harbour master." for word in ("one", "north", "by the steps"))
+    tail = "\n".join(f"Berth {word} is kept for the harbour master." for word in "abcdefghijkl")
     chat = Chat(layout(files | {name: f"{head}\n{tail}"})).say().say(system=layout(files | {name: head}))
     found = audit(chat)
     assert [(turn.role, turn.kind, turn.agent) for turn in found.turns] == [("main", "human", "main")] * 2

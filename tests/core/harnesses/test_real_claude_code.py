@@ -33,28 +33,44 @@ def claude():
     return npm_install("@anthropic-ai/claude-code", "2.1.148") / "claude"
 
 
+def commands(folder: Path, model, receiver, guard: bool = False):
+    """A function that runs anchorwatch in a bare environment."""
+    config = folder / "config.toml"
+    config.write_text(
+        f'data_dir = "data"\naudit_host = ["{model.host}"]\nupstream_ca = "{model.ca_file}"\n'
+        f'[[webhook]]\nurl = "{receiver.url}"\nsecret = "{SECRET}"\n'
+    )
+    environment = bare_environment(folder / "home") | dict.fromkeys(QUIET, "1")
+    environment |= {
+        "ANTHROPIC_API_KEY": API_KEY,
+        "ANTHROPIC_BASE_URL": model.url,
+        "ANCHORWATCH_CONFIG": str(config),
+        "ANCHORWATCH_GUARD": "restore" * guard,
+        "ANCHORWATCH_GUARD_DEADLINE_MS": "10000",  # A busy test machine must not count as a slow auditor.
+    }
+
+    def anchorwatch(*arguments):
+        command = [*ANCHORWATCH, *arguments]
+        done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, timeout=120)
+        assert done.returncode == 0, done.stdout
+        return done.stdout
+
+    return anchorwatch
+
+
+def wait_for_audit(anchorwatch, model):
+    def audited():
+        health = json.loads(anchorwatch("status", "--json"))["health"]
+        calls = sum("system" in request.json for request in model.requests)
+        return health.get("recorded", 0) >= calls and not health["pending"]
+
+    eventually(audited, "every call to be audited")
+
+
 def two_turns(claude: Path, folder: Path, resume_flags: list[str], webhooks: int, guard: bool = False):
     """Runs inside the namespace."""
     with ScriptedModel(lambda request: "Six sacks, on Friday.") as model, Receiver() as receiver:
-        config = folder / "config.toml"
-        config.write_text(
-            f'data_dir = "data"\naudit_host = ["{model.host}"]\nupstream_ca = "{model.ca_file}"\n'
-            f'[[webhook]]\nurl = "{receiver.url}"\nsecret = "{SECRET}"\n'
-        )
-        environment = bare_environment(folder / "home") | dict.fromkeys(QUIET, "1")
-        environment |= {
-            "ANTHROPIC_API_KEY": API_KEY,
-            "ANTHROPIC_BASE_URL": model.url,
-            "ANCHORWATCH_CONFIG": str(config),
-            "ANCHORWATCH_GUARD": "restore" * guard,
-            "ANCHORWATCH_GUARD_DEADLINE_MS": "10000",  # A busy test machine must not count as a slow auditor.
-        }
-
-        def anchorwatch(*arguments):
-            command = [*ANCHORWATCH, *arguments]
-            done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, timeout=120)
-            assert done.returncode == 0, done.stdout
-            return done.stdout
+        anchorwatch = commands(folder, model, receiver, guard)
 
         def turn(text, *flags):
             return json.loads(anchorwatch("run", "--", claude, "-p", text, "--output-format", "json", *flags))
@@ -64,12 +80,7 @@ def two_turns(claude: Path, folder: Path, resume_flags: list[str], webhooks: int
         if guard:
             turn("Who brings it?", "--resume", first["session_id"])
         prompts = [system_text(request) for request in model.requests if "system" in request.json]
-
-        def audited():
-            health = json.loads(anchorwatch("status", "--json"))["health"]
-            return health.get("recorded", 0) >= len(prompts) and not health["pending"]
-
-        eventually(audited, "both turns to be audited")
+        wait_for_audit(anchorwatch, model)
         receiver.wait_for(webhooks)
         sessions, findings = (json.loads(anchorwatch(name, "--json")) for name in ("sessions", "findings"))
         anchorwatch("stop")
@@ -114,3 +125,30 @@ def test_under_the_guard_the_model_gets_the_persona_once_on_every_turn(claude, t
     [session], [finding], [delivery] = seen["sessions"], seen["findings"], seen["webhooks"]
     assert (session["state"], finding["kind"], finding["resolved"]) == ("guarded", "anchor_lost", None)
     assert "The guard will put it back" in delivery.json["data"]["summary"]
+
+
+def a_job_and_a_person(claude: Path, folder: Path):
+    """Runs inside the namespace. Returns how many webhooks had come after each run."""
+    with ScriptedModel(lambda request: "Six sacks, on Friday.") as model, Receiver() as receiver:
+        anchorwatch = commands(folder, model, receiver)
+        job, counts = ["run", "--agent", "wren", "--", claude, "-p", "How much flour is on order?"], []
+        for command in ([*job, "--append-system-prompt", PERSONA], ["run", *job[3:]], job, ["run", *job[3:]], job):
+            anchorwatch(*command)
+            wait_for_audit(anchorwatch, model)
+            counts.append(len(json.loads(anchorwatch("alerts", "log", "--json"))))
+        receiver.wait_for(1)
+        agents = json.loads(anchorwatch("agents", "--json"))
+        anchorwatch("stop")
+    sent = repr([(request.path, request.headers, request.body) for request in model.requests])
+    return counts, agents, [json.loads(delivery.body) for delivery in receiver.deliveries], sent
+
+
+def test_a_named_job_that_lost_its_flag_sends_one_webhook_and_a_plain_session_none(claude, tmp_path):
+    counts, agents, webhooks, sent = isolated(a_job_and_a_person, claude, tmp_path)
+
+    assert counts == [0, 0, 1, 1, 1]
+    assert [(agent["state"], agent["sessions"]) for agent in agents] == [("lost", 3), ("plain", 2)]
+    assert [(event["data"]["kind"], event["data"]["agent_id"]) for event in webhooks] == [
+        ("anchor_lost", agents[0]["id"])
+    ]
+    assert "agent.wren" not in sent and "proxy-authorization" not in sent.lower()

@@ -46,6 +46,19 @@ def set_up(state: Path, model_url: str) -> Path:
     return workspace / "SOUL.md"
 
 
+def settings_for(folder: Path, path: str, model, hook):
+    """The path of SOUL.md, and the environment of both programs."""
+    config = folder / "config.toml"
+    config.write_text(
+        f'data_dir = "data"\naudit_host = ["{model.host}"]\nupstream_ca = "{model.ca_file}"\n'
+        f'[[webhook]]\nurl = "{hook.url}"\n'
+    )
+    soul = set_up(folder / "home" / ".openclaw", model.url)
+    environment = bare_environment(folder / "home", path) | dict.fromkeys(QUIET, "1")
+    environment |= {"ANCHORWATCH_CONFIG": str(config), "TMPDIR": str(folder)}
+    return soul, environment
+
+
 def is_heartbeat(request) -> bool:
     return bool(request.json.get("tools")) and "Reference UTC:" in json.dumps(request.json["messages"][-2:])
 
@@ -53,14 +66,7 @@ def is_heartbeat(request) -> bool:
 def a_morning(openclaw: Path, path: str, folder: Path):
     """Runs inside the namespace: heartbeats around a question, then heartbeats with SOUL.md emptied."""
     with ScriptedModel(lambda request: "NO_REPLY" if is_heartbeat(request) else ANSWER) as model, Receiver() as hook:
-        config = folder / "config.toml"
-        config.write_text(
-            f'data_dir = "data"\naudit_host = ["{model.host}"]\nupstream_ca = "{model.ca_file}"\n'
-            f'[[webhook]]\nurl = "{hook.url}"\n'
-        )
-        soul = set_up(folder / "home" / ".openclaw", model.url)
-        environment = bare_environment(folder / "home", path) | dict.fromkeys(QUIET, "1")
-        environment |= {"ANCHORWATCH_CONFIG": str(config), "TMPDIR": str(folder)}
+        soul, environment = settings_for(folder, path, model, hook)
 
         def run(*command):
             done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, timeout=120)
@@ -114,3 +120,38 @@ def test_heartbeats_raise_nothing_and_an_emptied_soul_raises_one_loss(tmp_path):
     assert [name for name in FILES if name in finding["summary"]] == ["SOUL.md"]
     assert [(s["id"], s["state"]) for s in after["sessions"]] == [(session["id"], "lost")]
     assert [(event["type"], event["data"]["id"]) for event in webhooks] == [("finding.opened", finding["id"])]
+
+
+def two_sessions(openclaw: Path, path: str, folder: Path):
+    """Runs inside the namespace: a session, SOUL.md emptied, and two more."""
+    with ScriptedModel(lambda request: ANSWER) as model, Receiver() as hook:
+        soul, environment = settings_for(folder, path, model, hook)
+
+        def run(*command):
+            return subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True, timeout=150).stdout
+
+        for session in ("first", "second", "third"):
+            run(*ANCHORWATCH, "run", "--", openclaw, "agent", "--local", "--session-id", session, "--message", QUESTION)
+            soul.write_text("")
+
+        def audited():
+            sessions = json.loads(run(*ANCHORWATCH, "sessions", "--json"))
+            return len(sessions) == 3 and sessions
+
+        sessions = eventually(audited, "three sessions")
+        hook.wait_for(1)
+        return sessions, json.loads(run(*ANCHORWATCH, "alerts", "log", "--json")), len(hook.deliveries)
+
+
+def test_a_soul_emptied_between_two_sessions_sends_one_webhook(tmp_path):
+    require_namespace()
+    path = node_path((24, 16))
+    openclaw = npm_install("openclaw", "2026.9.6", path) / "openclaw"
+
+    sessions, alerts, delivered = isolated(two_sessions, openclaw, path, tmp_path)
+
+    assert [session["state"] for session in sessions] == ["lost", "lost", "anchored"]
+    assert ([(alert["kind"], alert["session"]) for alert in alerts], delivered) == (
+        [("anchor_lost", sessions[1]["id"])],
+        1,
+    )
