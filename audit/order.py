@@ -41,8 +41,8 @@ def after_request(
     if record.role == "side":
         return redo
     # One shared greeting does not show that a turn with an earlier clock follows this one.
-    if record.session_key or not clues.is_fresh or clues.is_distinctive:
-        _add_children(connection, redo, record, clues.history_key())
+    is_greeting = clues.is_fresh and not clues.is_distinctive
+    _add_children(connection, redo, record, clues.history_key(), needs_id=is_greeting)
     if not turns.any_later(connection, record.time):
         return redo
     redo.since = record.time
@@ -82,11 +82,15 @@ def _seekers(connection: Connection, record: TurnRecord, published: list[str]) -
     return links.with_any(connection, map(keys.wanted, published), later)
 
 
-def _add_children(connection: Connection, redo: RedoError, record: TurnRecord, key: str) -> None:
+def _add_children(
+    connection: Connection, redo: RedoError, record: TurnRecord, key: str, *, needs_id: bool = False
+) -> None:
+    if needs_id and not record.session_key:
+        return
     behind = links.Scope(record.time - CLOCK_STEP, record.time, record.named)
     for child in links.newest(connection, keys.orphan(key), behind):
-        ids_differ = child.session_key and record.session_key and child.session_key != record.session_key
-        if child.id != record.id and not ids_differ:
+        must_agree = needs_id or (child.session_key and record.session_key)
+        if child.id != record.id and (child.session_key == record.session_key or not must_agree):
             redo.turns.append(child)
             redo.children[child.id] = record.time + 2 * TICK
 

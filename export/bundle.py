@@ -39,12 +39,14 @@ _SESSION_COLUMNS = {
     "updated": "The time of the last main turn, in UTC.",
     "critical": "Critical findings in findings.jsonl.",
     "warning": "Warnings in findings.jsonl.",
+    "agent_id": "The id of the agent that it belongs to.",
 }
 _FINDING_FIELDS = {
     "id": "The finding's id.",
     "kind": "What was found, such as anchor_lost.",
     "severity": "critical, warning or info.",
     "session": "The session's id. Null for a finding about no session.",
+    "agent_id": "The id of the agent that it belongs to.",
     "summary": "The verdict and the mend together.",
     "detail": "More on what was seen.",
     "verdict": "What happened.",

@@ -45,7 +45,9 @@ COLUMNS = (
     Column("tokens_estimated", "boolean", "Whether prompt_tokens is an estimate, made without a vocabulary."),
     Column("state", "text", "The anchor's state: anchored, degraded, lost, guarded or plain."),
     Column(
-        "marks", "text", "What changed since the turn before, with spaces between: compaction, fork, upgrade, model."
+        "marks",
+        "text",
+        "What changed on this turn, with spaces between: compaction, fork, upgrade, model, retry, handoff, gap.",
     ),
     Column("messages", "integer", "Messages in the request."),
     Column("tools", "integer", "Tools offered to the model."),
