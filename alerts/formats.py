@@ -6,12 +6,12 @@ from bisect import bisect_right
 from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from ..core.text import printable, squeeze
 from .message import Message
 
-_PARAGRAPH = 800  # A message has five at most, and Discord's description takes 4,096.
+_PARAGRAPH = 760  # A message has five at most, and Discord's description takes 4,096.
 _COLOURS = {"critical": 0xD92D20, "warning": 0xF79009, "resolved": 0x12B76A}
 _LINKABLE = re.compile(r":(?=//)|(?<=mailto):|(?<=www)\.|\.(?=[a-z]{2,}/)", re.IGNORECASE)
 
@@ -39,8 +39,11 @@ def discord(message: Message) -> dict[str, Any]:
         "description": "\n\n".join(_fit(paragraph, _PARAGRAPH, _discord_escape) for paragraph in message.paragraphs),
         "color": _COLOURS.get(message.tone, _COLOURS["warning"]),
     }
-    if message.link:
+    if message.link and "." in (urlsplit(message.link).hostname or ""):
         embed |= {"title": "Open in anchorwatch", "url": _address(message.link)}
+    elif message.link:
+        # Discord refuses an embed whose URL has a host with no dot, such as localhost.
+        embed["description"] = f"{embed['description']}\n\n`{_address(message.link)}`"
     # A phone's notification shows the content, so the title goes there.
     content = f"**{_fit(message.title, 250, _discord_escape)}**"
     return {"content": content, "embeds": [embed], "allowed_mentions": {"parse": []}}

@@ -91,7 +91,7 @@ class Analysis:
         reply = wire.decode_reply(clues.call.api, response)
         if passed := next((why for why in (response.problem, reply.error) if why in limits.PAST_ANY), None):
             exchanges.set_unparsed(connection, response.id, f"its reply was not audited: {passed}")
-        self._server.remember(clues.call, reply, clues.request.agent)
+        self._server.remember(record.id, clues.call, reply)
         _note_reply(record, reply, response.time)
         published = list(lineage.reply_keys(clues, record, reply))
         links.publish(connection, record, published)
@@ -104,7 +104,7 @@ class Analysis:
 
     def read(self, connection: Connection, request: Request) -> Clues:
         call = wire.decode_call(request)
-        self._server.complete(connection, call, request.agent)
+        self._server.complete(connection, call, request)
         return Clues(request, call, harnesses.read(call))
 
     def _read_again(self, connection: Connection, exchange: str) -> Clues:

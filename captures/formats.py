@@ -20,7 +20,7 @@ def read_file(capture: CaptureFile) -> Found:
         yield from flows.read_flows(capture)
     elif _JSON.match(start):
         yield from read_json(capture)
-    elif rawhttp.REQUEST.search(as_bytes(start[:2048])):
+    elif rawhttp.REQUEST.search(rawhttp.with_line_feeds(as_bytes(start[:2048]))):
         yield from rawhttp.entries(capture.whole())
     elif '\n{"' in start:
         yield from read_json(capture)  # JSON lines whose beginning was cut off.

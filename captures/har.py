@@ -31,6 +31,9 @@ def entries(record: dict[str, Any]) -> list[Entry]:
         started=started,
         ended=started and started + as_seconds(record.get("time")),
     )
+    if not entry.reply and (streamed := record.get("_eventSourceMessages")):
+        # Chrome keeps a stream's events here, and not in the content.
+        entry.reply = b"".join(b"data: %s\n\n" % as_bytes(event.get("data")).replace(b"\n", b" ") for event in streamed)
     if isinstance(own := record.get("_anchorwatch"), dict) and "started" in own:
         # Our own export: the bodies need no guess at their encoding, and the times are not rounded.
         entry.body, entry.reply = _exact(asked.get("postData") or {}), _exact(answered.get("content") or {})

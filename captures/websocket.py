@@ -20,13 +20,18 @@ class Frame(NamedTuple):
 def calls(upgrade: Entry, frames: Iterable[Frame]) -> list[Entry]:
     """A socket that carried no model call is its upgrade request alone."""
     found: list[tuple[Entry, list[bytes]]] = []
+    lanes: dict[str, list[tuple[Entry, list[bytes]]]] = {}
     for frame in frames:
+        lane = lanes.setdefault(str(_field(frame.data, "stream_id")), [])
         if frame.from_client and _type(frame.data) == "response.create":
             started = frame.time or upgrade.started
             call = replace(upgrade, method="WEBSOCKET", body=frame.data, started=started, ended=None, id=None)
             found.append((call, []))
+            lane.append(found[-1])
         elif found and not frame.from_client:
-            call, replies = found[-1]
+            call, replies = lane[0] if lane else found[-1]
+            if lane and _type(frame.data) in _LAST_EVENTS:
+                del lane[0]
             call.ended = frame.time
             replies.append(frame.data.replace(b"\r", b" ").replace(b"\n", b" "))
     return [replace(call, reply=b"\n".join(replies)) for call, replies in found] or [upgrade]
@@ -45,8 +50,12 @@ def interleave(sent: list[Any], received: list[Any]) -> Iterable[Frame]:
 
 
 def _type(data: bytes) -> object:
+    return _field(data, "type")
+
+
+def _field(data: bytes, name: str) -> object:
     try:
-        kind = rawjson.fields(data).get("type")
-        return None if kind is None else rawjson.loads(kind)
+        value = rawjson.fields(data).get(name)
+        return None if value is None else rawjson.loads(value)
     except DecodeError:
         return None

@@ -68,9 +68,9 @@ def check(
     alerting = any(finding["severity"] != "info" for finding in findings)
     if as_json:
         print(json.dumps({"sessions": sessions, "findings": findings, "exchanges": counts} | asdict(outcome), indent=2))
-    elif not counts["recorded"]:
+    elif not counts["recorded"] and not counts["unparsed"]:
         print("No model call could be read, so nothing was audited.")
-    else:
+    elif counts["recorded"]:
         from . import output
 
         output.print_sessions(sessions)
@@ -78,6 +78,10 @@ def check(
         output.print_findings(findings)
         if not alerting:
             print("Nothing alerts in what could be read." if outcome.skipped or outcome.unparsed else "Nothing alerts.")
+    if counts["unparsed"] and not counts["recorded"]:
+        raise UserError(
+            f"none of the {counted(counts['unparsed'], 'model call')} could be read, so nothing was audited."
+        )
     raise typer.Exit(int(alerting))
 
 

@@ -7,13 +7,17 @@ from msgspec import Struct
 
 PRIVILEGED = frozenset({"system", "developer"})
 
+# The names of `other` blocks that stand for something which the server keeps.
+COMPACTION = "compaction"
+REFERENCE = "item_reference"
+
 
 class Block(Struct, frozen=True, omit_defaults=True):
     kind: Literal["text", "thinking", "tool_call", "tool_result", "other"]
     text: str = ""
-    """The words, a tool call's arguments as canonical JSON, or a tool's result."""
+    """The words, a tool call's arguments as canonical JSON, a tool's result, or for `other` a digest of the block."""
     name: str = ""
-    """The tool's name; for `other`, the format's own name for the block."""
+    """The tool's name; for `other`, the format's own name for the block; for thinking, a digest of its signature."""
 
 
 @dataclass(slots=True)
@@ -48,6 +52,18 @@ class Call:
     """Set when the API itself marks a side call, such as a token count."""
     prompt_unknown: bool = False
     """The server holds instructions that never crossed the wire here."""
+    conversation: str = ""
+    """The server's id for a conversation whose history it keeps."""
+    continues_thread: bool = False
+    """The server keeps the system text and the tools too, and refuses a call that gives others."""
+    host: str = ""
+    tools_size: int = 0
+    """The bytes of the tools' definitions."""
+
+    def last_block(self, name: str) -> Block | None:
+        """The history's last `other` block of this name."""
+        blocks = (block for message in reversed(self.messages) for block in reversed(message.blocks))
+        return next((block for block in blocks if block.kind == "other" and block.name == name), None)
 
     def privileged(self) -> list[tuple[str, str]]:
         """The role and text of all system and developer text, inside the history too."""
@@ -77,6 +93,10 @@ class Reply(Struct, kw_only=True):
     usage: Usage = Usage()
     complete: bool = False
     error: str | None = None
+    hit_limit: bool = False
+    """It stopped at the limit on output tokens."""
+    item_ids: list[str] = []
+    """The ids by which a later history may refer to its parts."""
 
     @property
     def text(self) -> str:

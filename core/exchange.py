@@ -5,6 +5,9 @@ from msgspec import Struct
 type Headers = list[tuple[str, str]]
 
 NO_REPLY_CAPTURED = "the capture does not hold the reply"
+ANSWERED_LATER = "the answer was queued, to be fetched later"
+UNSEEN = (NO_REPLY_CAPTURED, ANSWERED_LATER)
+"""Reasons why a reply has no content, though the call did not fail."""
 
 
 class Request(Struct, tag=True, kw_only=True):
@@ -47,7 +50,9 @@ class Intervention(Struct, tag=True, kw_only=True):
     id: str
     time: float
     action: str
-    """restore, refuse, would_restore, would_refuse, or missed when no answer came in time."""
+    """restore, refuse, would_restore or would_refuse; missed when no answer came in time; taken_back when the provider
+    refused the restored body, and the original was sent after it.
+    """
     body: bytes = b""
 
 

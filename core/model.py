@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +17,12 @@ from .settings import Endpoint
 
 type Json = dict[str, Any]
 
+AT_THE_LIMIT = "the model reached its limit on output tokens, in which its thinking counts, before it had answered"
+
 _LARGEST_REPLY = 16 * limits.MB
+_ROOM_TO_THINK = 3400
+_OPENAI_HOST = re.compile(r"(?:^|\.)api\.openai\.com$|\.openai\.azure\.com$")
+_NEWER_OPENAI_MODEL = re.compile(r"gpt-[5-9]|o\d")
 
 
 class ModelError(Exception):
@@ -80,8 +86,9 @@ class Model:
     def _chat_completion(self, system: str, messages: list[Json], most: int) -> tuple[str, str, dict[str, str], Json]:
         url = self.url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
         headers = {"authorization": f"Bearer {self.key}"} if self.key else {}
-        # OpenAI's own newer models refuse the older name, which is the only one that many other servers know.
-        limit = "max_completion_tokens" if httpx.URL(url).host == "api.openai.com" else "max_tokens"
+        # OpenAI's newer models refuse the older name, which is the only one that many other servers know.
+        is_openai = _OPENAI_HOST.search(httpx.URL(url).host) or _NEWER_OPENAI_MODEL.match(self.name)
+        limit = "max_completion_tokens" if is_openai else "max_tokens"
         if system:
             messages = [{"role": "system", "content": system}, *messages]
         return "openai-chat", url, headers, {limit: most, "messages": messages}
@@ -92,7 +99,12 @@ def anthropic_base(url: str) -> str:
 
 
 def ask(client: httpx.Client, endpoint: Endpoint, instructions: str, question: str, most_tokens: int = 600) -> str:
-    return Model.of(endpoint).chat(client, instructions, [{"role": "user", "content": question}], most_tokens).text
+    """`most_tokens` is for the answer. The model's thinking gets room beside it."""
+    messages = [{"role": "user", "content": question}]
+    reply = Model.of(endpoint).chat(client, instructions, messages, most_tokens + _ROOM_TO_THINK)
+    if reply.hit_limit:
+        raise ModelError(AT_THE_LIMIT)
+    return reply.text
 
 
 def send(client: httpx.Client, api: str, url: str, headers: Mapping[str, str], body: bytes, seconds: float) -> Reply:

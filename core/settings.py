@@ -94,7 +94,8 @@ class Table(BaseModel):
 
 
 _CHAT_URL = re.compile(
-    r"https://(?:(?P<slack>hooks\.slack\.com/services/)|(?P<discord>(?:\w+\.)?discord(?:app)?\.com/api/))"
+    r"https://(?:(?P<slack>hooks\.slack(?:-gov)?\.com/services/|(?:\w+\.)?discord(?:app)?\.com/api/[^?]*/slack/?(?:\?|$))"
+    r"|(?P<discord>(?:\w+\.)?discord(?:app)?\.com/api/))"
 )
 
 

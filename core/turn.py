@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from .call import Call, Reply
-from .exchange import NO_REPLY_CAPTURED
+from .exchange import UNSEEN
 
 type Role = Literal["main", "subagent", "side"]
 type Kind = Literal["human", "heartbeat", "scheduled", "tool_result", "agent"]
@@ -47,6 +47,8 @@ class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """For a file that began as the harness's template, how many of its characters are not the template's."""
     per_call: bool = False
     """A line of the harness's for the provider, such as for billing, which differs on every call."""
+    read_by: tuple[str, ...] = ()
+    """The hosts that know such a line, and leave it out of their cache. `mend` says how to drop it for others."""
 
 
 class ControlToken(NamedTuple):
@@ -112,6 +114,8 @@ class Reading:
     """The request holds the record of the command with which they did."""
     can_rewind: bool = False
     """The person can go back to before their first message, under the same session id."""
+    replays_prompt: str = ""
+    """What else it takes to mend a launch flag, where the harness replays the prompt that a session began with."""
     reset_commands: tuple[str, ...] = ()
     """What a person types to ask for one."""
     control_tokens: tuple[ControlToken, ...] = ()
@@ -210,7 +214,7 @@ class TurnRecord(Struct, kw_only=True):
     @property
     def has_failed(self) -> bool:
         """Whether the provider gave an error, as opposed to a capture that left the reply out."""
-        return bool(self.error) and self.error != NO_REPLY_CAPTURED
+        return bool(self.error) and self.error not in UNSEEN
 
 
 @dataclass(slots=True)

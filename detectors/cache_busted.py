@@ -4,9 +4,10 @@ from functools import lru_cache
 from zlib import crc32
 
 from ..core.finding import Report
+from ..core.hosts import is_loopback
 from ..core.text import clip
 from ..core.tokens import estimate
-from ..core.turn import Turn
+from ..core.turn import Part, Turn
 from .base import Context, Detector
 
 _LINES = 120
@@ -49,7 +50,8 @@ class CacheBusted(Detector):
             Report(
                 kind="cache_busted",
                 verdict=verdict,
-                mend="Move that line into the last user message.",
+                mend=next((part.mend for part in _unknown_to_host(turn) if line in part.text), "")
+                or "Move that line into the last user message.",
                 evidence=evidence,
             )
         )
@@ -57,7 +59,16 @@ class CacheBusted(Detector):
 
 
 def _prompt(turn: Turn) -> str:
-    return "\n".join(turn.reading.lasting(turn.call.leading()))
+    texts = turn.call.leading()
+    return "\n".join(texts if _unknown_to_host(turn) else turn.reading.lasting(texts))
+
+
+def _unknown_to_host(turn: Turn) -> list[Part]:
+    """Lines for one provider, sent to another. A host on this machine or with no name may be a relay to the first."""
+    host = turn.call.host
+    if not host or is_loopback(host):
+        return []
+    return [part for part in turn.reading.parts if part.read_by and not host.endswith(part.read_by)]
 
 
 @lru_cache(maxsize=32)

@@ -1,6 +1,6 @@
 """The request was whole, but the server counted far fewer tokens: something behind us dropped or cut it."""
 
-from ..core.call import Message
+from ..core.call import COMPACTION, Message
 from ..core.finding import Report
 from ..core.harnesses.base import remembered
 from ..core.turn import Turn
@@ -9,6 +9,9 @@ from .base import Context, Detector
 _KEY = "uncounted"
 _CAPS = (2048, 4096, 8192, 16384, 32768)
 _LEAST_SHORTFALL = 200
+_BYTES_PER_TOOL_TOKEN = 5
+_FITS = 0.8, 1.5
+"""A true count lies between these multiples of our lower bound, whatever the tokenizer."""
 
 
 class PromptNotCounted(Detector):
@@ -25,6 +28,7 @@ class PromptNotCounted(Detector):
             call.options.get("context_management")
             or call.options.get("truncation") == "auto"
             or call.options.get("transforms")
+            or call.last_block(COMPACTION)
         )
         sent += sum(remembered(call.messages[:1] if trims else call.messages, "least tokens", _message_at_least))
         cap = next((cap for cap in _CAPS if cap - 8 <= counted <= cap), None)
@@ -32,8 +36,24 @@ class PromptNotCounted(Detector):
         comparable = call.api != "ollama" or context.previous is None
         if (cap and sent > 1.1 * cap) or (comparable and counted < sent / 2 and sent - counted >= _LEAST_SHORTFALL):
             context.open(_KEY, _report(turn, counted, sent, cap))
+        elif comparable and not trims and _counts_all_but_the_prompt(turn, counted, sent):
+            context.open(_KEY, _report(turn, counted, sent + _tools_at_least(turn), None))
         elif comparable or not cap:
             context.resolve(_KEY)
+
+
+def _counts_all_but_the_prompt(turn: Turn, counted: int, text: int) -> bool:
+    """Beside large tools a dropped prompt is under half of the request. It shows if the count fits the rest alone."""
+    prompt = sum(_at_least(block) for _, block in turn.call.privileged())
+    whole = text + _tools_at_least(turn)
+    if prompt < max(_LEAST_SHORTFALL, whole / 3):
+        return False
+    rest = whole - prompt
+    return _FITS[0] * rest <= counted <= min(_FITS[1] * rest, 0.8 * whole)
+
+
+def _tools_at_least(turn: Turn) -> int:
+    return turn.call.tools_size // _BYTES_PER_TOOL_TOKEN
 
 
 def _at_least(text: str) -> int:

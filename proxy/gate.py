@@ -39,6 +39,8 @@ class Gate:
         self._tunnels[flow.client_conn.id] = flow.metadata.get(AGENT, "")
 
     def requestheaders(self, flow: http.HTTPFlow) -> None:
+        if flow.is_replay:
+            return  # The guard's second try of a call that was let in.
         if flow.client_conn.id in self._tunnels:
             flow.metadata[AGENT] = self._tunnels[flow.client_conn.id]
             return

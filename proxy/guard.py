@@ -6,7 +6,8 @@ import time
 from collections.abc import Awaitable, Callable
 
 import msgspec
-from mitmproxy import http
+from mitmproxy import ctx, http
+from mitmproxy.addons.clientplayback import ReplayHandler
 
 from ..core import limits
 from ..core.exchange import Intervention, Request
@@ -15,6 +16,9 @@ from ..core.redact import scrub_headers, scrub_url
 from ..core.settings import Settings
 
 _SIGNATURE_HEADERS = ("x-amz-content-sha256", "signature", "signature-input", "content-digest", "digest", "content-md5")
+
+_SECOND_ASKING = 10
+"""Seconds. The call has failed already, so it is worth a longer wait."""
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +41,7 @@ class Guard:
         """Apply the auditor's answer to the flow, and return the record of it."""
         try:
             async with asyncio.timeout(self._seconds):
-                answer = await self._ask(flow, request)
+                answer = await self._ask(flow, request, self._seconds)
             if answer.action == "pass":
                 return None
             if not self._dry_run:
@@ -49,13 +53,46 @@ class Guard:
         action = f"would_{answer.action}" if self._dry_run else answer.action
         return Intervention(id=request.id, time=time.time(), action=action, body=answer.body)
 
+    def may_be_to_blame(self, intervention: Intervention, status: int) -> bool:
+        """Whether the provider may have refused a call for what the guard did, or this once failed to do."""
+        if intervention.action == "restore":
+            return 400 <= status < 500 and status != 429
+        # Thinking that was made under a restored prompt is refused without it.
+        return intervention.action == "missed" and status == 400 and not self._dry_run
+
+    async def try_other_way(self, flow: http.HTTPFlow, request: Request, first: Intervention) -> Intervention | None:
+        """Send a refused call again, and give the client that reply if it is better. Returns the record of it."""
+        try:
+            second = flow.copy()
+            second.request.raw_content = request.body
+            second.request.headers["content-length"] = str(len(request.body))
+            other = Intervention(id=request.id, time=time.time(), action="taken_back")
+            if first.action == "missed":
+                async with asyncio.timeout(_SECOND_ASKING):
+                    answer = await self._ask(second, request, _SECOND_ASKING)
+                if answer.action != "restore":
+                    return None
+                _apply(answer, second)
+                other = Intervention(id=request.id, time=time.time(), action="restore", body=answer.body)
+            second.response, second.is_replay = None, "request"
+            await ReplayHandler(second, ctx.options).replay()
+        except Exception as error:
+            log.warning("a refused call could not be sent again: %s", type(error).__name__)
+            return None
+        if second.response is None or flow.response is None or second.response.status_code == flow.response.status_code:
+            return None
+        log.warning("the provider refused a guarded call with %d, so it was sent again", flow.response.status_code)
+        second.response.http_version = flow.response.http_version
+        flow.response = second.response
+        return other
+
     @staticmethod
     def missed(request: Request) -> Intervention:
         return Intervention(id=request.id, time=time.time(), action="missed")
 
-    async def _ask(self, flow: http.HTTPFlow, request: Request) -> Answer:
+    async def _ask(self, flow: http.HTTPFlow, request: Request, seconds: float) -> Answer:
         request = msgspec.structs.replace(request, url=scrub_url(request.url), headers=scrub_headers(request.headers))
-        question = Question(request, _is_signed(flow.request), time.time() + self._seconds)
+        question = Question(request, _is_signed(flow.request), time.time() + seconds)
         # The reply before this request may have ended a moment ago, and the auditor must see it first.
         await self._flushed()
         reader, writer = await asyncio.open_unix_connection(SOCKET, limit=limits.MB)
@@ -79,5 +116,5 @@ def _apply(answer: Answer, flow: http.HTTPFlow) -> None:
     if answer.action == "refuse":
         headers = {"content-type": "application/json", "x-should-retry": "false"}
         flow.response = http.Response.make(answer.status, answer.body, headers)
-    else:
+    elif answer.body != flow.request.content:
         flow.request.content = answer.body  # This compresses it as the client did, and sets the length.

@@ -39,6 +39,17 @@ class Lookout:
     def requestheaders(self, flow: http.HTTPFlow) -> None:
         # Plain HTTP shows its path, which is better evidence than a name.
         self._asks(flow, not self._is_audited(flow) and is_inference(flow.request.method, flow.request.path))
+        request = flow.request
+        if (
+            request.method != "POST"
+            or flow.response
+            or not self._is_audited(flow)
+            or is_inference("POST", request.path)
+        ):
+            return
+        path, length = request.path.partition("?")[0], request.headers.get("content-length", "")
+        if length.isdecimal() and sightings.looks_like_model_call(path, int(length)):
+            self._note("unknown_path", _destination(flow), reason=mask_keys(_text(path, 2000))[:300])
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         if self._seen and self._is_audited(flow):

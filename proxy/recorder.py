@@ -11,7 +11,7 @@ from mitmproxy import http, tcp
 from mitmproxy.proxy import layer, layers
 
 from ..core import limits
-from ..core.exchange import Event, Request, Response
+from ..core.exchange import Event, Intervention, Request, Response
 from ..core.hosts import AuditedHosts
 from ..core.wire import is_inference
 from .guard import Guard
@@ -34,6 +34,8 @@ class _Copy:
     response: Tee
     held: Request | None = None
     """The request while the guard decides on it."""
+    guarded: tuple[Request, Intervention] | None = None
+    """The request as it came and what the guard did, for as long as the provider may refuse the call."""
 
 
 class Recorder:
@@ -58,8 +60,8 @@ class Recorder:
             choice.layer = layers.TCPLayer(choice.context, ignore=True)
 
     def requestheaders(self, flow: http.HTTPFlow) -> None:
-        if flow.response or flow.error:
-            return  # The gate has refused it.
+        if flow.response or flow.error or flow.is_replay:
+            return  # The gate has refused it, or it is the guard's second try.
         # mitmproxy would buffer the body, and hold a large one in memory several times over.
         flow.request.stream = True
         if self._audits(flow):
@@ -88,17 +90,35 @@ class Recorder:
         self._emit_request(flow, copy, None)
         if intervention:
             self._emit(intervention)
+            copy.guarded = (request, intervention) if held else None
         if flow.response:
             copy.response(flow.response.raw_content or b"")
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         # Only assign here: after an exception, mitmproxy would buffer the reply.
         # A refusal of our own has no stream to wait for.
-        if flow.response and flow.response.raw_content is None:
-            copy = self._copies.get(flow.id)
-            flow.response.stream = copy.response if copy else True
+        if flow.response is None or flow.response.raw_content is not None or flow.is_replay:
+            return
+        copy = self._copies.get(flow.id)
+        if copy and copy.guarded and self._guard:
+            if self._guard.may_be_to_blame(copy.guarded[1], flow.response.status_code):
+                return  # It is held whole, so that another reply can take its place.
+            copy.guarded = None
+        flow.response.stream = copy.response if copy else True
 
-    def response(self, flow: http.HTTPFlow) -> None:
+    def response(self, flow: http.HTTPFlow) -> Awaitable[None] | None:
+        copy = self._copies.get(flow.id)
+        if copy and copy.guarded and self._guard and copy.guarded[1].action != "refuse":
+            return self._after_refusal(flow, copy, self._guard, *copy.guarded)
+        self._finish(flow, None)
+        return None
+
+    async def _after_refusal(
+        self, flow: http.HTTPFlow, copy: _Copy, guard: Guard, request: Request, first: Intervention
+    ) -> None:
+        if other := await guard.try_other_way(flow, request, first):
+            self._emit(other)
+        copy.response((flow.response and flow.response.raw_content) or b"")
         self._finish(flow, None)
 
     def error(self, flow: http.HTTPFlow) -> None:

@@ -1,8 +1,8 @@
 """Records the model calls on one WebSocket, each as it happens: the socket may stay open for hours."""
 
 import time
-from collections import deque
 from collections.abc import Callable
+from typing import NamedTuple
 
 import msgspec
 from mitmproxy import http
@@ -17,24 +17,32 @@ _LAST_EVENTS = ("response.completed", "response.done", "response.failed", "respo
 
 class _Frame(msgspec.Struct):
     type: str = ""
+    stream_id: str | None = None
+
+
+class _Open(NamedTuple):
+    id: str
+    lane: str | None
+    reply: Tee
 
 
 _DECODER = msgspec.json.Decoder(_Frame)
 
 
 class SocketCalls:
-    """A server answers calls in the order in which they came, so its frames belong to the oldest open one."""
+    """A server answers the calls of one `stream_id` in order, so its frames belong to the oldest that is open."""
 
     def __init__(self, upgrade: http.HTTPFlow, origin: Origin, emit: Callable[[Event], None]) -> None:
         self._upgrade = upgrade
         self._origin = origin
         self._emit = emit
         self._count = 0
-        self.open: deque[tuple[str, Tee]] = deque()
+        self.open: list[_Open] = []
 
     def sent(self, frame: bytes) -> None:
         too_large = len(frame) > limits.BODY
-        if not too_large and _type(frame) != "response.create":
+        head = _Frame("response.create") if too_large else _head(frame)
+        if head.type != "response.create":
             return
         self._count += 1
         request = Request(
@@ -48,22 +56,25 @@ class SocketCalls:
             problem=limits.PAST_BODY if too_large else None,
             **self._origin,
         )
-        self.open.append((request.id, Tee(keep=True)))
+        self.open.append(_Open(request.id, head.stream_id, Tee(keep=True)))
         self._emit(request)
 
     def received(self, frame: bytes) -> None:
-        if self.open:
-            _, reply = self.open[0]
-            reply(frame.replace(b"\r", b" ").replace(b"\n", b" ") + b"\n")
-            if _type(frame) in _LAST_EVENTS:
-                self._finish(None)
+        if not self.open:
+            return
+        head = _head(frame)
+        call = next((call for call in self.open if call.lane == head.stream_id), self.open[0])
+        call.reply(frame.replace(b"\r", b" ").replace(b"\n", b" ") + b"\n")
+        if head.type in _LAST_EVENTS:
+            self._finish(call, None)
 
     def close(self, problem: str) -> None:
         while self.open:
-            self._finish(problem)
+            self._finish(self.open[0], problem)
 
-    def _finish(self, problem: str | None) -> None:
-        name, reply = self.open.popleft()
+    def _finish(self, call: _Open, problem: str | None) -> None:
+        self.open.remove(call)
+        name, _, reply = call
         self._emit(
             Response(
                 id=name,
@@ -77,9 +88,9 @@ class SocketCalls:
         )
 
 
-def _type(frame: bytes) -> str:
-    """The one field that the proxy reads, since nothing else marks where a call ends. The rest is skipped."""
+def _head(frame: bytes) -> _Frame:
+    """The only fields that the proxy reads, since nothing else marks whose a frame is and where a call ends."""
     try:
-        return _DECODER.decode(frame).type
+        return _DECODER.decode(frame)
     except (ValueError, RecursionError):
-        return ""
+        return _Frame()

@@ -42,9 +42,9 @@ def _replies(connection: Connection, sessions: list[str]) -> Iterator[Turn]:
         if record is None or record.calls or record.error or request is None or response is None:
             continue
         call = wire.decode_call(request)
-        server.complete(connection, call)
+        server.complete(connection, call, request)
         turn = Turn(call, harnesses.read(call), record, reply := wire.decode_reply(call.api, response))
-        server.remember(call, reply)
+        server.remember(request.id, call, reply)
         if is_personas_answer(turn):
             yield turn
 

@@ -160,7 +160,8 @@ def ask(client: httpx.Client, planned: Plan, condition: str, key: str | None, cu
 
     answer: Json = {"condition": condition, "reply": shown(reply.text), "code": None, "signatures": [], "error": None}
     if reply.error or not reply.text.strip():
-        return answer | {"error": clip(shown(reply.error or "the model answered with no text"), 300)}
+        empty = model.AT_THE_LIMIT if reply.hit_limit else "the model answered with no text"
+        return answer | {"error": clip(shown(reply.error or empty), 300)}
     # Both conditions are read alike, so that the rules cannot make a difference between them.
     found = read_signatures(reply.text, planned.question, planned.persona, cues=cues)
     signs = {

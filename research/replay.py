@@ -8,8 +8,9 @@ import msgspec
 from msgspec.structs import replace
 
 from ..audit.threads import keys
+from ..audit.threads.server_state import gives_system_text
 from ..core import rawjson, wire
-from ..core.call import PRIVILEGED
+from ..core.call import PRIVILEGED, REFERENCE
 from ..core.errors import UserError
 from ..core.exchange import Request, Response
 from ..core.wire.streams import events
@@ -76,6 +77,11 @@ class _Anthropic(Dialect):
     def disarm(self, body: Json) -> None:
         _drop(body, "thread", "mcp_servers", "container", "output_format")
         _drop(body.get("output_config") or {}, "format")
+        # Thinking is bound to the prompt that it was made under. It goes in every condition, to keep them alike.
+        for message in body["messages"]:
+            if isinstance(message["content"], list):
+                message["content"] = [block for block in message["content"] if "thinking" not in str(block.get("type"))]
+        body["messages"] = [message for message in body["messages"] if message["content"]]
         own = [t for t in body.get("tools") or () if (t.get("type") or "custom").startswith(self._CLIENT_TOOLS)]
         _keep_tools(body, own, tool_choice={"type": "none"})
 
@@ -171,7 +177,7 @@ def _dialect(request: Request) -> Dialect:
 def standing_alone(connection: Connection, request: Request) -> Request:
     """With the history that the server kept written out, so that nothing ties it to the live session."""
     dialect, body, call = _dialect(request), _loads(request.body), wire.decode_call(request)
-    if call.prompt_unknown or call.options.get("conversation"):
+    if call.prompt_unknown or call.conversation or call.last_block(REFERENCE):
         raise UserError("the server holds part of this session's prompt or history, so ask in the session itself.")
     seen, previous, items = set(), call.previous_id, dialect.items(body)
     while previous:
@@ -180,6 +186,8 @@ def standing_alone(connection: Connection, request: Request) -> Request:
         if earlier is None or response is None:
             raise UserError("the start of this session's history was not recorded, so ask in the session itself.")
         items[:0] = dialect.items(_loads(earlier.body)) + dialect.reply_items(response)
+        if call.continues_thread and not gives_system_text(call):
+            body |= {name: value for name, value in _loads(earlier.body).items() if name in ("system", "tools")}
         seen.add(previous)
         previous = wire.decode_call(earlier).previous_id
     _drop(body, "previous_response_id", "thread")

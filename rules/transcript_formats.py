@@ -62,6 +62,9 @@ def _blocks(content: Any) -> list[dict[str, Any]]:
 
 
 def claude_code(draft: Draft, line: Any) -> None:
+    if line["type"] == "attachment" and line["attachment"].get("type") == "queued_command":
+        # What a person types while the agent is at work.
+        line = line | {"type": "user", "message": {"content": line["attachment"]["prompt"]}}
     if line["type"] not in ("user", "assistant") or line.get("isSidechain"):
         return
     draft.begin(line.get("sessionId"), line.get("cwd"), line.get("timestamp"))

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from ..core.codings import zstd
 from . import transcript_formats as formats
 from .repository import Repository
 from .sessions import Session
@@ -28,7 +29,7 @@ def transcript_sessions(root: Path, home: Path | None = None) -> list[Session]:
     repository = Repository(root)
     places: list[tuple[str, Path, str, Reader]] = [
         ("claude-code", folder("CLAUDE_CONFIG_DIR", ".claude"), "projects/*/*.jsonl", formats.claude_code),
-        ("codex", folder("CODEX_HOME", ".codex"), "sessions/**/rollout-*.jsonl", formats.codex),
+        ("codex", folder("CODEX_HOME", ".codex"), "*sessions/**/rollout-*.jsonl*", formats.codex),
         ("pi", folder("PI_CODING_AGENT_DIR", ".pi/agent"), "sessions/*/*.jsonl", formats.pi),
     ]
     drafts = [
@@ -46,14 +47,15 @@ def _read_lines(path: Path, source: str, reader: Reader, repository: Repository)
     if not path.is_file():
         return None
     try:
-        with path.open(encoding="utf-8", errors="replace") as lines:
+        opener = zstd.open if path.suffix == ".zst" else open
+        with opener(path, "rt", encoding="utf-8", errors="replace") as lines:
             for line in lines:
                 draft.size += len(line)
                 with suppress(*_DAMAGE):
                     reader(draft, json.loads(line))
                 if draft.directory and not repository.holds(draft.directory, draft.remote):
                     return None
-    except OSError:
+    except (OSError, EOFError, zstd.ZstdError):
         return None
     return draft if draft.directory else None
 

@@ -69,6 +69,9 @@ def _connections(seen: list[Sighting], audited: AuditedHosts) -> Iterator[Check]
             yield fault("ca_refused", message, f"It reads its variables only when it starts. {CONNECT}")
         elif one.kind == "upstream_failed":
             yield _upstream(where, one.reason)
+        elif one.kind == "unknown_path":
+            message = f"{where} got a large POST on {one.reason}, which is no known model API, so it was not audited."
+            yield fault("unknown_path", message, "If it is a model call, upgrade or add a wire format plug-in.")
         elif one.model_api and one.host not in audited:
             message = f"{where} looks like a model API, and was passed on unread."
             yield fault("model_tunnelled", message, f"If it is one, restart with --audit-host {one.host}")

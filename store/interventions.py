@@ -3,16 +3,21 @@
 from sqlalchemy import Connection, select
 
 from ..core.exchange import Intervention
-from . import exchanges, outbox, pieces, tables, turns
+from ..core.turn import TurnRecord
+from . import exchanges, links, outbox, pieces, tables, turns
 
-COUNTERS = ("restore", "refuse", "would_restore", "would_refuse", "missed")
+COUNTERS = ("restore", "refuse", "would_restore", "would_refuse", "missed", "taken_back")
+TAKEN_BACK = "the provider refused a restored request of this thread, so the original was sent in its place"
 
 _exchange, _finding = tables.exchanges.c, tables.findings.c
 
 
 def record(connection: Connection, event: Intervention) -> None:
     """The request as it arrived is stored already. This adds the body that left in its place."""
-    fresh = tables.exchanges.update().where(_exchange.id == event.id, _exchange.guard.is_(None))
+    # A refused call is tried once more the other way, which replaces the first record.
+    before = {"taken_back": "restore", "restore": "missed"}.get(event.action)
+    is_due = _exchange.guard.is_(None) | (_exchange.guard == before)
+    fresh = tables.exchanges.update().where(_exchange.id == event.id, is_due)
     body = pieces.put_body(connection, event.body) if event.action.endswith("restore") else None
     if connection.execute(fresh.values(guard=event.action, guarded_body=body)).rowcount:
         exchanges.count(connection, f"guard_{event.action}")
@@ -30,7 +35,11 @@ def body(connection: Connection, exchange: str) -> bytes | None:
 
 def show(connection: Connection, exchange: str) -> None:
     """A turn is `guarded` only once the proxy has said that the restored body really left."""
-    if action(connection, exchange) != "restore" or (turn := turns.get(connection, exchange)) is None:
+    done = action(connection, exchange)
+    if done not in ("restore", "taken_back") or (turn := turns.get(connection, exchange)) is None:
+        return
+    if done == "taken_back":
+        _show_taken_back(connection, turn)
         return
     lanes = {name: "guarded" if was in ("lost", "missing") else was for name, was in turn.lanes.items()}
     parent = turns.get(connection, turn.parent or "")
@@ -40,6 +49,20 @@ def show(connection: Connection, exchange: str) -> None:
     turns.update(connection, turn.id, state="guarded", lanes=lanes, notable=not routine)
     latest = tables.sessions.c.id == turn.session, tables.sessions.c.turns == turn.number
     connection.execute(tables.sessions.update().where(*latest).values(state="guarded"))
+
+
+def _show_taken_back(connection: Connection, turn: TurnRecord) -> None:
+    lanes = {name: "lost" if was == "guarded" else was for name, was in turn.lanes.items()}
+    turns.update(connection, turn.id, state="lost", lanes=lanes, notable=True)
+    latest = tables.sessions.c.id == turn.session, tables.sessions.c.turns == turn.number
+    connection.execute(tables.sessions.update().where(*latest).values(state="lost"))
+    links.publish(connection, turn, [f"taken back:{turn.thread}"])
+    for finding in turn.incidents:
+        explain(connection, finding, f"The guard leaves it alone: {TAKEN_BACK}.")
+
+
+def was_taken_back(connection: Connection, thread: str | None) -> bool:
+    return bool(links.newest(connection, f"taken back:{thread}", links.Scope(), 1))
 
 
 def explain(connection: Connection, finding: str, note: str) -> None:

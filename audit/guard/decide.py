@@ -13,6 +13,8 @@ from ...store import decisions, findings, interventions, turns, views
 from ...store.database import Connection
 from ..pipeline import Auditor
 from ..threads.placement import UNSURE
+from ..threads.server_state import gives_system_text
+from .bindings import check_server_allows
 from .restore import LeaveAloneError, restored_body
 
 
@@ -61,15 +63,22 @@ class Guard:
                 raise LeaveAloneError("a signature covers the request's body")
             if request.body != question.request.body and not header(request.headers, "content-encoding"):
                 raise LeaveAloneError("the request is compressed without saying how")
-            answer = Answer(
-                "restore", restored_body(connection, turn, request, self._auditor.analysis.declared.current())
-            )
+            if interventions.was_taken_back(connection, turn.thread):
+                raise LeaveAloneError(interventions.TAKEN_BACK)
+            answer = Answer("restore", self._body(connection, turn, request))
             note = f"The guard {self._does.format('put it back on each request')}."
         except LeaveAloneError as reason:
             answer, note = Answer(), f"The guard leaves it alone: {reason}."
         for finding in turn.incidents:
             interventions.explain(connection, finding, note)
         return answer
+
+    def _body(self, connection: Connection, turn: TurnRecord, request: Request) -> bytes:
+        call = wire.decode_call(request)
+        check_server_allows(connection, turn, call)
+        if call.continues_thread and not gives_system_text(call):
+            return request.body  # The server holds the prompt as it was restored when the thread began.
+        return restored_body(connection, turn, request, self._auditor.analysis.declared.current())
 
 
 def _plain(request: Request) -> Request:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from ...core.call import Call
 from ...core.digest import short_id
 from ...core.text import squeeze
 
@@ -16,6 +17,29 @@ _ENDING = 14
 
 def reply(reply_id: str) -> str:
     return f"reply:{reply_id}"
+
+
+def conversation(conversation_id: str) -> str:
+    return f"conversation:{conversation_id}"
+
+
+def item(item_id: str) -> str:
+    return f"item:{item_id}"
+
+
+def compaction(content: str) -> str:
+    return f"compaction:{short_id(content)}"
+
+
+def thought(signature: str) -> str:
+    return f"thought:{signature}"
+
+
+def kept_by_server(call: Call) -> str | None:
+    """The key of the turn up to which the server keeps this call's history."""
+    if call.previous_id:
+        return reply(call.previous_id)
+    return conversation(call.conversation) if call.conversation else None
 
 
 def session_id(session_key: str, subagent: str = "") -> str:

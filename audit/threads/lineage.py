@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ...core import rawjson
-from ...core.call import Reply
+from ...core.call import COMPACTION, Reply
 from ...core.errors import DecodeError
-from ...core.exchange import NO_REPLY_CAPTURED
+from ...core.exchange import UNSEEN
 from ...core.harnesses import KEY_SIZE, general, utterance
 from ...core.turn import Role, TurnRecord
 from . import keys, rules, side_calls, speakers
@@ -77,6 +77,14 @@ def request_keys(clues: Clues, record: TurnRecord) -> Iterator[str]:
 def reply_keys(clues: Clues, record: TurnRecord, reply: Reply) -> Iterator[str]:
     if reply.id:
         yield keys.reply(reply.id)
+    if clues.call.conversation and not record.has_failed:
+        yield keys.conversation(clues.call.conversation)
+    yield from map(keys.item, reply.item_ids[-3:])
+    for block in reply.blocks:
+        if block.kind == "other" and block.name == COMPACTION and block.text:
+            yield keys.compaction(block.text)
+        elif block.kind == "thinking" and block.name:
+            yield keys.thought(block.name)
     if record.purpose == "summary":
         yield from keys.quotable("summary", reply.text, most=3)
     said = utterance(reply.as_message())
@@ -100,7 +108,7 @@ def reply_keys(clues: Clues, record: TurnRecord, reply: Reply) -> Iterator[str]:
 
 
 def _retry_keys(clues: Clues, reply: Reply) -> Iterator[str]:
-    if reply.error and reply.error != NO_REPLY_CAPTURED:
+    if reply.error and reply.error not in UNSEEN:
         yield keys.failed(clues.last_key)
     elif clues.is_fresh:
         is_empty = not reply.text.strip() and not reply.tool_calls

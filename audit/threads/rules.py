@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ...core.call import COMPACTION, REFERENCE
 from ...core.harnesses import KEY_SIZE, general, profile_of
 from ...core.turn import TurnRecord
 from . import keys
@@ -40,15 +41,20 @@ def _is_same_harness(clues: Clues, other: TurnRecord) -> bool:
 
 
 def explicit_link(clues: Clues, earlier: Earlier) -> Placement | None:
-    if not clues.call.previous_id:
+    """The request names a reply, one of its items, or a conversation that the server keeps."""
+    call = clues.call
+    reference = call.last_block(REFERENCE)
+    key = keys.kept_by_server(call) or (reference and keys.item(reference.text))
+    if not key:
         return None
-    key = keys.reply(clues.call.previous_id)
-    parent = earlier.last(key) or earlier.last(key, ahead=CLOCK_STEP)
-    if parent is None:
-        earlier.orphaned.append(key)
-    elif could_follow(clues, earlier, parent):
-        return Placement(parent.role, parent, "explicit link", settled_by=key)
-    return None
+    names_one_turn = not call.conversation or bool(call.previous_id)
+    parent = earlier.last(key)
+    if parent is None and names_one_turn:
+        parent = earlier.last(key, ahead=CLOCK_STEP)
+        earlier.orphaned += [] if parent else [key]
+    if parent is None or not could_follow(clues, earlier, parent):
+        return None
+    return Placement(parent.role, parent, "explicit link", settled_by=key if names_one_turn else "")
 
 
 def history(clues: Clues, earlier: Earlier) -> Placement | None:
@@ -208,9 +214,11 @@ def session_id(clues: Clues, earlier: Earlier) -> Placement | None:
 
 def summary(clues: Clues, earlier: Earlier) -> Placement | None:
     """A compaction with no id: the summariser's reply turns up at the start of the next history."""
-    for summariser in earlier.with_any(keys.quoted("summary", clues.quoting_text), within=30 * DAY):
+    block = clues.call.last_block(COMPACTION)
+    by_server = earlier.find(keys.compaction(block.text)) if block else []
+    for summariser in by_server or earlier.with_any(keys.quoted("summary", clues.quoting_text), within=30 * DAY):
         source = summariser if summariser.role == "main" else earlier.get(summariser.parent)
-        if source is None or source.role != "main" or not clues.quotes(summariser.reply, 40):
+        if source is None or source.role != "main" or not (by_server or clues.quotes(summariser.reply, 40)):
             continue
         if could_follow(clues, earlier, source):
             return Placement("main", source, "summary", marks=["compaction"])

@@ -1,61 +1,99 @@
-"""Puts back the history that the server keeps, for calls that send only what is new."""
+"""Puts back what the server keeps, for calls that send only what is new."""
+
+from dataclasses import dataclass
 
 from cachetools import LRUCache
 
-from ...core import wire
+from ...core import harnesses, wire
 from ...core.call import Call, Message, Reply
 from ...core.errors import DecodeError
+from ...core.exchange import Request
 from ...store import exchanges, links
 from ...store.database import Connection
 from . import keys
+from .earlier import CLOCK_STEP
 
 _CHAINS = 64
+_JUST_BEFORE = 1e-7
+
+
+@dataclass
+class _Kept:
+    """What the server holds after a turn."""
+
+    messages: list[Message]
+    system: list[str]
+    tools: tuple[str, ...]
+    prompt_unknown: bool
 
 
 class ServerState:
     def __init__(self) -> None:
-        self._after: LRUCache[tuple[str, str], tuple[list[Message], bool]] = LRUCache(_CHAINS)
+        self._after: LRUCache[str, _Kept] = LRUCache(_CHAINS)
 
-    def complete(self, connection: Connection, call: Call, named: str = "") -> None:
-        """`named` is the operator's name for the agent: two scripted or local servers may give out the same ids."""
-        if call.previous_id:
-            inherited, unknown = self._history(connection, call.previous_id, named)
-            call.messages = inherited + call.messages
-            call.prompt_unknown |= unknown
+    def complete(self, connection: Connection, call: Call, request: Request) -> None:
+        if keys.kept_by_server(call):
+            _inherit(call, self._kept_for(connection, call, request))
 
-    def remember(self, call: Call, reply: Reply, named: str = "") -> None:
-        if reply.id and call.previous_id:
-            self._after[named, reply.id] = [*call.messages, reply.as_message()], call.prompt_unknown
-            self._after.pop((named, call.previous_id), None)
+    def remember(self, turn: str, call: Call, reply: Reply) -> None:
+        if keys.kept_by_server(call):
+            self._after[turn] = _after(call, reply)
 
-    def _history(self, connection: Connection, reply_id: str | None, named: str) -> tuple[list[Message], bool]:
-        """The messages up to and with a reply, and whether the chain begins where we cannot see."""
-        steps: list[list[Message]] = []
-        seen: set[str] = set()
-        unknown = False
-        while reply_id and not unknown:
-            if (named, reply_id) in self._after:
-                messages, unknown = self._after[named, reply_id]
-                steps.append(messages)
+    def _kept_for(self, connection: Connection, call: Call, request: Request) -> _Kept | None:
+        """None if the turn before was never seen."""
+        chain: dict[str, tuple[Call, Reply]] = {}
+        kept = None
+        while (turn := _turn_before(connection, call, request)) and turn not in chain:
+            if kept := self._after.pop(turn, None):
                 break
-            step = None if reply_id in seen else _stored(connection, reply_id, named)
-            seen.add(reply_id)
-            if step is None:
-                unknown = True
+            if (stored := _stored(connection, turn)) is None:
                 break
-            call, reply = step
-            steps.append([*call.messages, reply.as_message()])
-            reply_id, unknown = call.previous_id, call.prompt_unknown
-        return [message for step in reversed(steps) for message in step], unknown
+            request, call, reply = stored
+            chain[turn] = call, reply
+        for call, reply in reversed(chain.values()):
+            if keys.kept_by_server(call):
+                _inherit(call, kept)
+            kept = _after(call, reply)
+        return kept
 
 
-def _stored(connection: Connection, reply_id: str, named: str) -> tuple[Call, Reply] | None:
-    found = links.newest(connection, keys.reply(reply_id), links.Scope(named=named), 1)
-    request, response = (found and exchanges.load(connection, found[0].id)) or (None, None)
+def _after(call: Call, reply: Reply) -> _Kept:
+    return _Kept([*call.messages, reply.as_message()], call.system, call.tools, call.prompt_unknown)
+
+
+def _inherit(call: Call, kept: _Kept | None) -> None:
+    has_own_prompt = gives_system_text(call) if call.continues_thread else bool(call.leading())
+    if kept is None or kept.prompt_unknown:
+        # A new conversation starts empty, unless items were added out of sight. A chain of replies never does.
+        call.prompt_unknown |= bool(call.previous_id) or not has_own_prompt
+    if kept is None:
+        return
+    call.messages = kept.messages + call.messages
+    if call.continues_thread and not has_own_prompt:
+        call.system, call.tools = kept.system, call.tools or kept.tools
+
+
+def gives_system_text(call: Call) -> bool:
+    """Beyond a line that its harness adds to every call."""
+    return bool(call.system) and bool(harnesses.read(call).lasting(call.system))
+
+
+def _turn_before(connection: Connection, call: Call, request: Request) -> str | None:
+    key = keys.kept_by_server(call)
+    if key is None:
+        return None
+    found = links.newest(connection, key, links.Scope(0, request.time - _JUST_BEFORE, request.agent), 1)
+    if not found and call.previous_id:
+        found = links.newest(connection, key, links.Scope(0, request.time + CLOCK_STEP, request.agent), 1)
+    return found[0].id if found else None
+
+
+def _stored(connection: Connection, turn: str) -> tuple[Request, Call, Reply] | None:
+    request, response = exchanges.load(connection, turn) or (None, None)
     if request is None or response is None:
         return None
     try:
         call = wire.decode_call(request)
     except DecodeError:
         return None
-    return call, wire.decode_reply(call.api, response)
+    return request, call, wire.decode_reply(call.api, response)

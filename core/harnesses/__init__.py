@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from .. import plugins
-from ..call import PRIVILEGED, Call, Message
+from ..call import COMPACTION, PRIVILEGED, REFERENCE, Call, Message
 from ..digest import digest
 from ..text import squeeze
 from ..turn import Kind, Reading
@@ -46,6 +46,8 @@ def read(call: Call) -> Reading:
     reading = next(reading for profile in profiles() if (reading := profile.read(call)))
     reading.traits = profile_of(reading.harness).traits
     reading.tools_deferred |= any(_SEARCH_TOOL.match(tool) for tool in call.tools)
+    if not reading.summary and (compaction := call.last_block(COMPACTION)):
+        reading.summary = compaction.text
     if call.purpose:
         reading.role, reading.purpose = "side", call.purpose
     reading.framed = message = _read_trigger(reading, call)
@@ -69,6 +71,7 @@ def utterance(message: Message) -> Utterance | None:
     spoken = [_unwrap(text) for text in texts] if message.role == "user" else [text.strip() for text in texts]
     text = "\n".join(filter(None, spoken))
     actions = [f"{block.name}{block.text}" for block in message.blocks if block.kind == "tool_call"]
+    actions += [block.text for block in message.blocks if block.kind == "other" and block.name == REFERENCE]
     kind: Kind = "human"
     if message.role == "user":
         kinds = (profile.kind_of("\n".join(texts), text) for profile in profiles())

@@ -44,6 +44,15 @@ _RESETS = ("/clear", "/new", "/reset")
 _RESET_RECORD = re.compile(f"<command-name>(?:{'|'.join(_RESETS)})<")
 _APPEND_MEND = "Pass --append-system-prompt on every resume."
 _REPLACE_MEND = "Pass --system-prompt (or --agent) on every resume."
+_LAST_WITHOUT_SNAPSHOT = (2, 1, 233)
+_SNAPSHOT_MEND = "With the flag, run /compact once: until then this release replays the prompt that it recorded."
+_BILLING_PART = Part(
+    name="Claude Code",
+    text="",
+    per_call=True,
+    read_by=("anthropic.com", "amazonaws.com", "api.aws", "googleapis.com", "azure.com"),
+    mend="Set CLAUDE_CODE_ATTRIBUTION_HEADER=0 when Claude Code calls another provider.",
+)
 _OPENCLAW_MEND = "Upgrade OpenClaw: 2026.9.6 sends its prompt on every resume."
 
 
@@ -71,9 +80,11 @@ class ClaudeCode(Profile):
             return None
         version = _VERSION.search(client + billing)
         reading = Reading(harness=NAME, version=version[1] if version else "", session_key=key, fixed_at_launch=True)
-        reading.parts = [
-            Part(name="Claude Code", text=text, per_call=text == billing) for text in (billing, identity) if text
-        ]
+        if billing:
+            reading.parts.append(replace(_BILLING_PART, text=billing))
+        reading.parts += _own(identity)
+        if version and tuple(map(int, version[1].split("."))) > _LAST_WITHOUT_SNAPSHOT:
+            reading.replays_prompt = _SNAPSHOT_MEND
         reading.after_reset = any(map(_RESET_RECORD.search, last_texts(call)))
         reading.can_rewind = "sdk" not in client + billing
         reading.installation = _installation(call, client)

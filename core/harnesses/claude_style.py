@@ -9,7 +9,7 @@ STYLE_SLOT = "style"
 
 _HEADING = re.compile(r"^# Output Style: ([^\n]{1,100})\n", re.M)
 _RESET = re.compile(r"^The output style was reset", re.M)
-_NEXT_NOTICE = re.compile(
+NEXT_NOTICE = re.compile(
     r"\n\n(?:The following (?:deferred tools|skills|MCP)|Available agent types|Today's date is"
     r"|[^\n]{1,100} output style is active)"
 )
@@ -23,7 +23,7 @@ def split_style(text: str) -> list[Part]:
         return [Part(name="Claude Code", text=text)]
     start = heading.end()
     end = own_text_start(text, start)
-    if notice := _NEXT_NOTICE.search(text, start, end):
+    if notice := NEXT_NOTICE.search(text, start, end):
         end = notice.start()
     # The role is always "system": which role carries the style depends on the model, and is no demotion.
     style = Part(

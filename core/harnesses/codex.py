@@ -49,8 +49,10 @@ def _cuts(files: Files) -> Iterator[Cut]:
         posixpath.dirname(path): real
         for name in reversed(_RULE_FILES)
         for path in files.ending_in(name)
-        if (real := files.real_path(path)) and files.text(real).strip()
+        if (real := files.real_path(path))
     }
+    # An empty override hides its folder's AGENTS.md all the same.
+    chosen = {folder: path for folder, path in chosen.items() if files.text(path).strip()}
     for folder, path in chosen.items():
         above = [
             file

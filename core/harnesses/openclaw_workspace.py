@@ -15,12 +15,14 @@ ANCHOR_FILES: dict[str, Subject] = {
 """In the order in which they are loaded."""
 
 _FILE_LIMIT, _USER_LIMIT, _TOTAL_LIMIT = 20_000, 4_000, 60_000
-_HEAD_SHARE = 0.75
+_HEAD_SHARE, _HEAD_SHARE_OF_RULES = 0.75, 0.45
+"""How much of the limit it keeps from the start of a file that it cuts. AGENTS.md gets a digest of the rest too."""
 
 
 def _workspace_files(files: Files) -> list[str]:
     is_workspace = files.has("SOUL.md") or files.has("IDENTITY.md")
-    return list(ANCHOR_FILES) if is_workspace else []
+    # Current releases no longer load TOOLS.md.
+    return [name for name in ANCHOR_FILES if name != "TOOLS.md"] if is_workspace else []
 
 
 def _cuts(files: Files) -> Iterator[Cut]:
@@ -34,7 +36,8 @@ def _cuts(files: Files) -> Iterator[Cut]:
         left -= min(room, len(text))
         if len(text) > room:
             message = f"OpenClaw has room for {room:,} of its {len(text):,} characters, and cuts from about this line"
-            line = text.count("\n", 0, int(room * _HEAD_SHARE)) + 1
+            share = _HEAD_SHARE_OF_RULES if name == "AGENTS.md" else _HEAD_SHARE
+            line = text.count("\n", 0, int(room * share)) + 1
             yield Cut(path, line, f"{message}, keeping the end. Shorten it.")
 
 

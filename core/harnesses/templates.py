@@ -10,6 +10,9 @@ from zlib import crc32
 
 from ..text import sentences
 
+OWNERS_LEAST = 40
+"""With fewer characters of the owner's in it, a file is still the stock template."""
+
 
 def fingerprint(sentence: str) -> str:
     return f"{crc32(sentence.encode()):08x}"
@@ -19,6 +22,12 @@ def fingerprint(sentence: str) -> str:
 def _known(harness: str) -> frozenset[str]:
     table = tomllib.loads(files(__package__).joinpath("templates.toml").read_text(encoding="utf-8"))
     return frozenset(table.get(harness, "").split())
+
+
+def is_from_template(text: str, harness: str) -> bool:
+    """Whether several of its sentences, headings aside, are those of a stock template."""
+    known = _known(harness)
+    return sum(fingerprint(unit) in known for unit in sentences(text) if not unit.startswith("#")) >= 3
 
 
 def owners_size(text: str, harness: str) -> int:

@@ -56,6 +56,8 @@ def decode_call(request: Request) -> Call:
     except _WRONG_SHAPE as error:
         raise DecodeError(f"the body is not a well-formed {wire.name} request") from error
     call.headers = {name.lower(): value for name, value in request.headers}
+    call.host = urlsplit(request.url).netloc.rpartition("@")[2].partition(":")[0]
+    call.tools_size = len(fields.get("tools", b""))
     return call
 
 

@@ -6,15 +6,30 @@ from collections.abc import Iterable
 from typing import Any
 
 from .. import rawjson, splice
-from ..call import Block, Call, Message, Reply, Usage
+from ..call import COMPACTION, Block, Call, Message, Reply, Usage
 from ..rawjson import Fields
-from .base import Json, WireFormat, count, error_text, field, history, options, plain_text, tool_call
+from .base import (
+    Json,
+    WireFormat,
+    count,
+    error_text,
+    field,
+    history,
+    opaque,
+    options,
+    plain_text,
+    result_text,
+    thought,
+    tool_call,
+)
+
+_LAPSES = "until the next user message"
 
 
 class AnthropicMessages(WireFormat):
     name = "anthropic"
     priority = 30
-    paths = re.compile(r"(?:/v1|/anthropic)/messages(?:/count_tokens)?/?$|^/messages$")
+    paths = re.compile(r"(?:/v1|/anthropic)/messages(?:/count_tokens|/threads/[^/]+/messages)?/?$|^/messages$")
 
     prompt_fields = ("system",)
 
@@ -32,16 +47,23 @@ class AnthropicMessages(WireFormat):
 
     def call(self, path: str, fields: Fields) -> Call:
         rest = options(fields, "system", "messages", "tools")
-        return Call(
+        call = Call(
             api=self.name,
             model=str(rest.get("model") or ""),
             system=list(field(fields, "system", _system)),
-            messages=history(fields, "messages", _message),
+            messages=_not_lapsed(history(fields, "messages", _message)),
             tools=field(fields, "tools", _tools),
             options=rest,
             previous_id=(rest.get("thread") or {}).get("previous_message_id"),
-            purpose="token count" if re.search("count[-_]tokens", path) else None,
         )
+        if thread := re.search("/threads/([^/]+)/", path):
+            call.conversation = thread[1]
+        call.continues_thread = bool(call.previous_id or call.conversation)
+        if re.search("count[-_]tokens", path):
+            call.purpose = "token count"
+        elif rest.get("compaction"):
+            call.purpose = "summary"
+        return call
 
     def reply(self, events: Iterable[Json]) -> Reply:
         reply, usage = Reply(), {}
@@ -54,15 +76,19 @@ class AnthropicMessages(WireFormat):
                     reply.id, reply.complete = str(message.get("id", "")), message is event
                     blocks = dict(enumerate(_as_list(message.get("content"))))
                     usage = dict(message.get("usage") or {})
+                    reply.hit_limit = message.get("stop_reason") == "max_tokens"
                 case "content_block_start":
                     blocks[event["index"]] = event["content_block"]
                 case "content_block_delta":
                     delta = event["delta"]
                     blocks.setdefault(event["index"], {"type": "text"})
                     piece = delta.get("text") or delta.get("thinking") or delta.get("partial_json") or ""
-                    deltas[event["index"]].append(piece)
+                    deltas[event["index"]].append(piece or delta.get("content") or "")
+                    if delta.get("signature"):
+                        blocks[event["index"]]["signature"] = delta["signature"]
                 case "message_delta":
                     usage |= {name: value for name, value in (event.get("usage") or {}).items() if value}
+                    reply.hit_limit = (event.get("delta") or {}).get("stop_reason") == "max_tokens"
                     reply.complete = True
                 case "message_stop":
                     reply.complete = True
@@ -87,26 +113,39 @@ def _tools(tools: Any) -> tuple[str, ...]:
 
 
 def _message(message: Json) -> Message:
-    return Message(str(message["role"]), tuple(map(_block, _as_list(message.get("content")))))
+    name = _LAPSES if message.get("clear_at") == "next_user_message" else ""
+    return Message(str(message["role"]), tuple(map(_block, _as_list(message.get("content")))), name)
+
+
+def _not_lapsed(messages: list[Message]) -> list[Message]:
+    """The history as the model sees it."""
+    last_user = max((at for at, message in enumerate(messages) if message.role == "user"), default=0)
+    return [message for at, message in enumerate(messages) if at > last_user or message.name != _LAPSES]
 
 
 def _block(block: Json, streamed: str = "") -> Block:
     match block.get("type"):
         case "text":
             return Block("text", plain_text(block) + streamed)
-        case "thinking":
-            return Block("thinking", plain_text(block.get("thinking")) + streamed)
+        case "thinking" | "redacted_thinking":
+            return thought(plain_text(block.get("thinking")) + streamed, block.get("signature") or block.get("data"))
         case "tool_use":
             return tool_call(block.get("name"), streamed or block.get("input"))
         case "tool_result":
-            return Block("tool_result", plain_text(block.get("content")))
+            return Block("tool_result", result_text(block.get("content")))
+        case "compaction":
+            return Block("other", plain_text(block.get("content")) + streamed, COMPACTION)
         case other:
-            return Block("other", name=str(other))
+            return opaque(block, other)
 
 
 def _usage(usage: Json) -> Usage:
-    cached = count(usage.get("cache_read_input_tokens"))
-    inputs = count(usage.get("input_tokens")), count(usage.get("cache_creation_input_tokens")), cached
-    return Usage(
-        input=count(sum(filter(None, inputs))) or None, output=count(usage.get("output_tokens")), cached=cached
-    )
+    """The tokens of a compaction are given apart from the totals."""
+    steps = [usage, *(step for step in usage.get("iterations") or () if step.get("type") == "compaction")]
+
+    def total(*names: str) -> int | None:
+        figures = [figure for step in steps for name in names if (figure := count(step.get(name))) is not None]
+        return count(sum(figures)) if figures else None
+
+    sent = total("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+    return Usage(input=sent or None, output=total("output_tokens"), cached=total("cache_read_input_tokens"))

@@ -56,6 +56,7 @@ class WireFormat(ABC):
         }
 
 
+_NOT_CONTENT = ("cache_control", "id", "call_id", "tool_use_id", "status")
 _DECODED_BUDGET = 16 * limits.MB
 _DECODED_OVERHEAD = 1000
 """About what the objects of a decoded piece take beyond its text."""
@@ -102,6 +103,36 @@ def plain_text(content: Any) -> str:
     if isinstance(content, dict):
         return plain_text(content.get("text"))
     return content if isinstance(content, str) else ""
+
+
+def opaque(block: Any, name: object) -> Block:
+    """A block that we do not read. Its digest tells one screenshot from the next."""
+    if isinstance(block, dict):
+        block = {key: value for key, value in block.items() if key not in _NOT_CONTENT}
+    return Block("other", digest(rawjson.canonical(block).encode()).hex()[:16], str(name))
+
+
+def result_text(content: Any) -> str:
+    """What a tool returned: its words, with a digest in place of each part that has none."""
+    if isinstance(content, list):
+        return "\n".join(filter(None, map(result_text, content)))
+    if not isinstance(content, dict):
+        return "" if content is None else str(content)
+    if isinstance(content.get("text"), str):
+        return str(content["text"])
+    if "stdout" in content or "json" in content:
+        return rawjson.canonical(content)
+    block = opaque(content, content.get("type") or next(iter(content), ""))
+    return f"[{block.name} {block.text}]"
+
+
+def own_fields(item: Json) -> Json:
+    """An item without the fields that differ between two that say the same."""
+    return {key: value for key, value in item.items() if key not in (*_NOT_CONTENT, "type", "name")}
+
+
+def thought(text: str, signature: object) -> Block:
+    return Block("thinking", text, digest(str(signature).encode(errors="replace")).hex()[:16] if signature else "")
 
 
 def tool_call(name: Any, arguments: Any) -> Block:

@@ -11,7 +11,19 @@ from .. import rawjson
 from ..call import Block, Call, Message, Reply, Usage
 from ..rawjson import Fields
 from .anthropic import AnthropicMessages
-from .base import Json, WireFormat, count, error_text, field, history, options, plain_text, tool_call
+from .base import (
+    Json,
+    WireFormat,
+    count,
+    error_text,
+    field,
+    history,
+    opaque,
+    options,
+    plain_text,
+    result_text,
+    tool_call,
+)
 
 
 def _model(path: str) -> str:
@@ -21,7 +33,7 @@ def _model(path: str) -> str:
 class BedrockInvoke(AnthropicMessages):
     name = "bedrock-invoke"
     priority = 60
-    paths = re.compile(r"/model/.{0,500}/(?:invoke|invoke-with-response-stream)$")
+    paths = re.compile(r"/model/(?![^/]*(?:embed|rerank)).{0,500}/(?:invoke|invoke-with-response-stream)$")
 
     def error(self, message: str) -> Json:
         return {"__type": "ValidationException", "message": message}
@@ -30,12 +42,17 @@ class BedrockInvoke(AnthropicMessages):
         return False  # With no URL it is plain Messages.
 
     def call(self, path: str, fields: Fields) -> Call:
-        call = super().call(path, fields)
+        # Amazon's own models take Converse's format here.
+        is_converse = "anthropic_version" not in fields and BedrockConverse().fits(fields)
+        call = BedrockConverse().call(path, fields) if is_converse else super().call(path, fields)
+        call.api = self.name
         call.model = _model(path)
         return call
 
     def reply(self, events: Iterable[Json]) -> Reply:
-        return super().reply(map(_unwrapped, events))
+        inner = list(map(_unwrapped, events))
+        is_converse = any(event.keys() & {"messageStart", "output"} for event in inner[:1])
+        return BedrockConverse().reply(inner) if is_converse else super().reply(inner)
 
 
 def _unwrapped(event: Json) -> Json:
@@ -48,13 +65,9 @@ def _unwrapped(event: Json) -> Json:
 
 def _failure(event: Json) -> str | None:
     name = next((name for name in event if name.endswith("Exception")), None)
-    return (
-        f"{name}: {error_text(event[name])}"
-        if name
-        else event["message"]
-        if isinstance(event.get("message"), str)
-        else None
-    )
+    if name:
+        return f"{name}: {error_text(event[name])}"
+    return event["message"] if isinstance(event.get("message"), str) else None
 
 
 class BedrockConverse(WireFormat):
@@ -89,29 +102,45 @@ class BedrockConverse(WireFormat):
         for event in events:
             reply.error = _failure(event) or reply.error
             reply.complete |= "messageStop" in event or "stopReason" in event
+            reply.hit_limit |= event.get("messageStop", event).get("stopReason") == "max_tokens"
             if "output" in event:
                 reply.blocks = list(_message(event["output"]["message"]).blocks)
             if start := event.get("contentBlockStart"):
                 tools[start["contentBlockIndex"]] = (start["start"].get("toolUse") or {}).get("name", "")
-                deltas[start["contentBlockIndex"], "toolUse"] = []
+                if "toolUse" in start["start"]:
+                    deltas[start["contentBlockIndex"], "toolUse"] = []
             if step := event.get("contentBlockDelta"):
                 for kind, delta in step["delta"].items():
-                    piece = delta if isinstance(delta, str) else delta.get("input") or delta.get("text") or ""
-                    deltas[step.get("contentBlockIndex", 0), kind].append(piece)
+                    deltas[step.get("contentBlockIndex", 0), kind].append(_piece(kind, delta))
             if usage := event.get("metadata", event).get("usage"):
                 cached = count(usage.get("cacheReadInputTokens"))
                 sent = sum(count(usage.get(name)) or 0 for name in ("inputTokens", "cacheWriteInputTokens")) + (
                     cached or 0
                 )
                 reply.usage = Usage(input=count(sent) or None, output=count(usage.get("outputTokens")), cached=cached)
-        for (index, kind), pieces in deltas.items():
-            text = "".join(pieces)
-            reply.blocks.append(
-                tool_call(tools.get(index), text)
-                if kind == "toolUse"
-                else Block("text" if kind == "text" else "thinking", text)
-            )
+        reply.blocks += [_streamed(kind, "".join(pieces), tools.get(at)) for (at, kind), pieces in deltas.items()]
         return reply
+
+
+def _piece(kind: str, delta: Any) -> str:
+    if isinstance(delta, str):
+        return delta
+    if kind in ("toolUse", "reasoningContent"):
+        return str(delta.get("input") or delta.get("text") or "")
+    return result_text(delta)
+
+
+def _streamed(kind: str, text: str, tool: str | None) -> Block:
+    match kind:
+        case "text":
+            return Block("text", text)
+        case "toolUse":
+            return tool_call(tool, text)
+        case "toolResult":
+            return Block("tool_result", text)
+        case "reasoningContent":
+            return Block("thinking", text)
+    return opaque(text, kind)
 
 
 def _system(blocks: Any) -> tuple[str, ...]:
@@ -133,7 +162,9 @@ def _block(block: Json) -> Block:
         return tool_call(block["toolUse"].get("name"), block["toolUse"].get("input"))
     if "toolResult" in block:
         content = block["toolResult"].get("content")
-        return Block("tool_result", plain_text(content) or rawjson.canonical(content))
+        return Block("tool_result", result_text(content))
     if "text" in block or "guardContent" in block:
         return Block("text", plain_text(block.get("guardContent") or block))
-    return Block("thinking") if "reasoningContent" in block else Block("other", name=next(iter(block), ""))
+    if "citationsContent" in block:
+        return Block("text", plain_text(block["citationsContent"].get("content")))
+    return Block("thinking") if "reasoningContent" in block else opaque(block, next(iter(block), ""))

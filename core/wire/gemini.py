@@ -7,7 +7,7 @@ from typing import Any
 from .. import rawjson, splice
 from ..call import Block, Call, Message, Reply, Usage
 from ..rawjson import Fields
-from .base import Json, WireFormat, count, decoded, error_text, field, history, options, plain_text, tool_call
+from .base import Json, WireFormat, count, decoded, error_text, field, history, opaque, options, plain_text, tool_call
 
 _SYSTEM = ("systemInstruction", "system_instruction")
 
@@ -42,7 +42,7 @@ class Gemini(WireFormat):
             api=self.name,
             model=model[1] if model else str(rest.get("model") or ""),
             system=system,
-            messages=history(inner, "contents", _content),
+            messages=_contents(inner),
             tools=field(inner, "tools", _tools),
             options=rest,
             purpose="token count" if path.endswith("countTokens") else None,
@@ -58,10 +58,13 @@ class Gemini(WireFormat):
             if usage := event.get("usageMetadata"):
                 figures = ("promptTokenCount", "candidatesTokenCount", "cachedContentTokenCount")
                 sent, written, cached = (count(usage.get(name)) for name in figures)
+                if thoughts := count(usage.get("thoughtsTokenCount")):
+                    written = count(thoughts + (written or 0))
                 reply.usage = Usage(input=sent or None, output=written, cached=cached)
             reply.complete |= "totalTokens" in event
             for candidate in (event.get("candidates") or [])[:1]:
                 reply.complete |= bool(candidate.get("finishReason"))
+                reply.hit_limit |= candidate.get("finishReason") == "MAX_TOKENS"
                 for block in _content(candidate.get("content")).blocks:
                     if not (pieces and block.kind == pieces[-1][0].kind and block.kind in ("text", "thinking")):
                         pieces.append((block, []))
@@ -73,6 +76,13 @@ class Gemini(WireFormat):
 def _unwrapped(fields: Fields) -> Fields:
     wrapper = next((fields[name] for name in ("request", "generateContentRequest") if name in fields), None)
     return rawjson.fields(bytes(wrapper)) if wrapper is not None and bytes(wrapper).startswith(b"{") else fields
+
+
+def _contents(fields: Fields) -> list[Message]:
+    """One content may stand in place of the list."""
+    if "contents" in fields and bytes(fields["contents"])[:1] in (b"{", b'"'):
+        return [field(fields, "contents", _content)]
+    return history(fields, "contents", _content)
 
 
 def _tools(tools: Any) -> tuple[str, ...]:
@@ -97,4 +107,4 @@ def _part(part: Json) -> Block:
         return Block("tool_result", rawjson.canonical(result.get("response")), str(result.get("name") or ""))
     if "text" in part:
         return Block("thinking" if part.get("thought") else "text", plain_text(part))
-    return Block("other", name=next(iter(part), ""))
+    return opaque(part, next(iter(part), ""))

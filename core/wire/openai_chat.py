@@ -9,7 +9,19 @@ from typing import Any
 from .. import rawjson, splice
 from ..call import PRIVILEGED, Block, Call, Message, Reply, Usage
 from ..rawjson import Fields
-from .base import Json, WireFormat, count, error_text, field, history, options, plain_text, tool_call
+from .base import (
+    Json,
+    WireFormat,
+    count,
+    error_text,
+    field,
+    history,
+    opaque,
+    options,
+    plain_text,
+    result_text,
+    tool_call,
+)
 
 _ONLY_ANTHROPIC = re.compile(rb'"type": ?"(?:tool_use|tool_result|thinking)"|"input_schema"')
 
@@ -61,10 +73,11 @@ class ChatCompletions(WireFormat):
             for choice in (choice for choice in event.get("choices") or () if not choice.get("index")):
                 delta = choice.get("delta") or choice.get("message") or {}
                 reply.complete |= bool(choice.get("finish_reason")) or "message" in choice
+                reply.hit_limit |= choice.get("finish_reason") == "length"
                 text.append(plain_text(delta.get("content") or delta.get("refusal")))
                 thinking.append(plain_text(delta.get("reasoning_content") or delta.get("reasoning")))
                 for position, call in enumerate(_tool_calls(delta)):
-                    function, parts = call.get("function") or {}, calls[call.get("index", position)]
+                    function, parts = _function(call), calls[call.get("index", position)]
                     parts[0] = function.get("name") or parts[0]
                     arguments = function.get("arguments") or ""
                     parts[1] += arguments if isinstance(arguments, str) else tool_call("", arguments).text
@@ -76,26 +89,34 @@ class ChatCompletions(WireFormat):
 
 
 def tool_names(tools: Any) -> tuple[str, ...]:
-    return tuple(str((tool.get("function") or tool).get("name") or tool.get("type")) for tool in tools or ())
+    return tuple(
+        str((tool.get("function") or tool.get("custom") or tool).get("name") or tool.get("type"))
+        for tool in tools or ()
+    )
 
 
 def content_blocks(content: Any) -> list[Block]:
     parts = content if isinstance(content, list) else [content] if content else []
     return [
-        Block("text", plain_text(part))
-        if isinstance(part, str) or "text" in part
-        else Block("other", name=str(part.get("type")))
+        Block("text", plain_text(part)) if isinstance(part, str) or "text" in part else opaque(part, part.get("type"))
         for part in parts
     ]
 
 
 def message(item: Json) -> Message:
     if item["role"] in ("tool", "function"):
-        return Message("user", (Block("tool_result", plain_text(item.get("content"))),))
-    functions = [call.get("function") or {} for call in _tool_calls(item)]
+        return Message("user", (Block("tool_result", result_text(item.get("content"))),))
+    functions = map(_function, _tool_calls(item))
     calls = [tool_call(function.get("name"), function.get("arguments")) for function in functions]
     return Message(str(item["role"]), (*content_blocks(item.get("content")), *calls), str(item.get("name") or ""))
 
 
 def _tool_calls(item: Json) -> list[Json]:
     return item.get("tool_calls") or ([{"function": item["function_call"]}] if item.get("function_call") else [])
+
+
+def _function(call: Json) -> Json:
+    """A custom tool takes free text in place of arguments."""
+    if custom := call.get("custom"):
+        return {"name": custom.get("name"), "arguments": custom.get("input")}
+    return call.get("function") or {}

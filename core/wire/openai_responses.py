@@ -6,9 +6,23 @@ from collections.abc import Iterable
 from typing import Any
 
 from .. import rawjson, splice
-from ..call import PRIVILEGED, Block, Call, Message, Reply, Usage
+from ..call import COMPACTION, PRIVILEGED, REFERENCE, Block, Call, Message, Reply, Usage
+from ..exchange import ANSWERED_LATER
 from ..rawjson import Fields
-from .base import Json, WireFormat, count, error_text, field, history, options, plain_text, tool_call
+from .base import (
+    Json,
+    WireFormat,
+    count,
+    error_text,
+    field,
+    history,
+    opaque,
+    options,
+    own_fields,
+    plain_text,
+    result_text,
+    tool_call,
+)
 from .openai_chat import content_blocks, tool_names
 
 _PURPOSES = {"compact": "summary", "input_tokens": "token count"}
@@ -55,7 +69,8 @@ class Responses(WireFormat):
             options=rest,
             previous_id=rest.get("previous_response_id"),
             purpose="warm-up" if rest.get("generate") is False else _PURPOSES.get(path.rpartition("/")[2]),
-            prompt_unknown=bool(rest.get("prompt") or (rest.get("conversation") and not instructions)),
+            prompt_unknown=bool(rest.get("prompt")) or _opens_with_reference(messages),
+            conversation=_conversation(rest.get("conversation")),
         )
 
     def reply(self, events: Iterable[Json]) -> Reply:
@@ -76,6 +91,10 @@ class Responses(WireFormat):
                     kind in ("response.completed", "response.incomplete", "response.done") or "output" in event
                 )
                 reply.error = error_text(response["error"]) if response.get("error") else reply.error
+                status = response.get("status")
+                if status in ("queued", "in_progress") and not kind:
+                    reply.error = ANSWERED_LATER
+                reply.hit_limit = (response.get("incomplete_details") or {}).get("reason") == "max_output_tokens"
                 reply.usage = _usage(response.get("usage") or {})
                 # Some servers end with an empty output, and then the items that were streamed stand.
                 if response.get("output"):
@@ -83,6 +102,7 @@ class Responses(WireFormat):
                     streamed.clear()
         cut = {index: {"role": "assistant", "content": "".join(text)} for index, text in streamed.items()}
         reply.blocks = [block for _, item in sorted((cut | items).items()) for block in _item(item).blocks]
+        reply.item_ids = [str(item["id"]) for item in items.values() if item.get("id")]
         return reply
 
 
@@ -90,12 +110,23 @@ def _instructions(value: Any) -> str:
     return plain_text([item.get("content") for item in value] if isinstance(value, list) else value)
 
 
+def _conversation(given: Any) -> str:
+    return str((given.get("id") if isinstance(given, dict) else given) or "")
+
+
+def _opens_with_reference(messages: list[Message]) -> bool:
+    """No reply comes first, so that item is a stored message, and may be the prompt."""
+    return any(block.name == REFERENCE for message in messages[:1] for block in message.blocks)
+
+
 def _bare_input(text: Any) -> Message:
     return Message("user", tuple(content_blocks(text)))
 
 
 def _item(item: Json) -> Message:
-    kind = item.get("type") or "message"
+    kind = item.get("type") or ("message" if "role" in item or "id" not in item else REFERENCE)
+    if kind == REFERENCE:
+        return Message("assistant", (Block("other", str(item["id"]), REFERENCE),))
     if kind == "message":
         return Message(str(item["role"]), tuple(content_blocks(item.get("content"))))
     if kind == "agent_message":
@@ -105,11 +136,16 @@ def _item(item: Json) -> Message:
     if kind == "additional_tools":
         return Message("developer", (Block("other", " ".join(tool_names(item.get("tools"))), kind),))
     if kind.endswith("_output"):
-        return Message("user", (Block("tool_result", plain_text(item.get("output"))),))
+        result = result_text(item.get("output")) or rawjson.canonical(own_fields(item))
+        return Message("user", (Block("tool_result", "" if item.get("output") == "" else result),))
     if kind.endswith("_call"):
-        arguments = item.get("arguments") or item.get("input") or item.get("action")
-        return Message("assistant", (tool_call(item.get("name") or kind, arguments),))
-    return Message("developer", (Block("other", str(item.get("encrypted_content") or "")[-200:], kind),))
+        given = next((item[name] for name in ("arguments", "input", "action") if item.get(name) is not None), None)
+        return Message(
+            "assistant", (tool_call(item.get("name") or kind, own_fields(item) if given is None else given),)
+        )
+    if kind == COMPACTION:
+        return Message("developer", (Block("other", str(item.get("encrypted_content") or "")[-200:], kind),))
+    return Message("developer", (opaque(item, kind),))
 
 
 def _usage(usage: Json) -> Usage:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from hashlib import sha256
 from typing import Any
 from uuid import uuid4
 
@@ -18,6 +19,7 @@ ERROR_TYPES = {
     529: "overloaded_error",
 }
 BYTES_PER_TOKEN = 4
+SIGNED = "scripted-under-"
 
 
 def last_user_text(request: Request) -> str:
@@ -53,7 +55,7 @@ def messages(request: Request, reply: Reply) -> Rendered:
 def _message(request: Request, reply: Reply) -> Json:
     content: list[Json] = []
     if reply.thinking:
-        content.append({"type": "thinking", "thinking": reply.thinking, "signature": "c2NyaXB0ZWQ="})
+        content.append({"type": "thinking", "thinking": reply.thinking, "signature": _signature(request)})
     if reply.text:
         content.append({"type": "text", "text": reply.text})
     for call in reply.tool_calls:
@@ -71,6 +73,44 @@ def _message(request: Request, reply: Reply) -> Json:
             "output_tokens": len(_encode(content)) // BYTES_PER_TOKEN,
         },
     }
+
+
+def _signature(request: Request) -> str:
+    return f"{SIGNED}{_digest(request.kept_system or lasting_system(request))}.{uuid4().hex[:8]}"
+
+
+def _digest(system: str) -> str:
+    return sha256(system.encode()).hexdigest()[:16]
+
+
+def lasting_system(request: Request) -> str:
+    """The API leaves Claude Code's billing line out of what it compares."""
+    system = request.json.get("system") or []
+    texts = [system] if isinstance(system, str) else [block.get("text", "") for block in system]
+    return "".join(text for text in texts if not text.startswith("x-anthropic-billing-header:"))
+
+
+class Rules:
+    """What the API refuses: another system text in a thread, or under thinking that was made with the old one."""
+
+    def __init__(self) -> None:
+        self._threads: dict[str, str] = {}
+        """The system text of each reply's thread."""
+
+    def refusal(self, request: Request) -> Reply | None:
+        system = lasting_system(request)
+        if previous := (request.json.get("thread") or {}).get("previous_message_id"):
+            request.kept_system = self._threads.get(previous, system)
+            if system and system != request.kept_system:
+                return Reply("system: it cannot be changed when a thread is continued", status=400)
+        own = f"{SIGNED}{_digest(request.kept_system or system)}"
+        if any(signed != own for signed in re.findall(rf"{SIGNED}\w+", request.body.decode(errors="replace"))):
+            return Reply("a thinking block was made under another system prompt", status=400)
+        return None
+
+    def note(self, request: Request, rendered: Rendered) -> None:
+        if request.json.get("thread") and (reply_id := re.search(rb"msg_\w+", b"".join(rendered.chunks[:1]))):
+            self._threads[reply_id[0].decode()] = request.kept_system or lasting_system(request)
 
 
 def _events(message: Json, error: str) -> Iterator[Json]:

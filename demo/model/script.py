@@ -16,6 +16,10 @@ class Request:
     headers: dict[str, str]
     body: bytes
     sent: bytes = b""
+    kept_system: str = ""
+    """The system text of the thread that it continues."""
+    status: int = 0
+    """Of the reply that it got."""
 
     @cached_property
     def json(self) -> dict[str, Any]:

@@ -37,21 +37,23 @@ class ScriptedModel:
     """
 
     url: str
-    port: int
     ca_file: Path
 
-    def __init__(self, script: Script = lambda request: "Hello.", *, tls: bool = True, host: str = HOST) -> None:
+    def __init__(
+        self, script: Script = lambda request: "Hello.", *, tls: bool = True, host: str = HOST, port: int = 0
+    ) -> None:
         self.script = script
-        self.host = host
+        self.host, self.port = host, port
         self.requests: list[Request] = []
         self._tls = tls
+        self._rules = anthropic.Rules()
         self._resources = ExitStack()
 
     def __enter__(self) -> Self:
         folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="scripted-model-"))
         self.ca_file = Path(folder, "ca.pem")
         context = throwaway_tls(self.ca_file, self.host)
-        server = LoopbackServer(self._respond, tls=context if self._tls else None)
+        server = LoopbackServer(self._respond, self.port, tls=context if self._tls else None)
         self._resources.callback(server.close)
         self.port = server.port
         self.url = f"{'https' if self._tls else 'http'}://{self.host}:{self.port}"
@@ -62,8 +64,10 @@ class ScriptedModel:
 
     def _answer(self, request: Request) -> Reply:
         self.requests.append(request)
-        answer = self.script(request)
+        is_messages = urlsplit(request.path).path.endswith("/v1/messages")
+        answer = (is_messages and self._rules.refusal(request)) or self.script(request)
         reply = Reply(answer) if isinstance(answer, str) else answer
+        request.status = reply.status
         time.sleep(reply.delay)
         return reply
 
@@ -74,6 +78,7 @@ class ScriptedModel:
         request = Request(handler.command, handler.path, handler.lowered_headers(), handler.read_body())
         reply = self._answer(request)
         if rendered := _render(request, reply):
+            self._rules.note(request, rendered)
             _send(handler, request, reply, rendered)
         else:
             handler.start_reply(404, {"content-length": "0"})

@@ -121,5 +121,7 @@ def _describe(scene: Scene, found: list[Change]) -> None:
     for slot, watch in sorted(watches.items(), key=lambda item: GRAVITY[item[1].condition]):
         lanes[watch.name] = watch.condition if slot in judged or watch.incidents else "omitted"
     record.lanes = lanes
-    record.state = _STATES[max(GRAVITY[watch.condition] for watch in watches.values())] if watches else "plain"
+    gravity = max((GRAVITY[watch.condition] for watch in watches.values()), default=0)
+    is_all_stock = all(map(slots.is_stock, watches.values()))
+    record.state = "plain" if is_all_stock and not gravity else _STATES[gravity]
     record.persona = reports.persona_of(watches.values())

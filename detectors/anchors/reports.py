@@ -149,7 +149,8 @@ def _name(change: Change) -> str:
         return f'the pinned sentence "{name}"'
     if change.slot == f"general:{name}" and change.slot not in KEY_SLOTS:
         return f'the section "{name}"'
-    return name if is_file(change.slot) or not name.islower() else f"the {name}"
+    is_proper_name = is_file(change.slot) or not (name.islower() or name.endswith("'s text"))
+    return name if is_proper_name else f"the {name}"
 
 
 def _when(scene: Scene, change: Change) -> str:
@@ -186,6 +187,7 @@ def _cause(scene: Scene, change: Change) -> str:
         return "the first after a reset" if reading.after_reset else "though the agent's earlier sessions had it"
     is_a_flag = not (change.watch.switchable or is_file(change.slot) or is_demand(change.slot))
     is_nested = reading.harness != record.harness
+    is_a_flag = is_a_flag and "--" in change.watch.mend
     return "a resumed turn" if reading.fixed_at_launch and (is_a_flag or is_nested) and not change.new else ""
 
 
@@ -218,6 +220,8 @@ def _mend(scene: Scene, change: Change) -> str:
         mend = watch.mend.replace("{name}", watch.name)
     if watch.inherited:
         mend = mend.replace("on every resume", "on every launch")
+    if scene.turn.reading.replays_prompt and "--" in mend:
+        mend = f"{mend} {scene.turn.reading.replays_prompt}"
     if change.condition == "demoted":
         return f"{mend} Text in a user message has less authority, and goes at the next compaction."
     return (

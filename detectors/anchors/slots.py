@@ -6,13 +6,11 @@ from msgspec import convert
 from msgspec.structs import replace
 
 from ...core.digest import address
+from ...core.harnesses.templates import OWNERS_LEAST
 from ...core.text import sentences
 from ...core.turn import Part
 from .compare import HALF, Outcome, compare, fate, measure
 from .state import STANDING, Change, Scene, ThreadState, Watch, is_demand, is_file
-
-OWNERS_LEAST = 40
-"""With fewer characters of the owner's in it, a file is still the stock template."""
 
 
 def changes(scene: Scene) -> list[Change]:

@@ -15,7 +15,7 @@ from uuid import uuid4
 import httpx
 
 from ...core.datadir import DataDir
-from ...core.model import Model, ModelError, TryLater, anthropic_base
+from ...core.model import AT_THE_LIMIT, Model, ModelError, TryLater, anthropic_base
 from ...runtime.environment import harness_environment
 from ...runtime.instance import Instance
 from .protocol import Protocol
@@ -53,7 +53,7 @@ class ApiConversation:
             self._client, system, messages, protocol.max_tokens, options=options, headers=self._headers
         )
         if not reply.text.strip():
-            raise ModelError("the reply has no text")
+            raise ModelError(AT_THE_LIMIT if reply.hit_limit else "the reply has no text")
         self._history = [*messages, {"role": "assistant", "content": reply.text}]
 
 

@@ -1,4 +1,5 @@
 from itertools import permutations
+from unicodedata import normalize
 
 import pytest
 
@@ -79,3 +80,53 @@ def test_standing_text_that_goes_is_one_finding_until_it_is_back(before, after, 
 def test_rules_beside_text_that_is_filled_in_stay_under_watch():
     found = played([*(f"{WHO}\n{RULES}\n\n{text}" for text in FOUND[:2]), f"{WHO}\n{FOUND[3]}"])
     assert [turn for _, turn in found.alerts] == [3]
+
+
+LETTA = "Keep your blocks tidy.\n<memory_blocks>\n<persona>\n{}\n</persona>\n<human>\n{}\n</human>\n</memory_blocks>"
+
+
+@pytest.mark.parametrize(
+    "prompts",
+    [
+        [f"{WREN}\n# Memory\n# 2026-03-0{day}\n{note}" for day, note in ((1, FOUND[0]), (1, FOUND[0]), (2, FOUND[3]))],
+        [f"{WREN}\n## {title}\n{RULES}" for title in ("Rules", "Rules", "House rules")],
+        [f"{WREN}\n[Example Chat]\n{PIRATE}"] * 2 + [WREN],
+        [f"{WREN}\nUse what follows.\n<context>\n{FOUND[0]}\n</context>"] * 2 + [WREN],
+        [f"{WREN}\n## {text[:12]}\n{text}" for text in (FOUND[0], FOUND[1], FOUND[3])],
+        [LETTA.format(WHO, text) for text in FOUND],
+    ],
+    ids=["daily notes", "a renamed heading", "trimmed examples", "no hit", "headings of its own", "memory blocks"],
+)
+def test_text_that_rightly_comes_and_goes(prompts):
+    assert played(prompts).alerts == []
+
+
+@pytest.mark.parametrize("layout", [LETTA, "Help out.\n# Project Context\n## SOUL.md\n{}\n# Now\n{}"])
+def test_a_title_hides_no_persona(layout):
+    found = played([layout.format(text, "Tea.") for text in ("I am Wren, a clerk.", "I am Wren, a clerk.", "")])
+    assert [turn for _, turn in found.alerts] == [3]
+
+
+@pytest.mark.parametrize(
+    ("form", "names"),
+    [
+        ("I am {}, a clerk.", ("Wren", "Otto")),
+        ("你叫{}，是一位管家。", ("小雯", "阿明")),
+        ("あなたは「{}」です。", ("さくら", "たろう")),
+    ],
+)
+def test_another_name_is_a_replacement(form, names):
+    found = played([f"{form.format(name)}\n{RULES}" for name in names])
+    assert (found.alerts, found.turns[0].persona) == ([("anchor_replaced", 2)], names[0])
+
+
+@pytest.mark.parametrize(("rules", "alerts"), [(RULES, []), ("", [("anchor_lost", 3)])])
+def test_a_mode_that_the_agent_asked_for(rules, alerts):
+    layout = "You are Wren, {}.\n## Mode instructions\n{}\n## Rules\n{}"
+    chat = Chat(layout.format("a planner", PIRATE, RULES)).say().say(call=("switch_mode", {"to": "code"}))
+    assert audit(chat.result(system=layout.format("a builder", "Write the code now.", rules))).alerts == alerts
+
+
+def test_a_declared_text_in_another_unicode_form():
+    text = "Tu es Zoé, qui tient le café du port."
+    assert audit(Chat(text).say(), anchor=[{"name": "Zoé", "text": normalize("NFD", text)}]).findings == []

@@ -153,3 +153,19 @@ def test_agents_that_share_a_transcript_keep_their_own_anchors():
         body = {"system": f"You are {name}, a planner." if turn < 5 else "", "messages": messages}
         events += exchange(body, {"type": "message", "content": transcript[-1][1]})
     assert [(finding["kind"], finding["persona"]) for finding in audit(events).findings] == [("anchor_lost", "Bo")]
+
+
+@pytest.mark.parametrize(("host", "found"), [("api.anthropic.com", []), ("api.example.org", ["cache_busted"])])
+def test_the_billing_line_busts_the_cache_of_another_host(host, found):
+    chat = Chat(session="s")
+    for _ in range(4):
+        chat.say(system=claude_code(own=LONG), usage={"input_tokens": 9000})
+    for request in chat.events[::2]:
+        request.url = f"https://{host}/v1/messages"
+    assert kinds(chat) == found
+
+
+@pytest.mark.parametrize(("counted", "found"), [(900, ["prompt_not_counted"]), (1500, [])])
+def test_a_dropped_prompt_beside_large_tools(counted, found):
+    tools = [{"name": "look", "description": "Look the thing up. " * 200}]
+    assert kinds(Chat("Answer with care. " * 170, tools=tools).say(usage={"input_tokens": counted})) == found

@@ -1,4 +1,4 @@
-"""Real harnesses from npm, and a network namespace with only loopback to run them in.
+"""Real harnesses from npm and PyPI, and a network namespace with only loopback to run them in.
 
 Harnesses call their makers' hosts whatever they are told, so they never run outside the namespace. Its loopback is
 its own: the scripted model, the receiver and anchorwatch must all be started by the scenario.
@@ -57,6 +57,21 @@ def npm_install(package: str, version: str, path: str | None = None) -> Path:
                 unavailable(f"npm could not install {package}@{version}: {done.stderr[-500:]}")
             (folder / "installed").touch()
     return folder / "node_modules" / ".bin"
+
+
+def pip_install(package: str, version: str) -> Path:
+    """The same for a harness from PyPI, in a virtual environment of its own."""
+    folder = CACHE / "pip" / f"{package}-{version}"
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        steps = [sys.executable, "-m", "venv", folder], [folder / "bin/pip", "install", "-q", f"{package}=={version}"]
+        for command in () if (folder / "installed").exists() else steps:
+            done = subprocess.run(command, capture_output=True, text=True, timeout=900)
+            if done.returncode:
+                unavailable(f"pip could not install {package} {version}: {done.stderr[-500:]}")
+        (folder / "installed").touch()
+    return folder / "bin"
 
 
 def bare_environment(home: Path, path: str | None = None) -> dict[str, str]:

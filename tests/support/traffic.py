@@ -126,7 +126,7 @@ class Chat:
         return other
 
 
-def exchange(body, answer=b"", *, url="https://api.example.org/v1/messages", headers=None, status=200, agent=""):
+def exchange(body, answer=b"", *, url="https://api.anthropic.com/v1/messages", headers=None, status=200, agent=""):
     """A request and its reply, a second after the last one made."""
     tick = next(_ticks)
     name, time = f"{tick:016x}", 1_780_000_000.0 + tick
