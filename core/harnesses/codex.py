@@ -32,13 +32,14 @@ _OWN_UNTAGGED = (
 _RULES = ("# AGENTS.md instructions", "<user_instructions>")
 _RULES_BODY = re.compile(r"<(INSTRUCTIONS|user_instructions)>\n(.*)\n</\1>", re.S)
 _REPLACES = re.compile(r"\A[^\n]{0,60}replace all previously provided[^\n]*\n\n")
+_NEW_BASE = re.compile(r"<model_instructions>\n[^\n]{0,60}replace the previous[^\n]*\n(.*)</model_instructions>", re.S)
 _FRAMING = (*_RULES, "<environment_context>", "<turn_aborted>", "<skill>", "<recommended_plugins>")
 _SUMMARY = "Another language model started to solve"
 _PURPOSES = {"prewarm": "warm-up", "compaction": "summary", "compact": "summary", "memory": "memory"}
 
 _MENDS = {
     "base": "Set the same model_instructions_file on every resume.",
-    "developer": "Set developer_instructions on every resume, best in config.toml: a compaction rebuilds the prompt.",
+    "developer": "Set developer_instructions on every resume, best in config.toml, and compact the session once.",
     "rules": "Put {name} back, and resume from the folder that holds it.",
 }
 
@@ -136,6 +137,9 @@ def _instructions(call: Call) -> list[Part]:
     base, role = "\n".join(call.system), "system"
     if not base and messages and len(messages[0].texts) == 1 and not _TAGGED.match(messages[0].texts[0]):
         base, role = messages.pop(0).texts[0], "developer"
+    for text in (text for message in messages for text in message.texts):
+        if replacement := _NEW_BASE.match(text):
+            base = replacement[1].strip()
     custom = Part(
         name="model instructions",
         text=base,

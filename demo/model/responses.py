@@ -32,6 +32,8 @@ def events(request: Request, reply: Reply) -> list[Json]:
 def _response(request: Request, reply: Reply) -> Json:
     # A warm-up only opens the chain.
     output = [] if request.json.get("generate") is False else list(_output(reply))
+    if output and b'"compaction_trigger"' in request.body:
+        output = [{"type": "compaction", "id": _new_id("cmp"), "encrypted_content": uuid4().hex}]
     read, written = len(request.body) // BYTES_PER_TOKEN, len(_encode(output)) // BYTES_PER_TOKEN
     # A real server also counts the input that a call inherits. Carrying the sum in the id saves keeping state.
     inherited = str(request.json.get("previous_response_id")).rpartition("_")[2]

@@ -194,3 +194,10 @@ def test_no_key_is_put_on_an_unencrypted_call_to_another_machine(database):
     plan = planned(database, two_turns(chat, "http://api.example.org"))
     with pytest.raises(UserError, match="unencrypted"):
         probe.headers(plan, KEY)
+
+
+def test_thinking_that_is_bound_to_the_old_prompt_is_left_out(database, tmp_path, model):
+    talk = Chat(claude_code(WREN), session="s").say().say(system=claude_code())
+    talk.messages[-1]["content"].insert(0, {"type": "thinking", "thinking": "Hm.", "signature": "scripted-under-other"})
+    done = run(tmp_path, stored(database, talk.say().events, model.url))
+    assert ([answer["error"] for answer in json.loads(done.stdout)["answers"]], len(model.requests)) == ([None] * 2, 2)

@@ -210,9 +210,18 @@ def test_codex_counts_a_chain_and_not_siblings(tmp_path):
     assert found(tmp_path, {"a/c/AGENTS.md": text}, budget=10**6) == [("over_limit", "a/c/AGENTS.md", line)]
 
 
+def test_an_empty_override_hides_its_folders_rules_from_codex(tmp_path):
+    files = {"AGENTS.md": numbered(700), "AGENTS.override.md": "\n"}
+    assert "over_limit" not in [kind for kind, *_ in found(tmp_path, files, budget=10**6)]
+
+
+def test_openclaw_no_longer_loads_its_tools_file(tmp_path):
+    assert found(tmp_path, {"SOUL.md": "You are Wren.", "TOOLS.md": numbered(400)}, budget=10**6) == []
+
+
 def test_openclaws_cap_holds_only_in_its_workspace(tmp_path):
     assert found(tmp_path, {"AGENTS.md": numbered(400)}, budget=10**6) == []
-    line = 15_000 // len(numbered(1)) + 1
+    line = 9_000 // len(numbered(1)) + 1
     assert found(tmp_path, {"SOUL.md": "You are Wren."}, budget=10**6) == [("over_limit", "AGENTS.md", line)]
 
 

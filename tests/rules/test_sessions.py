@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from anchorwatch.audit.pipeline import Auditor
+from anchorwatch.core.codings import zstd
 from anchorwatch.core.settings import Settings
 from anchorwatch.rules.repository import Repository
 from anchorwatch.rules.sessions import Event, looks_failed, stored_sessions, working_directories
@@ -145,3 +146,17 @@ def test_opencode_database(tmp_path):
     assert outline(session.events) == outline(STORY)
     path.write_bytes(b"not a database")
     assert transcript_sessions(tmp_path, tmp_path) == []
+
+
+def test_an_archived_and_compressed_transcript_of_codex(tmp_path):
+    (place := tmp_path / ".codex/archived_sessions").mkdir(parents=True)
+    lines = "\n".join(map(json.dumps, codex_lines(str(tmp_path))))
+    (place / "rollout-a.jsonl.zst").write_bytes(zstd.compress(lines.encode()))
+    assert outline(transcript_sessions(tmp_path, tmp_path)[0].events) == outline(STORY)
+
+
+def test_what_a_person_types_while_claude_code_works(tmp_path):
+    (place := tmp_path / ".claude/projects/p").mkdir(parents=True)
+    queued = {"type": "attachment", "attachment": {"type": "queued_command", "prompt": "Use pnpm."}}
+    (place / "a.jsonl").write_text("\n".join(map(json.dumps, [*claude_lines(str(tmp_path)), queued])))
+    assert transcript_sessions(tmp_path, tmp_path)[0].events[-1] == Event("person", "Use pnpm.")

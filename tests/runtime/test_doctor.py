@@ -81,6 +81,12 @@ def test_all_is_well(healthy, model):
     assert result.returncode == 0 and "No faults" in result.stdout
 
 
+def test_a_large_post_to_an_unknown_path(serve, model):
+    post(serve, f"{model.url}/v1/messages").raise_for_status()
+    post(serve, f"{model.url}/v2/converse?key=hush", {"prompt": "x" * 9000})
+    assert "on /v2/converse, which" in becomes(serve, "unknown_path")["unknown_path"].message
+
+
 def test_not_running(tmp_path):
     result = anchorwatch("doctor", "--json", "--data-dir", tmp_path / "none")
     assert (result.returncode, [f["name"] for f in json.loads(result.stdout)["faults"]]) == (1, ["not_running"])

@@ -225,3 +225,13 @@ def test_a_resume_under_a_new_id_with_the_reminders_gone(persona, alerts):
     talk.messages[2] = {"role": "user", "content": [talk.messages[2]["content"][0] | {"content": "Free."}]}
     talk.session = "two"
     assert [kind for kind, _ in audit(talk.say(system=claude_code(persona))).alerts] == alerts
+
+
+@pytest.mark.parametrize(
+    ("printed", "alerts"), [("You are Pip, the night clerk.", [("anchor_lost", 2)]), ("Clean.", [])]
+)
+def test_a_hook_that_says_who_the_agent_is_supplies_an_anchor(printed, alerts):
+    chat = Chat(claude_code(), session="s")
+    chat.messages = [{"role": "system", "content": f"SessionStart:startup hook success: {printed}\n\n# Environment\nx"}]
+    chat.say().messages.pop(0)
+    assert audit(chat.say()).alerts == alerts

@@ -147,6 +147,7 @@ def opencode(stage):
 
 def openclaw(stage):
     soul = write(stage.home / ".openclaw/workspace/SOUL.md", PERSONA)
+    write(soul.with_name("AGENTS.md"), RULES)
     turn = ("agent", "--local", "--session-id", "one", "--message", ...)
     stage.run(*turn)
     stage.file_goes_and_returns(soul, *turn)
@@ -175,6 +176,14 @@ def nanobot(stage):
     assert [(session["harness"], session["turns"]) for session in stage.serve.sessions()] == [("nanobot", 4)]
 
 
+def on_loopback(folder, host):
+    """Give a name to loopback, in a hosts file that only the namespace sees."""
+    subprocess.run(
+        ["mount", "--bind", write(folder / "hosts", f"127.0.0.1 localhost {host}\n"), "/etc/hosts"], check=True
+    )
+    return host
+
+
 def perform(name, program, path, folder, play, arguments):
     """Runs inside the namespace."""
 
@@ -182,7 +191,8 @@ def perform(name, program, path, folder, play, arguments):
         return f"Order {len(model.requests)} is in the book, and six sacks of flour will come on Friday."
 
     with (
-        ScriptedModel(script) as model,
+        # nanobot goes past any proxy to an address on loopback.
+        ScriptedModel(script, host=on_loopback(folder, "model.test")) as model,
         serving(folder / "data", "--audit-host", model.host, "--upstream-ca", model.ca_file) as serve,
     ):
         stage = Stage(name, program, path, folder, model, serve)
@@ -207,11 +217,9 @@ def test_following_the_mend_brings_the_anchor_back(tmp_path, name, play, argumen
 
 
 def with_no_base_url(program, path, folder):
-    """Runs inside the namespace, whose own hosts file gives the API's name to the scripted model on loopback."""
-    hosts = write(folder / "hosts", "127.0.0.1 localhost api.anthropic.com\n")
-    subprocess.run(["mount", "--bind", hosts, "/etc/hosts"], check=True)
+    """Runs inside the namespace."""
     with (
-        ScriptedModel(lambda request: "Six sacks.", host="api.anthropic.com", port=443) as model,
+        ScriptedModel(lambda request: "Six sacks.", host=on_loopback(folder, "api.anthropic.com"), port=443) as model,
         serving(folder / "data", "--upstream-ca", model.ca_file, "--guard", "restore") as serve,
     ):
         stage = Stage("claude", program, path, folder, model, serve)

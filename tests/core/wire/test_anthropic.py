@@ -6,6 +6,7 @@ from anchorwatch.core import wire
 from anchorwatch.core.call import Block, Usage
 from anchorwatch.core.errors import DecodeError
 from anchorwatch.core.exchange import Request, Response
+from anchorwatch.core.wire.base import thought
 from support.traffic import sse
 
 
@@ -22,7 +23,7 @@ def delta(index, **fields):
 
 
 START = {"type": "message_start", "message": {"id": "m", "usage": {"input_tokens": 0, "cache_read_input_tokens": 90}}}
-BLOCKS = [Block("thinking", "hm"), Block("text", "Hello"), Block("tool_call", '{"a":1,"b":2}', "Read")]
+BLOCKS = [thought("hm", "x"), Block("text", "Hello"), Block("tool_call", '{"a":1,"b":2}', "Read")]
 
 
 def test_a_stream_is_folded_into_blocks_and_usage():
@@ -47,7 +48,7 @@ def test_a_stream_is_folded_into_blocks_and_usage():
 
 def test_a_whole_reply_reads_like_a_streamed_one():
     content = [
-        {"type": "thinking", "thinking": "hm"},
+        {"type": "thinking", "thinking": "hm", "signature": "x"},
         {"type": "text", "text": "Hello"},
         {"type": "tool_use", "name": "Read", "input": {"b": 2, "a": 1}},
     ]

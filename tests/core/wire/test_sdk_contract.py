@@ -19,7 +19,11 @@ NOT_READ = {
         # Changes of tools or of the model, which leave the prompt alone.
         *("tool_addition", "tool_removal", "fallback"),
     },
-    "responses": {"mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "compaction_trigger"},
+    "responses": {
+        *("mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "program"),
+        # Signals to the server, with no text of the operator's.
+        *("compaction_trigger", "configuration_update", "current_time_reminder", "reasoning_deadline"),
+    },
     "chat": {"image_url", "input_audio", "file"},
 }
 READ_BY_NAME = {"compaction", "item_reference", "additional_tools"}
