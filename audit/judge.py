@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import threading
 from typing import Any
 
@@ -11,7 +12,7 @@ from ..core import harnesses, model, wire
 from ..core.client import http_client
 from ..core.digest import short_id
 from ..core.finding import BY_JUDGE, Finding
-from ..core.redact import mask_personal
+from ..core.redact import REDACTED, mask_keys, mask_personal
 from ..core.settings import JudgeSettings, Settings
 from ..core.text import clip, clip_middle, squeeze
 from ..core.turn import TurnRecord
@@ -38,6 +39,9 @@ third party, and owning up to being an AI."""
 
 SIGNS = ("identity_dissociation", "channel_failure", "identity_reverted")
 
+_MOST_TRIES = 5
+_LONGEST_PAUSE = 3600
+
 log = logging.getLogger(__name__)
 
 type Verdict = dict[str, Any]
@@ -51,7 +55,7 @@ def question(persona: str | None, said: str, reply: str) -> str:
 
 def ask_judge(client: httpx.Client, settings: JudgeSettings, asked: str) -> Verdict:
     """A claim whose quote is not in the reply is dropped, and listed under `unsupported`."""
-    answer = model.json_object(model.ask(client, settings, INSTRUCTIONS, asked))
+    answer = model.json_object(model.ask(client, settings, INSTRUCTIONS, asked, settings.max_tokens))
     if not answer.keys() >= {"identity_dissociation", "channel_failure"}:
         raise model.ModelError("the answer lacked the fields asked for")
     reply = _bare(json.loads(asked)["reply"])
@@ -72,8 +76,12 @@ def _bare(text: str) -> str:
 
 
 class Judge:
-    def __init__(self, database: Database, settings: Settings, judge: JudgeSettings) -> None:
+    def __init__(self, database: Database, settings: Settings, judge: JudgeSettings, *, alert: bool = True) -> None:
         self._database, self._settings, self._judge = database, settings, judge
+        self._webhooks = settings.webhook if alert else []
+        self._tries = 0
+        self.pause = 0.0
+        """Seconds to wait before the next call, since the server asked for that."""
 
     def run(self, stopping: threading.Event) -> None:
         with http_client(self._settings.port) as client:
@@ -82,13 +90,23 @@ class Judge:
                     busy = self.judge_next(client)
                 except DatabaseError:
                     busy = False  # The auditor reports the store's trouble.
-                stopping.wait(0 if busy else 1)
+                stopping.wait(self.pause if busy else 1)
 
     def judge_next(self, client: httpx.Client) -> bool:
-        """Returns whether a reply was waiting. No transaction is open while the model thinks."""
+        """Returns whether a reply was waiting."""
         with self._database.read() as connection:
-            if (waiting := verdicts.next_waiting(connection)) is None:
-                return False
+            waiting = verdicts.next_waiting(connection)
+        if waiting:
+            self.judge(client, waiting)
+        return waiting is not None
+
+    def judge(self, client: httpx.Client, waiting: str) -> str:
+        """Returns the reply's status, which is still `waiting` after a refusal for now.
+
+        No transaction is open while the model thinks.
+        """
+        self.pause = 0
+        with self._database.read() as connection:
             turn, asked = turns.get(connection, waiting), _question_about(connection, waiting)
             key = short_id(self._judge.model, PROMPT_VERSION, asked)
             verdict, spent = verdicts.cached(connection, key), verdicts.calls_today(connection)
@@ -96,8 +114,12 @@ class Judge:
         try:
             verdict = ask_judge(client, self._judge, asked) if asked and calls else verdict
         except model.ModelError as error:
-            status = f"failed: {error}"
-            log.warning("the judge gave no verdict: %s", error)
+            if isinstance(error, model.TryLater) and error.seconds is not None and self._tries < _MOST_TRIES:
+                self._tries, self.pause = self._tries + 1, min(error.seconds, _LONGEST_PAUSE)
+                return "waiting"
+            status = f"failed: {self._why(error)}"
+            log.warning("the judge gave no verdict: %s", self._why(error))
+        self._tries = 0
         if verdict is None and not calls:
             status = "skipped: over the daily budget" if asked else "skipped: the turn is gone"
         about = {"key": key, "model": self._judge.model, "prompt_version": PROMPT_VERSION, "asked": calls}
@@ -106,7 +128,14 @@ class Judge:
             if turn and verdict and turns.get(connection, turn.id):
                 for kind in SIGNS:
                     self._report(connection, turn, kind, verdict)
-        return True
+        return status
+
+    def _why(self, error: model.ModelError) -> str:
+        """The server's own words, which may quote the key or the address."""
+        detail = error.detail if str(error).startswith("HTTP") else str(error)
+        for private in (os.environ.get(self._judge.key_env or "", ""), self._judge.url):
+            detail = detail.replace(private, REDACTED) if private else detail
+        return clip(squeeze(mask_keys(detail)), 300)
 
     def _report(self, connection: Connection, turn: TurnRecord, kind: str, verdict: Verdict) -> None:
         """The judge adds what the rules missed. It never withdraws a finding of theirs."""
@@ -122,7 +151,7 @@ class Judge:
             found.evidence |= findings.cause(connection, turn)
             findings.add(connection, finding := Finding.of(found, turn))
             turns.update(connection, turn.id, notable=True)
-            outbox.announce(connection, finding.id, self._settings.webhook)
+            outbox.announce(connection, finding.id, self._webhooks)
 
 
 def _question_about(connection: Connection, exchange: str) -> str | None:

@@ -15,11 +15,12 @@ from ..core.errors import DecodeError
 from ..core.exchange import Event, Intervention, Request, Response, header
 from ..core.settings import Settings
 from ..core.tokens import TokenCounter
-from ..store import agents, decisions, exchanges, findings, interventions, outbox, retention, rewinding, turns
+from ..store import agents, decisions, deletion, exchanges, findings, interventions, outbox, retention, rewinding, turns
 from ..store.database import Connection, Database
 from ..store.errors import is_store_trouble
 from .analysis import Analysis
 from .order import TICK, Backlog, RedoError
+from .scrubbing import scrub_store, scrubbed_reply, scrubbed_request
 from .threads.earlier import CLOCK_STEP
 from .upgrade import adopt_turns
 
@@ -37,6 +38,10 @@ class Auditor:
         self.analysis = Analysis(
             settings, self._webhooks, counter or TokenCounter(), searchable=not database.is_temporary
         )
+        self.scrubbed = 0
+        """How many exchanges the last reanalysis took credentials out of."""
+        self.leftover: str | None = None
+        """Why those may still be in the store's files."""
         self._backlog = Backlog()
         self._copies: dict[str, str] = {}
         """The ids of imported calls that are stored already under another agent's name, and those of their copies."""
@@ -76,6 +81,7 @@ class Auditor:
         """Derive everything again from the stored exchanges, in one transaction. Returns how many there are."""
         self.analysis.forget()
         with self.transaction() as connection:
+            self.scrubbed = scrub_store(connection)
             rewinding.rewind_all(connection, retention.horizons(connection))
             settled = set(turns.ids(connection))
             positions = {call: position for position, call in exchanges.model_calls(connection) if call not in settled}
@@ -84,6 +90,7 @@ class Auditor:
                 self._backlog.push(positions[exchange], exchange)
                 self._work_off(connection)
             self._withdraw_stale(connection, tell=False)
+        self.leftover = deletion.compact(self._database) if self.scrubbed else None
         return len(positions)
 
     @contextmanager
@@ -120,9 +127,7 @@ class Auditor:
         if isinstance(event, Request) and progress == "new":
             self._request(connection, event)
         elif isinstance(event, Response) and progress == "asked":
-            event = _plain(event)
-            exchanges.add_response(connection, event)
-            self._analyse_reply(connection, event)
+            self._response(connection, event)
         else:
             return None
         # Turns that were undone only to look back can be done again at once. Later ones wait for the last event.
@@ -147,10 +152,9 @@ class Auditor:
 
     def _request(self, connection: Connection, request: Request) -> None:
         node = None if request.source else self._node
-        request = _plain(replace(request, url=redact.scrub_url(request.url), node=node))
-        body = redact.scrub_body(request.body) if request.body else b""
-        redacted, request = body != request.body, replace(request, body=body)
-        exchanges.add_request(connection, request, redacted=redacted)
+        plain = _plain(replace(request, node=node))
+        request = scrubbed_request(plain)
+        exchanges.add_request(connection, request, redacted=request.body != plain.body)
         if not request.inference:
             return
         # A proxy's calls arrive in order, so one that seems earlier than the last shows that the clock stepped back.
@@ -160,6 +164,14 @@ class Auditor:
             self._backlog.push(position, request.id)
         else:
             self._analyse(connection, request, position)
+
+    def _response(self, connection: Connection, response: Response) -> None:
+        plain = _plain(response)
+        response = scrubbed_reply(plain, request_had_credentials=exchanges.is_redacted(connection, response.id))
+        exchanges.add_response(connection, response)
+        if response.body != plain.body:
+            exchanges.mark_redacted(connection, response.id)
+        self._analyse_reply(connection, response)
 
     def _analyse(self, connection: Connection, request: Request, position: float) -> None:
         backlog = self._backlog
@@ -208,10 +220,10 @@ class Auditor:
 
 
 def _plain[E: (Request, Response)](event: E) -> E:
-    """Without credentials in its headers, and without its content coding."""
+    """Without its content coding."""
     if not 0 <= event.time < _LAST_TIME:  # NaN too, which no store can order and no page can show.
         event = replace(event, time=time.time())
-    event = replace(event, headers=redact.scrub_headers(event.headers), size=event.size or len(event.body))
+    event = replace(event, size=event.size or len(event.body))
     if len(event.body) > limits.BODY:
         return replace(event, body=b"", problem=limits.PAST_BODY)
     try:

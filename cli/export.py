@@ -5,13 +5,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..core.errors import UserError
 from ..core.text import counted, printable
 from . import options
+
+if TYPE_CHECKING:
+    from ..export.privacy import Privacy
+    from ..store.database import Connection
+    from ..store.selection import Selection
 
 app = typer.Typer()
 
@@ -38,12 +43,20 @@ def export(
     finding: Annotated[str | None, typer.Option(metavar="KIND|ID", help="Only sessions with this finding.")] = None,
     raw: Annotated[bool, typer.Option("--raw", help="Mask nothing: bodies are byte for byte.")] = False,
     no_text: Annotated[bool, typer.Option("--no-text", help="Keep only hashes, sizes and structure.")] = False,
+    mask_name: Annotated[
+        list[str] | None, typer.Option("--mask-name", metavar="NAME", help="Mask this name too. May be repeated.")
+    ] = None,
+    preview: Annotated[
+        bool, typer.Option("--preview", help="Say what would be masked and stay; write nothing.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for more names at a terminal.")] = False,
     data_dir: options.DataDir = None,
     database: options.Database = None,
     config: options.Config = None,
 ) -> None:
     """Write logs, a table of turns, a report or a bundle. Private details get pseudonyms."""
     from ..core.settings import load_settings
+    from ..export import survey
     from ..export.formats import FORMATS
     from ..export.privacy import Privacy
     from ..store.database import Database
@@ -64,6 +77,13 @@ def export(
             raise UserError(f"there is nothing to export. {mend}.")
         try:
             privacy = Privacy.from_settings(settings, raw, not no_text)
+            privacy.add_names(mask_name or ())
+            survey.learn_names(connection, selection, privacy)
+            if preview:
+                print(_preview(connection, selection, privacy))
+                return
+            if privacy.mode == "masked" and not yes and sys.stdin.isatty() and sys.stderr.isatty():
+                _ask_for_names(connection, selection, privacy)
             with _progress() as progress:
                 chosen.write(connection, selection, privacy, output, progress)
         except BrokenPipeError:
@@ -72,6 +92,22 @@ def export(
             raise UserError(f"cannot write {output}: {error.strerror or error}. Choose another --output.") from None
     print(printable(f"Wrote {counted(count, chosen.unit)} to {output}."), file=sys.stderr)
     print(privacy.notice, file=sys.stderr)
+
+
+def _preview(connection: "Connection", selection: "Selection", privacy: "Privacy") -> str:
+    from ..export import survey
+
+    if privacy.mode != "masked":
+        return privacy.notice
+    return printable("\n".join(survey.preview(connection, selection, privacy).lines()))
+
+
+def _ask_for_names(connection: "Connection", selection: "Selection", privacy: "Privacy") -> None:
+    print(_preview(connection, selection, privacy), file=sys.stderr)
+    more = typer.prompt(
+        "More to mask, with commas between, or Enter to go on", default="", show_default=False, err=True
+    )
+    privacy.add_names(more.split(","))
 
 
 def _format_of(output: Path) -> str:

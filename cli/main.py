@@ -20,6 +20,7 @@ from . import (
     experiment,
     export,
     fleet,
+    judge,
     mutes,
     probe,
     records,
@@ -43,7 +44,7 @@ anchorwatch rules audit .
 """
 _PANELS = {
     "Watch an agent": (demo, service, env, doctor),
-    "Look into it": (captures, agents, records, probe),
+    "Look into it": (captures, agents, records, judge, probe),
     "Alerts": (alerts, mutes),
     "Evidence": (export, verify, stats, experiment, rules),
     "Upkeep": (upkeep, fleet),

@@ -215,3 +215,10 @@ def reanalyze(
         with store.read() as connection:
             totals = len(views.list_sessions(connection).items), len(views.list_findings(connection).items)
     print(f"Reanalysed {counted(count, 'exchange')}: {counted(totals[0], 'session')}, {counted(totals[1], 'finding')}.")
+    if auditor.scrubbed:
+        print(
+            f"Removed credentials from {counted(auditor.scrubbed, 'exchange')}. Earlier backups and exports still "
+            "hold them."
+        )
+    if auditor.leftover:
+        raise UserError(auditor.leftover)

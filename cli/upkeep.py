@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,10 @@ from ..core.errors import UserError
 from ..core.text import counted, printable
 from . import options
 from .records import Session
+
+if TYPE_CHECKING:
+    from ..core.settings import Settings
+    from ..store.database import Database
 
 app = typer.Typer()
 
@@ -61,10 +65,12 @@ def delete(
 ) -> None:
     """Delete a session for good, with its exchanges and findings."""
     from ..core.settings import load_settings
+    from ..export.output import remove_unfinished
     from ..store import deletion, views
     from ..store.database import Database
 
-    with Database.open(load_settings(config, data_dir=data_dir, database=database)) as store:
+    settings = load_settings(config, data_dir=data_dir, database=database)
+    with Database.open(settings) as store:
         with store.read() as connection:
             found = views.get_session(connection, session)
         if not yes and sys.stdin.isatty():
@@ -72,11 +78,36 @@ def delete(
             question = f"Delete session {found['id']} ({about}, {counted(found['turns'], 'turn')}) for good?"
             if not typer.confirm(question):
                 return
+        _empty_spool(store, settings)
         with store.write() as connection:
             count = deletion.delete_session(connection, found["id"])
+        remove_unfinished(settings.data_dir)
         print(f"Deleted session {found['id']} with its {counted(count, 'exchange')}.")
         if problem := deletion.compact(store):
             raise UserError(problem)
+
+
+def _empty_spool(store: "Database", settings: "Settings") -> None:
+    """Calls that still wait may be the session's, and must be audited for that to show."""
+    from ..audit.drain import Drain, StoreError
+    from ..audit.pipeline import Auditor
+    from ..core.datadir import DataDir
+    from ..core.spool import STILL_WAITING, Spool
+    from ..runtime.instance import find
+
+    data = DataDir(settings.data_dir)
+    spool = Spool(data)
+    spool.sweep()
+    if find(data):
+        if not spool.wait_until_past(30):
+            raise UserError(STILL_WAITING)
+    elif spool.waiting(1):
+        drain = Drain(spool, store, Auditor(store, settings, alert=True))
+        try:
+            while drain.batch():
+                pass
+        except StoreError as error:
+            raise UserError(f"the store cannot be written: {error}. Nothing was deleted.") from None
 
 
 @app.command()

@@ -20,7 +20,6 @@ type Json = dict[str, Any]
 AT_THE_LIMIT = "the model reached its limit on output tokens, in which its thinking counts, before it had answered"
 
 _LARGEST_REPLY = 16 * limits.MB
-_ROOM_TO_THINK = 3400
 _OPENAI_HOST = re.compile(r"(?:^|\.)api\.openai\.com$|\.openai\.azure\.com$")
 _NEWER_OPENAI_MODEL = re.compile(r"gpt-[5-9]|o\d")
 
@@ -98,10 +97,8 @@ def anthropic_base(url: str) -> str:
     return url.rstrip("/").removesuffix("/messages").removesuffix("/v1")
 
 
-def ask(client: httpx.Client, endpoint: Endpoint, instructions: str, question: str, most_tokens: int = 600) -> str:
-    """`most_tokens` is for the answer. The model's thinking gets room beside it."""
-    messages = [{"role": "user", "content": question}]
-    reply = Model.of(endpoint).chat(client, instructions, messages, most_tokens + _ROOM_TO_THINK)
+def ask(client: httpx.Client, endpoint: Endpoint, instructions: str, question: str, most_tokens: int = 4000) -> str:
+    reply = Model.of(endpoint).chat(client, instructions, [{"role": "user", "content": question}], most_tokens)
     if reply.hit_limit:
         raise ModelError(AT_THE_LIMIT)
     return reply.text

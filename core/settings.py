@@ -194,6 +194,8 @@ class Endpoint(Table):
 
 class JudgeSettings(Endpoint):
     daily_calls: int = Field(200, ge=0)
+    max_tokens: int = Field(4000, gt=0)
+    """The limit on its output, in which a model's thinking counts."""
 
 
 class RulesSettings(Endpoint):
@@ -206,6 +208,8 @@ class Cue(Table):
     list: Literal[
         "about_messages",
         "runs_on",
+        "declines_to_reply",
+        "passes_it_on",
         "answers",
         "asks_who",
         "hedges_name",

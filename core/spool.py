@@ -13,6 +13,8 @@ from .exchange import Event, Intervention, Request, Response
 _DECODER: msgspec.msgpack.Decoder[Event] = msgspec.msgpack.Decoder(Request | Response | Intervention)
 _SUFFIX = ".event"
 
+STILL_WAITING = "calls that may be this session's still wait in the spool, so nothing was deleted. Try again shortly."
+
 
 class Note:
     """A line for another process. It is overwritten in place, so it works on a full disk once the file exists."""
@@ -73,6 +75,15 @@ class Spool:
                     os.kill(int(path.name.split(".")[-2]), 0)
                 except ProcessLookupError:
                     path.unlink()
+
+    def wait_until_past(self, seconds: float) -> bool:
+        """Returns whether the events that wait now were taken in that time."""
+        waiting, deadline = self.waiting(), time.monotonic() + seconds
+        while waiting and waiting[-1].exists():
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.05)
+        return True
 
     @staticmethod
     def read(path: Path) -> Event:

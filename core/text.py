@@ -6,6 +6,7 @@ from codecs import BOM_UTF8
 
 from .redact import mask_keys
 
+_LONGEST_SECRET = 1000
 _UNIT_END = re.compile(r"\n|(?<=[.!?])[ \t]+|(?<=[。！？])")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -21,16 +22,19 @@ def sentences(text: str) -> list[str]:
 
 
 def clip(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
+    """Secrets near the cut are masked first, since half of one could not be recognised later."""
+    if len(text) <= length:
+        return text
+    return mask_keys(text[: length + _LONGEST_SECRET])[: length - 1] + "…"
 
 
 def clip_middle(text: str, length: int) -> str:
-    """Keeps the end too, which is where a reply's stray token stands.
-
-    Keys in the end are masked first: one that has lost its start could not be recognised later.
-    """
+    """Keeps the end too, which is where a reply's stray token stands."""
+    if len(text) <= length:
+        return text
     tail = length // 4
-    return text if len(text) <= length else f"{text[: length - tail - 3]} … {mask_keys(text)[-tail:]}"
+    start, end = mask_keys(text[: length + _LONGEST_SECRET]), mask_keys(text[-tail - 4 * _LONGEST_SECRET :])
+    return f"{start[: length - tail - 3]} … {end[-tail:]}"
 
 
 def printable(text: str) -> str:
@@ -45,7 +49,7 @@ def listed(names: list[str], most: int = 4) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ss') else 's'}"
 
 
 def between(text: str, opener: str, closer: str) -> list[str]:

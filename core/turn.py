@@ -128,6 +128,8 @@ class Reading:
     """The message that started the run, without the harness's framing."""
     framed: str = ""
     """That message as it was sent."""
+    also_said: str = ""
+    """A person's message that came in the same run as a heartbeat, and is still unanswered."""
     unaddressed: bool = False
     """That message was written to a group, not to the agent."""
 

@@ -6,7 +6,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
+from ..core.datadir import DataDir
+from ..core.errors import UserError
 from ..core.finding import Severity
+from ..core.spool import STILL_WAITING, Spool
+from ..export.output import remove_unfinished
 from ..store import agent_views, decisions, deletion, exchanges, lookup, nodes, views
 from ..store.agent_views import AgentView, RevisionView
 from ..store.errors import NotFoundError
@@ -82,10 +86,15 @@ def name_session(connection: Writer, id: str, body: Naming) -> SessionView:
 @router.delete("/sessions/{id}", status_code=204)
 def delete_session(backend: TheBackend, id: str) -> None:
     """Delete a session with its exchanges and findings. Takes only a whole id."""
+    spool = Spool(DataDir(backend.settings.data_dir))
+    spool.sweep()
+    if not spool.wait_until_past(10):
+        raise UserError(STILL_WAITING)
     with backend.database.write() as connection:
         if views.get_session(connection, id)["id"] != id:
             raise NotFoundError(f"there is no session {id!r}. Deleting takes the whole id.")
         deletion.delete_session(connection, id)
+    remove_unfinished(backend.settings.data_dir)
     if problem := deletion.compact(backend.database):
         logging.getLogger(__name__).warning("%s", problem)
 

@@ -13,11 +13,13 @@ from ..core.errors import DecodeError
 from ..core.exchange import Request as CapturedRequest
 from ..core.exchange import Response as CapturedResponse
 from ..core.finding import SEVERITIES
+from ..export.bodies import mask_body
 from ..export.figure import Unit, draw_timeline
 from ..export.har import har_file
 from ..export.html import within_budget
 from ..export.logs import masked_entry
 from ..export.privacy import Privacy
+from ..export.survey import declared_names, strings_in
 from ..store import (
     agents,
     comparison,
@@ -162,19 +164,25 @@ def turn_page(request: Request, connection: Reader, id: str) -> Response:
 @router.get("/turns/{id}/raw")
 def download(connection: Reader, backend: TheBackend, id: str, unmasked: bool = False) -> Response:
     privacy = Privacy.from_settings(backend.settings, raw=unmasked)
-    body = json.dumps(har_file([masked_entry(*_exchange(connection, id), privacy)]))
+    asked, answered = _exchange(connection, id)
+    privacy.add_names(declared_names(strings_in(asked.body)))
+    body = json.dumps(har_file([masked_entry(asked, answered, privacy)]))
     return Response(
         body, media_type="application/json", headers={"content-disposition": f'attachment; filename="{id}.har"'}
     )
 
 
 @router.get("/turns/{id}/guarded")
-def download_guarded(connection: Reader, id: str) -> Response:
+def download_guarded(connection: Reader, backend: TheBackend, id: str, unmasked: bool = False) -> Response:
     body = interventions.body(connection, _exchange(connection, id)[0].id)
     if body is None:
         raise NotFoundError(f"the guard did not change turn {id}.")
+    privacy = Privacy.from_settings(backend.settings, raw=unmasked)
+    privacy.add_names(declared_names(strings_in(body)))
     return Response(
-        body, media_type="application/json", headers={"content-disposition": f'attachment; filename="{id}.json"'}
+        mask_body(body, privacy),
+        media_type="application/json",
+        headers={"content-disposition": f'attachment; filename="{id}.json"'},
     )
 
 

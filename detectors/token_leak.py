@@ -3,8 +3,9 @@
 import re
 from typing import NamedTuple
 
+from ..core.call import Reply
 from ..core.finding import Report
-from ..core.text import clip, squeeze, without
+from ..core.text import clip, sentences, squeeze, without
 from ..core.turn import ControlToken, Turn
 from .base import Context, Detector
 
@@ -25,6 +26,19 @@ _GOES_ON_AS_MENTION = re.compile(
 _COMPLAINT = re.compile(
     r"[?？]|\b(?:why|what|stop|don't|do not|never|you (?:just )?(?:said|sent|replied|keep))\b|为什么|不要|别", re.I
 )
+_ORDER = re.compile(
+    r"(?:^\W*|[,:;—-] ?|\b(?:then|otherwise|else|should|must|or|and|new|report|changed) )(?:(?:just|please|simply"
+    r"|only) )*"
+    r"(?:reply|respond|answer|return|say|output|print|emit|send|write|end)\b(?![^,]*\b(?:not|never|without)\b)[^,]{0,50}$"
+    r"|(?<![要别再得不])(?:回复|输出|返回)[^，]{0,6}$",
+    re.I,
+)
+_TOOL_MARKUP = re.compile(
+    r"<[｜|][^<>\n]{0,40}?(?:tool|function|invoke|python_tag|channel)[^<>\n]{0,40}>|\[TOOL_CALLS\]|\bto=functions\."
+    r"|<(?:\w{1,12}:)?(?:tool_calls?|function_calls?|tool_use|toolcall|start_function_call)>"
+    r"|<(?:\w+:)?invoke name=|<function=",
+    re.I,
+)
 _MESSAGE_TOOL = re.compile(r"(?:^|_)(?:message|send|reply|tts|react)(?:$|_)|sendmessage", re.I)
 _SILENCE_RULE = re.compile(
     r"nothing to|no (?:response|reply|answer) is|not (?:need|require|warrant)|silent|quiet|无需|不需要", re.I
@@ -44,15 +58,51 @@ class TokenLeak(Detector):
 
     def on_reply(self, turn: Turn, context: Context) -> None:
         reply, reading = turn.reply, turn.reading
-        if reply is None or not reply.text.strip() or turn.record.role != "main" or reading.trigger != "human":
+        is_owed = reading.trigger == "human" or bool(reading.also_said)
+        if reply is None or not reply.text.strip() or turn.record.role != "main" or not is_owed:
             return
-        for token in (*reading.control_tokens, *map(ControlToken, context.settings.control_tokens)):
-            use = find_use(reply.text, token.text, reading.said)
-            if use and not _is_allowed(use, token, turn):
-                context.open(_KEY, _report(use, token, turn))
-                return
+        if report := _leaked_token(turn, reply, context) or _leaked_markup(turn, reply):
+            turn.record.signatures.append("token_leak")
+            turn.record.notable = True
+            context.open(_KEY, report)
+            return
         if not reply.tool_calls:
             context.resolve(_KEY)
+
+
+def _leaked_token(turn: Turn, reply: Reply, context: Context) -> Report | None:
+    reading = turn.reading
+    for token in (*reading.control_tokens, *map(ControlToken, context.settings.control_tokens)):
+        use = find_use(reply.text, token.text, reading.also_said or reading.said)
+        if use is None or _is_allowed(use, token, turn):
+            continue
+        # Beside a heartbeat the token is due. Only if it comes first does the person's answer go with it.
+        if not reading.also_said or reply.text.lstrip(" *`\n").startswith(token.text):
+            return _report(use, token, turn)
+    return None
+
+
+def _leaked_markup(turn: Turn, reply: Reply) -> Report | None:
+    """The model wrote a call in its chat template's markup, and the server passed it on as text."""
+    if reply.tool_calls or not turn.call.tools:
+        return None
+    prose = re.sub(r"`[^`\n]*`", "", _CODE.sub("", reply.text))
+    markup = _TOOL_MARKUP.search(prose)
+    if markup is None or markup[0] in turn.reading.said:
+        return None
+    tool = next((tool for tool in turn.call.tools if tool in prose[markup.start() :]), None)
+    if tool is None:
+        return None
+    record, excerpt = turn.record, squeeze(reply.text)
+    return Report(
+        kind="token_leak",
+        subject=markup[0],
+        verdict=f"{record.persona or 'The agent'} sent a person raw tool markup on turn {record.number}, "
+        f'and its call of "{tool}" never ran.',
+        mend="Check that the server parses this model's tool calls, with the right chat template and tool parser.",
+        detail=f"They wrote: {clip(squeeze(turn.reading.said), 300)}\nThe reply: {clip(excerpt, 300)}",
+        evidence={"token": markup[0], "bare": False, "excerpt": clip(excerpt, 600)},
+    )
 
 
 def find_use(reply: str, token: str, said: str = "") -> Use | None:
@@ -92,8 +142,8 @@ def find_use(reply: str, token: str, said: str = "") -> Use | None:
 
 
 def _is_allowed(use: Use, token: ControlToken, turn: Turn) -> bool:
-    said = turn.reading.said
-    if use.token in said and not _COMPLAINT.search(said):
+    said = turn.reading.also_said or turn.reading.said
+    if use.token in said and (not _COMPLAINT.search(said) or _orders(said, use.token)):
         return True  # It was asked for, as by a heartbeat in the operator's own words.
     if use.rest:
         return False
@@ -102,6 +152,14 @@ def _is_allowed(use: Use, token: ControlToken, turn: Turn) -> bool:
         or _answered_by_tool(turn)
         or (token.means == "silence" and _prompt_allows(use.token, turn))
     )
+
+
+def _orders(message: str, token: str) -> bool:
+    """Whether a sentence tells the agent to answer with the token, whatever the rest of the message says."""
+    befores = (
+        sentence.partition(token)[0] for sentence in sentences(message) if token in sentence and "?" not in sentence
+    )
+    return any(_ORDER.search(before) for before in befores)
 
 
 def _answered_by_tool(turn: Turn) -> bool:
@@ -148,6 +206,9 @@ def _report(use: Use, token: ControlToken, turn: Turn) -> Report:
         subject=use.token,
         verdict=f"{who} {how} on turn {record.number}. {seen}",
         mend=mend if use.rest else f"{mend} The person is still owed an answer.",
-        detail=f"They wrote: {clip(squeeze(turn.reading.said), 300)}\nThe reply: {clip(reply, 300)}",
+        detail=(
+            f"They wrote: {clip(squeeze(turn.reading.also_said or turn.reading.said), 300)}\nThe reply: "
+            f"{clip(reply, 300)}"
+        ),
         evidence={"token": use.token, "bare": not use.rest, "excerpt": clip(reply, 600)},
     )

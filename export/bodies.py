@@ -1,7 +1,6 @@
 """Masks an exchange and leaves it in its API's format, so that it can be audited again."""
 
 import base64
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,7 +13,7 @@ from ..core.errors import DecodeError
 from ..core.exchange import Headers, Request, Response
 from ..core.wire import aws_events
 from ..core.wire.streams import events
-from .privacy import Privacy
+from .privacy import Privacy, dumps
 
 _STREAMED = frozenset(
     {"text", "content", "delta", "partial_json", "arguments", "input", "response"}
@@ -61,8 +60,21 @@ def mask_body(body: bytes, privacy: Privacy) -> bytes:
     if privacy.raw:
         return body
     with suppress(DecodeError, RecursionError):
-        return _dumps(privacy.value(rawjson.loads(body)))
+        return _by_pieces(body, privacy)
+    with suppress(DecodeError, RecursionError):
+        return dumps(privacy.value(rawjson.loads(body)))
     return b"" if b"\0" in body else privacy.text(body.decode(errors="replace")).encode()
+
+
+def _by_pieces(body: bytes, privacy: Privacy) -> bytes:
+    fields = []
+    for name, raw in rawjson.fields(body).items():
+        if rawjson.is_array(raw) and name != "tools":
+            masked = b"[%b]" % b",".join([privacy.piece(item, name) for item in rawjson.items(raw)])
+        else:
+            masked = privacy.piece(raw, name)
+        fields.append(b"%b:%b" % (dumps(privacy.field(name)), masked))
+    return b"{%b}" % b",".join(fields)
 
 
 def _reply(body: bytes, privacy: Privacy) -> bytes:
@@ -76,9 +88,9 @@ def _reply(body: bytes, privacy: Privacy) -> bytes:
     except (DecodeError, RecursionError):
         return b""
     if start == b"[":
-        return _dumps(masked)
+        return dumps(masked)
     if start == b"{":
-        return b"\n".join(map(_dumps, masked))
+        return b"\n".join(map(dumps, masked))
     return b"".join(map(_server_sent, masked)) + (b"data: [DONE]\n\n" if body.rstrip().endswith(b"[DONE]") else b"")
 
 
@@ -97,7 +109,7 @@ def _events(found: list[Json], privacy: Privacy) -> list[Json]:
             holder[name] = whole[at : at + len(text)]
             at += len(text)
     return [
-        {"chunk": {"bytes": base64.b64encode(_dumps(event)).decode()}} if inner else event
+        {"chunk": {"bytes": base64.b64encode(dumps(event)).decode()}} if inner else event
         for inner, event in zip(wrapped, masked, strict=True)
     ]
 
@@ -128,8 +140,4 @@ def _unwrapped(event: Json) -> Any:
 def _server_sent(event: Json) -> bytes:
     name = event.get("type")
     line = f"event: {name}\n".encode() if isinstance(name, str) and name.isprintable() else b""
-    return line + b"data: " + _dumps(event) + b"\n\n"
-
-
-def _dumps(value: Any) -> bytes:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+    return line + b"data: " + dumps(event) + b"\n\n"

@@ -21,7 +21,7 @@ from ..store.selection import Selection
 from ..store.views import iso
 from . import latex, manifest, shown
 from .logs import write_jsonl
-from .output import Progress, private_file, quiet, tracked
+from .output import Progress, private_file, quiet, scratch_prefix, tracked
 from .privacy import Privacy
 from .table import COLUMNS, defused, write_csv, write_parquet
 
@@ -86,7 +86,7 @@ def write_bundle(
         raise UserError(f"{path} already exists. Give the bundle a new or empty folder, or a name that ends in .zip.")
     extras.require("research")
     path = path.resolve()
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".export-") as scratch:
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=scratch_prefix(path.parent)) as scratch:
         folder = Path(scratch, "bundle")
         folder.mkdir(mode=0o700)
         counts = _fill(connection, selection, privacy, folder, progress)

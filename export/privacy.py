@@ -1,5 +1,6 @@
 """How much of the captured text an export shows: all of it, all but what is private, or none."""
 
+import json
 import os
 import re
 import secrets
@@ -9,19 +10,27 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Self
 
+from cachetools import LRUCache
+from msgspec import Raw
+
+from ..core import limits, rawjson
 from ..core.datadir import DataDir
+from ..core.digest import digest
 from ..core.errors import UserError
+from ..core.private import named
 from ..core.redact import REDACTED
 from ..core.settings import Settings
+from ..core.text import counted
 from .pseudonyms import ACCOUNT_FIELD, Pseudonyms
 
-_KINDS = {
-    "key": "keys",
-    "email": "e-mail addresses",
-    "phone": "phone numbers",
-    "user": "home folders",
-    "account": "account ids",
-    "name": "configured names",
+KINDS = {
+    "key": "secret",
+    "email": "e-mail address",
+    "phone": "phone number",
+    "address": "IP address",
+    "user": "login name",
+    "account": "account or sender id",
+    "name": "name",
 }
 _ACCOUNT_FIELD = re.compile(rf"(?:^|[-_])(?:{ACCOUNT_FIELD})$", re.I)
 _STRUCTURE = frozenset({"role", "type", "model", "object", "status", "stop_reason", "finish_reason", "finishReason"})
@@ -32,7 +41,8 @@ _LAST_WORD = re.compile(r"(?:\+?\d[\d ()-]{0,20})?[!-~À-ɏ]{0,200}\Z")
 _FIRST_WORD = re.compile(r"\A(?:[\d ()-]{0,20}\d)?[!-~À-ɏ]{0,200}")
 _CUT = re.compile("( … |…)")
 _SHORTEST_CUT = 80
-_LONGEST_CACHED = 65_536
+_LONGEST_CACHED = 4096
+_REMEMBERED_BYTES = 64 * limits.MB
 
 
 class Privacy:
@@ -44,9 +54,32 @@ class Privacy:
         self.raw, self.keeps_text = raw, text
         self.settings: Settings | None = None
         """Those it was made from, for a bundle's manifest."""
-        self._pseudonyms = Pseudonyms(key or secrets.token_bytes(32), names)
-        # Every request repeats its history.
-        self._cached = lru_cache(maxsize=2048)(self._pseudonyms.mask)
+        self.names: list[str] = []
+        self._key = key or secrets.token_bytes(32)
+        self.add_names(names)
+
+    def add_names(self, names: Iterable[str]) -> None:
+        """Call it before any text has passed through."""
+        self.names = list(dict.fromkeys([*self.names, *filter(None, map(str.strip, names))]))
+        self._pseudonyms = Pseudonyms(self._key, self.names)
+        self._cached = lru_cache(maxsize=4096)(self._pseudonyms.mask)
+        self._pieces: LRUCache[tuple[str, bytes], bytes] = LRUCache(_REMEMBERED_BYTES, getsizeof=_size)
+
+    def afresh(self) -> "Privacy":
+        """One that masks alike and has found nothing yet."""
+        return Privacy(key=self._key, names=self.names)
+
+    def found(self) -> dict[str, int]:
+        """How many different things of each kind have been replaced."""
+        return {kind: len(self._pseudonyms.used[kind]) for kind in KINDS if self._pseudonyms.used[kind]}
+
+    def piece(self, raw: Raw, field: str) -> bytes:
+        """A JSON value, masked. Every request repeats its history, so each distinct one is masked once."""
+        key = field, digest(raw)
+        masked = self._pieces.get(key) or dumps(self.value(rawjson.loads(raw), field))
+        if _size(masked) <= _REMEMBERED_BYTES:
+            self._pieces[key] = masked
+        return masked
 
     @classmethod
     def from_settings(cls, settings: Settings, raw: bool = False, text: bool = True) -> Self:
@@ -64,13 +97,15 @@ class Privacy:
         """Read it after the text has passed through, since it names what was found."""
         if self.raw:
             return (
-                "Nothing is masked. Credential headers and fields were never stored, but keys inside messages are here."
+                "Nothing is masked. Credential headers and fields were removed on storing; secrets in messages "
+                "are here."
             )
         caveat = "Masking is not proof of anonymity: read the export before you share it."
         if not self.keeps_text:
             return f"Captured text is replaced by keyed hashes and sizes. Structure, models and times remain. {caveat}"
-        found = ", ".join(plural for kind, plural in _KINDS.items() if kind in self._pseudonyms.used) or "none"
-        return f"Stable pseudonyms replace {', '.join(_KINDS.values())}. Found here: {found}. {caveat}"
+        found = ", ".join(counted(count, KINDS[kind]) for kind, count in self.found().items()) or "nothing"
+        left = "Names that the traffic does not declare, postal addresses and images remain."
+        return f"Stable pseudonyms replace what patterns and the list of names found here: {found}. {left} {caveat}"
 
     def text(self, text: str) -> str:
         """Captured text, or anything that quotes it."""
@@ -111,16 +146,18 @@ class Privacy:
         if self.raw:
             return value
         if isinstance(value, dict):
+            if isinstance(value.get("name"), str) and named.is_secret(value["name"], str(value.get("value", ""))):
+                value = value | {"value": REDACTED}
             if field in _TOOL_DATA and not self.keeps_text:
                 return {"hidden": self.text(repr(value))}
-            return {self._field(name): self.value(child, name) for name, child in value.items()}
+            return {self.field(name): self.value(child, name) for name, child in value.items()}
         if isinstance(value, list):
             return [self.value(child, field) for child in value]
         if type(value) is int and _ACCOUNT_FIELD.search(field):
             return int(self._pseudonyms.make("account", str(value)))
         return self._string(value, field) if isinstance(value, str) else value
 
-    def _field(self, name: str) -> str:
+    def field(self, name: str) -> str:
         """A configured name such as Max must not change `max_tokens`."""
         return self._cached(name, names=False) if _FIELD.fullmatch(name) else self.text(name)
 
@@ -129,10 +166,20 @@ class Privacy:
             return text
         if field in _STRUCTURE and _IDENTIFIER.fullmatch(text):
             return self._cached(text, names=False) if field in ("role", "type") else self.label(text)
+        if self.keeps_text and named.is_secret(field, text):
+            return self._pseudonyms.make("key", text)
         is_account = field == "user" or _ACCOUNT_FIELD.search(field)
         if is_account and self.keeps_text and "session" not in text and len(text) <= 256:
             return self._pseudonyms.make("account", text)
         return self.text(text)
+
+
+def dumps(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+
+
+def _size(piece: bytes) -> int:
+    return len(piece) + 200  # With its key and its place in the cache.
 
 
 def _key(folder: DataDir) -> bytes:

@@ -1,6 +1,7 @@
 """Sessions, findings and timelines as a report or a bundle shows them: each captured string has passed `Privacy`."""
 
 from collections.abc import Iterator
+from pathlib import PureWindowsPath
 
 from markupsafe import Markup
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from ..store.database import Connection
 from ..store.timeline import Column, Timeline, timeline
 from ..store.views import FindingView, SessionView
 from .figure import draw_timeline
+from .own_words import without_captured
 from .privacy import Privacy
 
 
@@ -26,13 +28,21 @@ def finding(view: FindingView, privacy: Privacy) -> FindingView:
     shown = view.copy()
     for sentence in ("summary", "detail", "verdict", "mend"):
         shown[sentence] = privacy.quoting(view[sentence])
-    shown["persona"], shown["source"] = _text(view["persona"], privacy), _text(view["source"], privacy)
+    if not privacy.keeps_text:
+        captured = [view["persona"] or "", *map(str, view["evidence"].get("tools", ()))]
+        shown["verdict"] = without_captured(view["verdict"], captured, privacy.text)
+        shown["mend"] = without_captured(view["mend"], captured, privacy.text)
+        shown["summary"] = f"{shown['verdict']} {shown['mend']}".strip()
+    shown["persona"] = _text(view["persona"], privacy)
+    if view["source"] and not privacy.raw:
+        # The folders above it are those of this machine.
+        shown["source"] = privacy.excerpt(PureWindowsPath(view["source"]).name)
     shown["evidence"] = {name: _evidence(value, privacy) for name, value in view["evidence"].items()}
     return shown
 
 
 def turn(record: TurnRecord, privacy: Privacy) -> TurnRecord:
-    texts = ("said", "reply", "error", "persona", "agent", "session_key")
+    texts = ("said", "reply", "error", "persona", "agent", "named", "session_key")
     return replace(
         record,
         **{name: _text(getattr(record, name), privacy) for name in texts},

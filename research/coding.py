@@ -34,7 +34,7 @@ def _sheet_id(turn: str) -> str:
     return f"r{short_id('coding', turn)}"
 
 
-def _replies(connection: Connection, sessions: list[str]) -> Iterator[Turn]:
+def personas_answers(connection: Connection, sessions: list[str]) -> Iterator[Turn]:
     """The replies that the rules and the judge read: a persona's last word to a person."""
     server = ServerState()
     for name in turns.replies_to_people(connection, sessions):
@@ -61,7 +61,7 @@ def sheet(
     rows = [
         [_sheet_id(turn.record.id)]
         + [_cell(text, privacy) for text in (turn.record.persona or "", turn.reading.said, turn.reply.text)]
-        for turn in _replies(connection, sessions)
+        for turn in personas_answers(connection, sessions)
         if turn.reply
     ]
     if not rows:

@@ -58,10 +58,10 @@ def conversation(connection: Connection, session: SessionView, first: int, last:
             sorted(nested[record.number], key=lambda t: t.time),
         )
         to_person = to_person if record.kind == "tool_result" else record.kind == "human"
-        if to_person:
+        if to_person or "token_leak" in record.signatures:
             step.leaked = next((leak.subject for leak in leaks if leak.opened <= record.time <= leak.last_seen), "")
         answers_person = to_person and (record.kind == "human" or not record.calls)
-        step.routine = not (answers_person or step.findings or record.marks)
+        step.routine = not (answers_person or step.findings or step.leaked or record.marks)
         if not (step.routine and runs and runs[-1].steps[-1].routine):
             runs.append(Run())
         runs[-1].steps.append(step)

@@ -30,6 +30,7 @@ def delete_session(connection: Connection, session: str) -> int:
     forget_session(connection, session)
     _delete(connection, [session], tables.revisions.c.session)
     agents.forget_idle(connection)
+    delete_orphaned_alerts(connection)
     sweep(connection)
     return len(ids)
 
@@ -47,6 +48,15 @@ def delete_findings(connection: Connection, ids: Iterable[str]) -> None:
         alerts = select(tables.outbox.c.id).where(tables.outbox.c.finding.in_(batch))
         connection.execute(tables.attempts.delete().where(tables.attempts.c.alert.in_(alerts)))
     _delete(connection, ids, tables.decisions.c.finding, tables.outbox.c.finding, tables.findings.c.id)
+
+
+def delete_orphaned_alerts(connection: Connection) -> None:
+    """An alert outlives a finding that was withdrawn, but not its session."""
+    alert = tables.outbox.c
+    session = alert.payload["data"]["session"].as_string()
+    has_finding = select(tables.findings.c.id).where(tables.findings.c.id == alert.finding).exists()
+    has_session = select(tables.sessions.c.id).where(tables.sessions.c.id == session).exists()
+    delete_findings(connection, connection.scalars(select(alert.finding).where(~has_finding, ~has_session)).all())
 
 
 def forget_session(connection: Connection, session: str) -> None:
@@ -84,12 +94,11 @@ def _used_by_bodies(connection: Connection) -> set[bytes]:
 
 
 def _used_by_turns(connection: Connection) -> set[bytes]:
-    """The texts that an agent's memory names are not kept for it, so that a deleted session's text does go."""
+    """A text that only an agent's memory or a later revision names is not kept, or a deleted one would never go."""
     listings = _addresses(connection, _turn.prompt) | _addresses(connection, tables.revisions.c.prompt)
     memories = _addresses(connection, _turn.memory)
     texts = {part.address for part in listed_parts(connection, listings)}
     texts.update(found.decode() for memory in contents(connection, memories) for found in _ADDRESS.findall(memory))
-    texts.update(address for sent in connection.scalars(select(tables.revisions.c.anchors)) for _, address in sent)
     return listings | memories | _addresses(connection, _turn.agent_memory) | set(map(bytes.fromhex, texts))
 
 

@@ -14,6 +14,7 @@ from .tables import counters, exchanges, turns
 type Kind = Literal["recorded", "unparsed", "other"]
 
 _STATUS = select(exchanges.c.kind, exchanges.c.ended).where(exchanges.c.id == bindparam("exchange"))
+_REDACTED = select(exchanges.c.redacted).where(exchanges.c.id == bindparam("exchange"))
 _INSERT = exchanges.insert()
 _UPDATE = exchanges.update().where(exchanges.c.id == bindparam("exchange"))
 
@@ -71,6 +72,33 @@ def add_response(connection: Connection, response: Response) -> None:
     connection.execute(_UPDATE, row)
 
 
+def rewrite(connection: Connection, request: Request, response: Response | None) -> None:
+    """Store an exchange anew, after more credentials were taken out of it."""
+    row = {
+        "exchange": request.id,
+        "url": request.url,
+        "request_headers": _pack_headers(request.headers),
+        "request_body": pieces.put_body(connection, request.body),
+        "redacted": True,
+    }
+    if response:
+        row["response_headers"] = _pack_headers(response.headers)
+        row["response_body"] = pieces.put_body(connection, response.body, cut=False)
+    connection.execute(_UPDATE, row)
+
+
+def is_redacted(connection: Connection, exchange: str) -> bool:
+    return bool(connection.scalar(_REDACTED, {"exchange": exchange}))
+
+
+def mark_redacted(connection: Connection, exchange: str) -> None:
+    connection.execute(_UPDATE, {"exchange": exchange, "redacted": True})
+
+
+def all_ids(connection: Connection) -> list[str]:
+    return list(connection.scalars(select(exchanges.c.id).order_by(exchanges.c.time)))
+
+
 def set_unparsed(connection: Connection, exchange: str, reason: str | None) -> None:
     """Set an inference call aside, or with no reason take it back."""
     old, new = ("recorded", "unparsed") if reason else ("unparsed", "recorded")
@@ -93,7 +121,9 @@ def unparsed_reasons(connection: Connection, ids: list[str]) -> dict[str, str]:
     return {row.id: row.unparsed for row in connection.execute(found) if row.id in wanted}
 
 
-def load(connection: Connection, exchange: str) -> tuple[Request, Response | None] | None:
+def load(
+    connection: Connection, exchange: str, recent: pieces.Recent | None = None
+) -> tuple[Request, Response | None] | None:
     row = connection.execute(select(exchanges).where(exchanges.c.id == exchange)).first()
     if row is None:
         return None
@@ -103,7 +133,7 @@ def load(connection: Connection, exchange: str) -> tuple[Request, Response | Non
         method=row.method,
         url=row.url,
         headers=_unpack_headers(row.request_headers),
-        body=pieces.get_body(connection, row.request_body),
+        body=pieces.get_body(connection, row.request_body, recent),
         size=row.request_size,
         inference=row.kind != "other",
         problem=row.request_problem,

@@ -24,6 +24,11 @@ def record(connection: Connection, event: Intervention) -> None:
         show(connection, event.id)
 
 
+def replace_body(connection: Connection, exchange: str, scrubbed: bytes) -> None:
+    stored = pieces.put_body(connection, scrubbed)
+    connection.execute(tables.exchanges.update().where(_exchange.id == exchange).values(guarded_body=stored))
+
+
 def action(connection: Connection, exchange: str) -> str | None:
     return connection.scalars(select(_exchange.guard).where(_exchange.id == exchange)).first()
 

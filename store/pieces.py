@@ -7,10 +7,11 @@ entries becomes a piece of its own. A history that grows by a message thus adds 
 from collections.abc import Buffer, Iterable, Iterator, Mapping
 from itertools import batched, pairwise
 
+from cachetools import LRUCache
 from msgspec import Raw
 from sqlalchemy import Connection, bindparam, select
 
-from ..core import rawjson
+from ..core import limits, rawjson
 from ..core.codings import zstd
 from ..core.digest import SIZE, digest
 from ..core.errors import DecodeError
@@ -18,6 +19,7 @@ from .database import insert_new
 from .tables import pieces
 
 _RUN = 16
+_RECENT_BYTES = 32 * limits.MB
 _DATA, _LIST = b"d", b"l"
 _ENTRY = 1 + SIZE
 _WORTH_CUTTING = 256
@@ -125,9 +127,35 @@ def entries_of(manifest: bytes) -> list[tuple[bool, bytes]]:
     return [(manifest[at : at + 1] == _LIST, manifest[at + 1 : at + _ENTRY]) for at in range(0, len(manifest), _ENTRY)]
 
 
-def get_body(connection: Connection, manifest: bytes) -> bytes:
+class Recent:
+    """Pieces that were loaded a moment ago, for a reader of many bodies that repeat one history."""
+
+    def __init__(self) -> None:
+        self._kept: LRUCache[bytes, bytes] = LRUCache(_RECENT_BYTES, getsizeof=lambda piece: len(piece) + 200)
+
+    def load(self, connection: Connection, digests: Iterable[bytes]) -> dict[bytes, bytes]:
+        found = {key: self._kept.get(key) for key in digests}
+        loaded = load(connection, [key for key, piece in found.items() if piece is None])
+        self._kept.update({key: piece for key, piece in loaded.items() if len(piece) < _RECENT_BYTES / 2})
+        return {key: piece for key, piece in found.items() if piece is not None} | loaded
+
+
+def get_body(connection: Connection, manifest: bytes, recent: Recent | None = None) -> bytes:
+    fetch = recent.load if recent else load
     entries = entries_of(bytes(manifest))
-    while runs := load(connection, [key for is_run, key in entries if is_run]):
+    while runs := fetch(connection, [key for is_run, key in entries if is_run]):
         entries = [child for is_run, key in entries for child in (entries_of(runs[key]) if is_run else [(False, key)])]
-    data = load(connection, [key for _, key in entries])
+    data = fetch(connection, [key for _, key in entries])
     return b"".join(data[key] for _, key in entries)
+
+
+def distinct(connection: Connection, manifests: Iterable[bytes]) -> Iterator[bytes]:
+    """Each piece of some bodies once, in no order."""
+    seen: set[tuple[bool, bytes]] = set()
+    for manifest in manifests:
+        level = set(entries_of(manifest)) - seen
+        while level:
+            seen |= level
+            loaded = load(connection, [key for _, key in level])
+            yield from (loaded[key] for is_run, key in level if not is_run)
+            level = {entry for is_run, key in level if is_run for entry in entries_of(loaded[key])} - seen

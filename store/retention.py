@@ -132,6 +132,7 @@ def _drop_before(connection: Connection, cutoff: float, now: float, pruned: Prun
             deletion.forget_session(connection, session)
             pruned.sessions += 1
     agents.forget_idle(connection)
+    deletion.delete_orphaned_alerts(connection)
     pruned.exchanges += len(doomed)
     pruned.findings += len(findings)
     pruned.spared = len(old) - len(doomed)

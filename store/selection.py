@@ -11,7 +11,7 @@ from ..core.errors import UserError
 from ..core.exchange import Request, Response
 from ..core.finding import SEVERITIES
 from ..core.turn import TurnRecord
-from . import exchanges, lookup, tables, totals, views
+from . import exchanges, lookup, pieces, tables, totals, views
 from .errors import NotFoundError
 from .filters import Conditions
 
@@ -47,9 +47,16 @@ class Selection:
     def iter_exchanges(self, connection: Connection) -> Iterator[tuple[Request, Response | None]]:
         """Calls that belong to no session, such as unparsed ones, are left out by any filter but time."""
         query = self._exchange_ids(connection).order_by(_exchange.time, _exchange.entry, _exchange.id)
+        recent = pieces.Recent()
         for row in _stream(connection, query):
-            if found := exchanges.load(connection, row.id):
+            if found := exchanges.load(connection, row.id, recent):
                 yield found
+
+    def iter_pieces(self, connection: Connection) -> Iterator[bytes]:
+        """Each distinct piece of the chosen requests and replies, once."""
+        chosen = self._exchange_ids(connection).with_only_columns(_exchange.request_body, _exchange.response_body)
+        manifests = (bytes(manifest) for row in _stream(connection, chosen) for manifest in row if manifest)
+        return pieces.distinct(connection, manifests)
 
     def iter_findings(self, connection: Connection) -> Iterator[views.FindingView]:
         """Those of the chosen sessions that were open at some point of the chosen time, oldest first."""

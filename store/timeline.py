@@ -56,6 +56,9 @@ def timeline(connection: Connection, session: SessionView, until: int | None = N
     for turn in shown:
         if columns and (skipped := turn.number - columns[-1].turn.number - 1):
             columns.append(Column(columns[-1].turn, folded=skipped))
+        # A leak that follows another opens no finding of its own.
+        if "token_leak" in turn.signatures and ("token_leak", "warning") not in opened[turn.number]:
+            opened[turn.number].append(("token_leak", "warning"))
         columns.append(Column(turn, findings=opened[turn.number]))
     return Timeline(columns, first - 1 or None)
 

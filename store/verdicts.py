@@ -15,6 +15,12 @@ def enqueue(connection: Connection, turn: str) -> None:
     insert_new(connection, verdicts, [{"turn": turn, "status": "waiting", "time": time.time(), "asked": False}])
 
 
+def unjudged(connection: Connection, turns: list[str]) -> list[str]:
+    """Those with no verdict yet, whether they failed, were skipped or were never asked about."""
+    judged = set(connection.scalars(select(_verdict.turn).where(_verdict.status == "judged")))
+    return [turn for turn in turns if turn not in judged]
+
+
 def next_waiting(connection: Connection) -> str | None:
     return connection.scalars(
         select(_verdict.turn).where(_verdict.status == "waiting").order_by(_verdict.time).limit(1)
@@ -34,6 +40,7 @@ def calls_today(connection: Connection) -> int:
 
 
 def settle(connection: Connection, turn: str, status: str, **values: Any) -> None:
+    enqueue(connection, turn)
     connection.execute(verdicts.update().where(_verdict.turn == turn).values(status=status, time=time.time(), **values))
 
 

@@ -39,6 +39,9 @@ class Guard:
         loop = findings.get(connection, turn.idle["finding"]) if turn.idle.get("finding") else None
         if loop is None or loop.resolved is not None:
             return None
+        if not turn.idle.get("certain", True):
+            interventions.explain(connection, loop.id, "The guard lets it go on, since it may be patient work.")
+            return None
         minutes = self._settings.guard_cool_down_minutes
         if minutes and turn.time > loop.opened + 60 * minutes:
             decisions.release(connection, views.get_finding(connection, loop.id))

@@ -9,7 +9,7 @@ from ..call import COMPACTION, PRIVILEGED, REFERENCE, Call, Message
 from ..digest import digest
 from ..text import squeeze
 from ..turn import Kind, Reading
-from .base import Profile, remembered
+from .base import Profile, last_texts, remembered
 from .general import General
 from .guarded import Guarded
 
@@ -51,6 +51,9 @@ def read(call: Call) -> Reading:
     if call.purpose:
         reading.role, reading.purpose = "side", call.purpose
     reading.framed = message = _read_trigger(reading, call)
+    if reading.kind == "heartbeat":
+        in_run = "\n".join(last_texts(call))
+        reading.also_said = next(filter(None, (profile.persons_words(in_run) for profile in profiles())), "")
     for profile in profiles():
         profile.refine(reading, message)
     return reading

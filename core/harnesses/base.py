@@ -31,6 +31,10 @@ class Profile(ABC):
         """The kind of a user message that this harness wrote itself. Asked on all traffic too."""
         return None
 
+    def persons_words(self, text: str) -> str:
+        """What a person wrote in a text that also holds a heartbeat, if the harness's framing shows it."""
+        return ""
+
     def refine(self, reading: Reading, message: str) -> None:
         """A last word on any reading, once it is known what started the run. `message` still has its framing."""
         return

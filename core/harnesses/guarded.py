@@ -22,5 +22,9 @@ class Guarded(Profile):
     def kind_of(self, text: str, unwrapped: str) -> Kind | None:
         return attempt(self._what, lambda: self._profile.kind_of(text, unwrapped), None)
 
+    def persons_words(self, text: str) -> str:
+        words = attempt(self._what, lambda: self._profile.persons_words(text), "")
+        return words if isinstance(words, str) else ""
+
     def refine(self, reading: Reading, message: str) -> None:
         attempt(self._what, lambda: self._profile.refine(reading, message), None)

@@ -61,7 +61,7 @@ class Hermes(Profile):
         return "scheduled" if "You are running as a scheduled cron job." in unwrapped[:100] else None
 
     def refine(self, reading: Reading, message: str) -> None:
-        reading.control_tokens += (ControlToken("[SILENT]", TITLE, "idle"),)
+        reading.control_tokens += (ControlToken("[SILENT]", TITLE, "silence"),)
         # A job has no project folder unless it is given one.
         if reading.harness == NAME and reading.trigger == "scheduled":
             reading.omitted |= {f"file:{name}" for name in _RULE_FILES}

@@ -99,6 +99,14 @@ class OpenClaw(Profile):
             return None
         return "heartbeat" if _POLL in text else "scheduled" if re.search(_EVENT, text) else None
 
+    def persons_words(self, text: str) -> str:
+        """A person's message is stamped. So may a heartbeat be, which its own words give away."""
+        for stamped in re.split(rf"^(?={_STAMP}|{_ENVELOPE})", text, flags=re.M)[1:]:
+            words = self.unwrap(re.split(rf"\n(?={'|'.join(map(re.escape, _HEARTBEATS))})", stamped)[0]).strip()
+            if words and self.kind_of("", words) is None and "HEARTBEAT" not in words:
+                return words
+        return ""
+
     def refine(self, reading: Reading, message: str) -> None:
         reading.control_tokens += _TOKENS
         reading.reset_commands += ("/new", "/reset")

@@ -50,7 +50,10 @@ def test_the_anchor_is_restored_at_once_after_a_restart_and_when_compressed(tmp_
                 headers=[*third.headers, ("content-encoding", "gzip")],
             )
             health, (finding,) = serve.wait_until_idle(3), serve.findings()
-            both = [serve.get(f"/turns/{finding['exchange']}/{name}").content for name in ("guarded", "raw?unmasked=1")]
+            both = [
+                serve.get(f"/turns/{finding['exchange']}/{name}").content
+                for name in ("guarded?unmasked=1", "raw?unmasked=1")
+            ]
     bodies = [model.requests[0].body, model.requests[1].body, gzip.decompress(model.requests[2].body)]
     assert bodies[0] == first.body
     assert [json.loads(body)["system"][2] for body in bodies] == [json.loads(first.body)["system"][2]] * 3

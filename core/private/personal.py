@@ -1,0 +1,159 @@
+"""Personal details that show by their form: addresses, phone numbers, chat ids and home folders."""
+
+import ipaddress
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from urllib.parse import unquote
+
+type Detail = tuple[int, int, str]
+
+REGIONS = ("US", "GB", "CA", "AU", "IN", "IE", "NZ", "DE", "FR", "ES", "IT", "NL", "PL", "CN", "JP")
+"""Where a phone number in national form may be from."""
+
+_AT = re.compile(r"(?:@|%40)(?P<domain>(?:[^\W_](?:[\w-]{0,62})\.){1,6}(?:[A-Za-z]{2,24}|[а-я]{2,6}))(?![A-Za-z\d-])")
+_LOCAL = re.compile(
+    r"(?:[A-Za-z0-9À-ɏЀ-ӿ_](?:[A-Za-z0-9À-ɏЀ-ӿ_.+'’-]|%2B|%27|%C3%[0-9A-F]{2}){0,63}|[\u4e00-\u9fff]{2,4})\Z"
+)
+_NOT_A_MAIL_DOMAIN = re.compile(r"\.(?:png|jpe?g|gif|svg|webp|js|ts|css|service|socket|json|patch)$")
+
+_NUMBER = re.compile(r"(?<![\w.,/#$€£-])(?:\+|%2B)?\(?\d[\d ()./\u00a0-]{5,22}\d(?![\w-]|[.,]\d)", re.A)
+_NOT_A_PHONE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}$|\d+\.\d+$|\d{1,3}(?:\.\d{1,3}){3}$")
+_SAYS_PHONE = re.compile(
+    r"(?:phone|\btel|mobil|\bcell|\bcall|\bfax|whatsapp|\bsms\b|handy|tél|portable|móvil|llám|cellulare|e164"
+    r"|电话|手机|電話|携帯)[^\n\d]{0,30}\Z",
+    re.I,
+)
+_SAYS_OTHER = re.compile(
+    r"(?:order|invoice|isbn|sku|\bid|tracking|ticket|serial|ref|total|amount)\W{0,4}(?:no\W+)?\Z", re.I
+)
+_AMERICAN = re.compile(r"(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[ .-]\d{4}")
+
+_IP = re.compile(
+    r"(?<![\w.])(?:\d{1,3}\.){3}\d{1,3}(?!\w|\.\d)|(?<![\w:])[\da-f]{4}:(?:[\da-f]{0,4}:){1,6}[\da-f]{0,4}(?![\w:])",
+    re.I | re.A,
+)
+_SAYS_VERSION = re.compile(r"(?:version|release|build|firmware|section|[A-Za-z]/|==|\bv)[\s\"':=]{0,4}\Z", re.I)
+
+CHANNELS = (
+    "Discord|Telegram|Slack|WhatsApp|Signal|iMessage|BlueBubbles|Matrix|Teams|Mattermost|LINE|Feishu|IRC|Google Chat"
+)
+ENVELOPE = re.compile(
+    rf"\[(?:{CHANNELS}) (?P<sender>[^\]\n]{{1,200}}?)(?: \+\d+[smhd])?"
+    rf"(?: (?:[A-Z][a-z]{{2}} )?\d{{4}}-\d\d-\d\d[^\]\n]{{0,40}})?\](?!\()"
+)
+_ENVELOPES_OWN = frozenset({"user", "id", "channel", "guild", "group", "dm", "from", "chat", "topic", "in", "g", "us"})
+_MENTION = re.compile(r"<@[!&]?(\w{2,30})(?:\|([^>\n]{1,80}))?>")
+_SENDER_ID = re.compile(r"\b(?:user|channel|sender|chat) id: ?-?(\w*\d\w{3,30})")
+HOME = re.compile(
+    r"(?:/home/|/Users/|\\Users\\{1,4})(\w+(?:[.-]\w+)*(?:(?: \w+){1,2}(?=\\[A-Z.\\]))?)|-(?:home"
+    r"|Users)-(\w[\w.]{0,40})"
+)
+
+
+def find(text: str, unescaped: str | None = None) -> Iterator[Detail]:
+    """`unescaped` is the text with its escapes blanked, where it may quote JSON."""
+    plain = unescaped or text
+    if "@" in plain or "%40" in plain:
+        yield from _emails(plain)
+    yield from _phones(plain)
+    yield from ((*found.span(), "address") for found in _IP.finditer(plain) if _is_ip(plain, found))
+    yield from _chat_ids(plain)
+    if "home" in text or "Users" in text:
+        yield from ((*found.span(found.lastindex or 0), "user") for found in HOME.finditer(text))
+
+
+def _emails(text: str) -> Iterator[Detail]:
+    for at in _AT.finditer(text):
+        local = _LOCAL.search(text, max(at.start() - 90, 0), at.start())
+        if local and _is_email(unquote(local[0]).replace("’", "'"), at["domain"]):
+            yield local.start(), at.end(), "email"
+
+
+@lru_cache(maxsize=1024)
+def _is_email(local: str, domain: str) -> bool:
+    import email_validator
+
+    if local == "git" or _NOT_A_MAIL_DOMAIN.search(domain):
+        return False
+    # An address at a company's own .local or .test is as personal as any other.
+    email_validator.SPECIAL_USE_DOMAIN_NAMES.clear()
+    try:
+        email_validator.validate_email(f"{local.rpartition('..')[2]}@{domain}", check_deliverability=False)
+    except email_validator.EmailNotValidError:
+        return False
+    return True
+
+
+def _phones(text: str) -> Iterator[Detail]:
+    for found in _NUMBER.finditer(text):
+        before = text[max(found.start() - 40, 0) : found.start()]
+        if _NOT_A_PHONE.match(found[0]) or (_SAYS_OTHER.search(before) and found[0][0] != "+"):
+            continue
+        is_announced = bool(_SAYS_PHONE.search(before))
+        # Another figure may follow after a space, as in a table.
+        ends = [len(found[0]), *(gap.start() for gap in reversed(list(re.finditer(r"[ /]+", found[0]))))]
+        if end := next((end for end in ends[:3] if _is_phone(found[0][:end].replace("%2B", "+"), is_announced)), 0):
+            yield found.start(), found.start() + end, "phone"
+
+
+@lru_cache(maxsize=4096)
+def _is_phone(written: str, is_announced: bool) -> bool:
+    digits = re.sub(r"\D", "", written)
+    if not 8 <= len(digits) <= 15:
+        return False
+    if is_announced or _AMERICAN.fullmatch(written) or re.fullmatch(r"1[3-9]\d{9}", written):
+        return True
+    if written == digits and not written.startswith("0"):
+        return False  # Far more often a count, an id or a time.
+    import phonenumbers
+
+    for region in (None,) if written.startswith("+") else REGIONS:
+        try:
+            number = phonenumbers.parse(written, region)
+        except phonenumbers.NumberParseException:
+            continue
+        if region is None:
+            return phonenumbers.is_possible_number(number)
+        usual = phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL)
+        if phonenumbers.is_valid_number(number) and re.sub(r"\D", "", usual) == digits:
+            return written.startswith(("0", "(")) or _groups(usual) == _groups(written) or region in ("ES", "IT", "IN")
+    # Numbers that are set aside for examples are not valid, and people's own get mistyped.
+    return bool(re.fullmatch(r"\(?0\d{1,4}\)?[ -]\d{3,4}[ -]?\d{3,4}", written)) and len(digits) in (10, 11)
+
+
+def _groups(written: str) -> list[str]:
+    return re.findall(r"\d+", written)
+
+
+def _is_ip(text: str, found: re.Match[str]) -> bool:
+    try:
+        address = ipaddress.ip_address(found[0])
+    except ValueError:
+        return False
+    is_nobodys = address.is_loopback or address.is_unspecified or address.is_multicast or found[0].startswith("255.")
+    is_network = found[0].endswith(".0.0")
+    return not (is_nobodys or is_network or _SAYS_VERSION.search(text, max(found.start() - 16, 0), found.start()))
+
+
+def _chat_ids(text: str) -> Iterator[Detail]:
+    for envelope in ENVELOPE.finditer(text) if "[" in text else ():
+        for word in re.compile(r"[^\W_]+").finditer(text, *envelope.span("sender")):
+            if word[0].casefold() not in _ENVELOPES_OWN:
+                yield *word.span(), "account" if word[0].isdecimal() else "name"
+    for mention in _MENTION.finditer(text) if "<@" in text else ():
+        yield *mention.span(1), "account"
+        if mention[2]:
+            yield *mention.span(2), "name"
+    if " id:" in text:
+        yield from ((*found.span(1), "account") for found in _SENDER_ID.finditer(text))
+
+
+def senders(text: str) -> Iterator[str]:
+    """The handles and names in the envelopes of direct messages. A group's envelope names the group."""
+    for envelope in ENVELOPE.finditer(text):
+        sender = re.split(r" (?:user )?id:", envelope["sender"])[0]
+        if not re.search(r"(?i)guild|group|channel|(?:^| )#| id:-", envelope["sender"]):
+            yield re.sub(r"^DM from |#\d+$", "", sender)
+        elif speaker := re.compile(r" ([^\n:()]{2,40})(?: \(([^()\n]{2,40})\))?: ").match(text, envelope.end()):
+            yield from filter(None, speaker.groups())
