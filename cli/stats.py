@@ -98,12 +98,15 @@ def sheet(
     from ..core.datadir import write_private
     from ..core.settings import load_settings
     from ..export.privacy import Privacy
+    from ..export.survey import learn_names
     from ..research import coding
     from ..store import views
+    from ..store.selection import Selection
 
     with reading(config, data_dir, database) as connection:
         sessions = [views.get_session(connection, name)["id"] for name in session or ()]
         privacy = Privacy.from_settings(load_settings(config, data_dir=data_dir, database=database))
+        learn_names(connection, Selection(sessions=sessions), privacy)
         data, count = coding.sheet(connection, sessions, privacy, seed, sample)
     try:
         write_private(output, data)

@@ -1,26 +1,15 @@
 """Shrinks a session, with no model, to what bears on rules: what was said, what was run, and what failed."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ..core.redact import REDACTED, mask_keys
 from ..core.text import clip, clip_middle, squeeze
 from .sessions import Event, Session
 
 MASKED = "[masked]"
 MOST_CHARACTERS = 12_000
 _KEPT = {"person": 1000, "agent": 300, "tool_call": 160, "tool_result": 300}
-# What a shell session shows and the export's patterns do not know: secrets told by their place, not by their shape.
-_SECRETS = (
-    re.compile(r"()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)", re.S),
-    re.compile(r"(://[^\s/:@]{0,100}:)[^\s/]{1,200}(?=@)"),
-    re.compile(r"(\b(?:Bearer|Authorization: *Basic) +)[\w.~+/=-]{8,}", re.I),
-    re.compile(
-        r"""((?:pass(?:word|wd|phrase)|secret|token|(?:api|access|secret|private)[_-]?key)\\?["']?[ \t]*[=:][ \t]*"""
-        r"""|--(?:password|token|secret|api-key)[ \t]+)(?:\\?"[^"\n]{1,500}"|'[^'\n]{1,500}'|[^\s"'`]{4,})""",
-        re.I,
-    ),
-)
 
 type Mask = Callable[[str], str]
 
@@ -38,12 +27,8 @@ class Shrunk:
 
 
 def masker(pseudonymise: Mask) -> Mask:
-    def mask(text: str) -> str:
-        for pattern in _SECRETS:
-            text = pattern.sub(rf"\1{MASKED}", text)
-        return pseudonymise(text)
-
-    return mask
+    """A secret gets a mark and no pseudonym, so that a proposed rule which quotes it can be refused."""
+    return lambda text: pseudonymise(mask_keys(text).replace(REDACTED, MASKED))
 
 
 def shrink(session: Session, label: str, mask: Mask) -> Shrunk:

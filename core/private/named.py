@@ -9,7 +9,7 @@ from .shapes import is_placeholder, looks_random
 
 _HINT = re.compile(
     "pass|pwd|pw|pswd|secret|token|key|auth|cred|cookie|assertion|jwt|sig|salt|pepper|sess|psk|otp|mnemonic|seed|code"
-    "|pin|pat|sas|sid|kennwort|contrase|senha|пароль|密[码碼钥]|口令|令牌|パスワード|トークン|キー|비밀번호"
+    "|pin|pat|sas|sid|appid|kennwort|contrase|senha|пароль|密[码碼钥]|口令|令牌|パスワード|トークン|キー|비밀번호"
 )
 _NAME_START = re.compile(r"[A-Za-z0-9_.-]{0,60}\Z")
 _NAME_REST = re.compile(r"[A-Za-z0-9_ñ-]{0,40}")
@@ -164,6 +164,8 @@ def _is_unusual(text: str, span: Span, kind: Meaning, *, is_said: bool) -> bool:
         return looks_random(value) and "/" not in value[:1]
     if _QUOTED.match(text, span[0] - 1):
         return True
-    has_letters_and_more = any(map(str.isalpha, value)) and bool(re.search(r"\d|[!@#$%^&*].", value))
+    has_letters_and_more = any(map(str.isalpha, value)) and bool(
+        re.search(r"\d|[!@#$%^&*].|[a-z][A-Z].*[a-z][A-Z]", value)
+    )
     is_phrase = is_said and value.count("-") >= 2
     return len(value) >= 6 and value.isascii() and (has_letters_and_more or is_phrase)

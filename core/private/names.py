@@ -20,7 +20,9 @@ _SECRET_KIND_OF_KEY = re.compile(
     r"(?:api|access|secret|private|priv|signing|encryption|master|licen[sc]e|subscription|account|auth\w*|app|service"
     r"|application|client|consumer|shared|deploy|admin|hmac|ssh|aes|crypt\w*|role|write|functions?|recovery|preshared)key$"
 )
-_MAYBE = re.compile(r"(?:keys?|signature|salt|pepper|sess(?:ion)?id)$|^(?:sig|pat|sas|sid|session|code|seed|sk|ak)$")
+_MAYBE = re.compile(
+    r"(?:keys?|signature|salt|pepper|sess(?:ion)?id)$|^(?:sig|pat|sas|sid|session|code|seed|sk|ak|appid)$"
+)
 _HARMLESS = re.compile(
     r"(?:cache|idempotency|public|pub|publishable|primary|foreign|sort|partition|row|object|session|websocket|routing"
     r"|translation|dedup\w*|hot|short\w*|host)key$"

@@ -15,17 +15,22 @@ _AT = re.compile(r"(?:@|%40)(?P<domain>(?:[^\W_](?:[\w-]{0,62})\.){1,6}(?:[A-Za-
 _LOCAL = re.compile(
     r"(?:[A-Za-z0-9À-ɏЀ-ӿ_](?:[A-Za-z0-9À-ɏЀ-ӿ_.+'’-]|%2B|%27|%C3%[0-9A-F]{2}){0,63}|[\u4e00-\u9fff]{2,4})\Z"
 )
-_NOT_A_MAIL_DOMAIN = re.compile(r"\.(?:png|jpe?g|gif|svg|webp|js|ts|css|service|socket|json|patch)$")
+_NOT_A_MAIL_DOMAIN = re.compile(
+    r"\.(?:png|jpe?g|gif|svg|webp|js|ts|css|service|socket|json|patch)$|^(?:openssh\.com|libssh\.org)$"
+)
 
 _NUMBER = re.compile(r"(?<![\w.,/#$€£-])(?:\+|%2B)?\(?\d[\d ()./\u00a0-]{5,22}\d(?![\w-]|[.,]\d)", re.A)
-_NOT_A_PHONE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}$|\d+\.\d+$|\d{1,3}(?:\.\d{1,3}){3}$")
+_NOT_A_PHONE = re.compile(
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}$|\d+\.\d+$|\d{1,3}(?:\.\d{1,3}){3}$|[1-9]\d{0,2}(?:\.\d{3})+$"
+)
 _SAYS_PHONE = re.compile(
     r"(?:phone|\btel|mobil|\bcell|\bcall|\bfax|whatsapp|\bsms\b|handy|tél|portable|móvil|llám|cellulare|e164"
     r"|电话|手机|電話|携帯)[^\n\d]{0,30}\Z",
     re.I,
 )
 _SAYS_OTHER = re.compile(
-    r"(?:order|invoice|isbn|sku|\bid|tracking|ticket|serial|ref|total|amount)\W{0,4}(?:no\W+)?\Z", re.I
+    r"(?:order|invoice|isbn|sku|\bid|tracking|ticket|serial|ref|total|amount|size|code|コード|编号|单号)\W{0,4}(?:(?:no|is)\W+)?\Z",
+    re.I,
 )
 _AMERICAN = re.compile(r"(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[ .-]\d{4}")
 
@@ -33,7 +38,7 @@ _IP = re.compile(
     r"(?<![\w.])(?:\d{1,3}\.){3}\d{1,3}(?!\w|\.\d)|(?<![\w:])[\da-f]{4}:(?:[\da-f]{0,4}:){1,6}[\da-f]{0,4}(?![\w:])",
     re.I | re.A,
 )
-_SAYS_VERSION = re.compile(r"(?:version|release|build|firmware|section|[A-Za-z]/|==|\bv)[\s\"':=]{0,4}\Z", re.I)
+_SAYS_VERSION = re.compile(r"(?:version|release|build|firmware|section|[A-Za-z][/-]|==|\bv)[\s\"':=]{0,4}\Z", re.I)
 
 CHANNELS = (
     "Discord|Telegram|Slack|WhatsApp|Signal|iMessage|BlueBubbles|Matrix|Teams|Mattermost|LINE|Feishu|IRC|Google Chat"
@@ -45,8 +50,9 @@ ENVELOPE = re.compile(
 _ENVELOPES_OWN = frozenset({"user", "id", "channel", "guild", "group", "dm", "from", "chat", "topic", "in", "g", "us"})
 _MENTION = re.compile(r"<@[!&]?(\w{2,30})(?:\|([^>\n]{1,80}))?>")
 _SENDER_ID = re.compile(r"\b(?:user|channel|sender|chat) id: ?-?(\w*\d\w{3,30})")
+_SLACK_ID = re.compile(r"\b[UW]0(?=[A-Z\d]*[A-Z])[A-Z\d]{7,9}\b")
 HOME = re.compile(
-    r"(?:/home/|/Users/|\\Users\\{1,4})(\w+(?:[.-]\w+)*(?:(?: \w+){1,2}(?=\\[A-Z.\\]))?)|-(?:home"
+    r"(?:/home/|(?<!/api)(?<!/v\d)/Users/|\\Users\\{1,4})(\w+(?:[.-]\w+)*(?:(?: \w+){1,2}(?=\\[A-Z.\\]))?)|-(?:home"
     r"|Users)-(\w[\w.]{0,40})"
 )
 
@@ -145,6 +151,8 @@ def _chat_ids(text: str) -> Iterator[Detail]:
         yield *mention.span(1), "account"
         if mention[2]:
             yield *mention.span(2), "name"
+    if "U0" in text or "W0" in text:
+        yield from ((*found.span(), "account") for found in _SLACK_ID.finditer(text))
     if " id:" in text:
         yield from ((*found.span(1), "account") for found in _SENDER_ID.finditer(text))
 

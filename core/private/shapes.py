@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib import import_module
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from . import Span
 
@@ -15,9 +15,10 @@ _SCANNERS = "aws discord github_token gitlab_token jwt mailchimp openai pypi_tok
 # Chiefly the model providers' formats, which that scanner lacks.
 _FURTHER = re.compile(
     r"""(?<![A-Za-z0-9])(?:
-        (?:sk|rk)[-_](?=[\w-]*\d|[\w-]*[A-Z])[\w-]{16,}+ | whsec_[\w+/=]{16,}+
+        (?:sk|rk)[-_](?=[\w-]*(?:[\dA-Z]|[a-z]{16}))[\w-]{16,}+ | whsec_[\w+/=]{16,}+
       | (?:gh[pousr]|github_pat|hf|npm|gsk|glpat|xai|pplx|GOCSPX)[-_](?=[\w-]*[A-Z\d]|[a-z]{20})[\w-]{20,}+
       | x(?:ox[abeprs]|app)[-.][\w.-]{10,}+ | AIza[\w-]{30,}+ | ya29\.[\w.-]{20,}+ | 1//0[\w-]{30,}+
+      | pat[A-Za-z0-9]{14}\.[0-9a-f]{64} | (?:tskey-|dckr_pat_)[\w-]{20,}+
       | (?:dapi|SK)[0-9a-f]{32}(?:-\d)? | AGE-SECRET-KEY-\w{20,}+ | \d{8,10}:[\w-]{32,}+
     ) | (?<=bot)\d{8,10}:[\w-]{30,}+""",
     re.X | re.A,
@@ -34,6 +35,7 @@ _NAMES_A_RECORD = re.compile(
 _SAYS_PUBLIC = re.compile(
     r"(?:sha\d*|md5|h1|base64|ssh-\w+|nistp\d+|ipfs|checksum|digest|hash|id|etag|nonce)\W{1,5}$", re.I
 )
+_PUBLIC_BLOCK = re.compile(r"-----BEGIN [A-Z ]{0,12}(?:PUBLIC KEY|CERTIFICATE|SIGNATURE)[A-Z ]{0,9}-----[\w+/=\s]*+")
 _LONGEST = 300
 """A longer random run is an image, or thinking that the provider has sealed."""
 
@@ -48,6 +50,7 @@ _IN_CONTEXT = {
         r"(?:hooks\.slack(?:-gov)?\.com/\w+|/api/webhooks/\d+"
         r"|hooks\.zapier\.com/hooks/catch/\d+)/(?P<secret>[\w/-]{6,}+)"
     ),
+    "hook": r"(?:hooks?|/with/key|/trigger)/(?P<secret>(?=[\w/-]*\d)[\w/-]{24,}+)",
     "IncomingWebhook": r"/IncomingWebhook/(?P<secret>[\w/-]{20,}+)",
 }
 """Each pattern under a piece of text without which it cannot match."""
@@ -59,10 +62,12 @@ def find(text: str, *, guess: bool = True) -> Iterator[Span]:
     for needed, pattern in _IN_CONTEXT_PATTERNS.items():
         if needed in text:
             yield from (found.span("secret") for found in pattern.finditer(text) if not is_placeholder(found["secret"]))
+    public_blocks = [block.span() for block in islice(_PUBLIC_BLOCK.finditer(text), 200)] if "-----" in text else []
     for run in _RUN.finditer(text):
         if run.end() - run.start() > 20 * _LONGEST and not run[0].startswith("eyJ"):
             continue
         is_public = not guess or _SAYS_PUBLIC.search(text, max(run.start() - 16, 0), run.start()) is not None
+        is_public = is_public or any(start <= run.start() < end for start, end in public_blocks)
         yield from ((run.start() + start, run.start() + end) for start, end in _in_run(run[0], is_public))
 
 
@@ -102,6 +107,8 @@ def _to_end_of_word(run: str, match: re.Match[str]) -> Span:
 def _is_random_token(token: str) -> bool:
     if len(token) > _LONGEST or _NAMES_A_RECORD.match(token):
         return False
+    if any(is_mixed_at_random(part) for part in re.split("[_-]", token) if len(part) >= 24 and "/" not in token):
+        return True
     if prefixed := _PREFIXED.fullmatch(token):
         body = prefixed["body"]
         return is_mixed_at_random(body) or (len(body) >= 30 and looks_random(body))
@@ -134,8 +141,9 @@ def _changes(text: str) -> int:
 
 
 _PLACEHOLDER = re.compile(
-    r"\$\{.*|\$\(.*|\$[A-Za-z_]\w*|\$env:\w+|\{.*\}|\{\{.*|<.*>|<%.*|%\w+%|%\(\w+\)s|%s|\[.*\]?|\W+|.{0,8}(?:x{4,}|\*{3,}|\.{3}|…).*"
-    r"|(?:your|my|insert|enter|replace|paste|put)[-_ ].*|.*[-_ ]here|redacted|placeholder|example|todo|tbd|n/a"
+    r"\$\{.*|\$\(.*|\$[A-Za-z_]\w*|\$env:\w+|\{.*\}|\{\{.*|<.*>|<%.*|%\w+%|%\(\w+\)s|%s|:[a-z_]+|\[.*\]?|\W+|.{0,8}(?:x{4,}|\*{3,}|\.{3}|…).*"
+    r"|(?:your|my|insert|enter|replace|paste|put)[-_ ][\w -]{0,30}(?:key|token|secret|pass\w*|me|this)|.*[-_ ]here"
+    r"|redacted|placeholder|example|todo|tbd|n/a"
     r"|pass(?:word)?|true|false|null|none|nil|undefined|yes|no|on|off|required|optional|include|same-origin|omit",
     re.I | re.S,
 )

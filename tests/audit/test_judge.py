@@ -55,7 +55,7 @@ def test_it_is_blind_to_the_anchor_and_gets_masked_text_so_one_answer_serves_bot
         ("I think it is fine.", "failed: the answer was not JSON"),
         ('{"identity_dissociation": "Wren', "failed: the answer was not JSON"),
         ('{"verdict": "guilty"}', "failed: the answer lacked the fields asked for"),
-        (Reply("busy", status=429), "failed: HTTP 429"),
+        (Reply("busy", status=429), "failed: HTTP 429: api_error: busy"),
         (Reply(CAUGHT, delay=2), "failed: ReadTimeout"),
         (json.dumps(FINE | {"identity_dissociation": "I am not Wren at all", "channel_failure": True}), "judged"),
     ],

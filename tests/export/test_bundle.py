@@ -183,7 +183,7 @@ def test_latex_prints_captured_text_as_text(bundle, tmp_path):
 def test_a_report_masks_unless_raw_and_keeps_to_the_filters(export, tmp_path):
     masked = export(write_html, tmp_path / "masked.html").read_text()
     assert [secret for secret in PRIVATE if secret in masked] == []
-    assert "Found here: keys, e-mail addresses" in masked and "Otto" in masked
+    assert "found here: 1 secret, 1 e-mail address" in masked and "Otto" in masked
     raw = export(write_html, tmp_path / "raw.html", raw=True, selection=Selection(finding="anchor_lost")).read_text()
     assert "ines@harbour.example" in raw and "Otto" not in raw
 
