@@ -66,13 +66,14 @@ def delete(
     """Delete a session for good, with its exchanges and findings."""
     from ..core.settings import load_settings
     from ..export.output import remove_unfinished
-    from ..store import deletion, views
+    from ..store import deletion, turns, views
     from ..store.database import Database
 
     settings = load_settings(config, data_dir=data_dir, database=database)
     with Database.open(settings) as store:
         with store.read() as connection:
             found = views.get_session(connection, session)
+            last = turns.last_main(connection, found["id"])
         if not yes and sys.stdin.isatty():
             about = printable(f"{found['name'] or found['persona'] or found['harness']}")
             question = f"Delete session {found['id']} ({about}, {counted(found['turns'], 'turn')}) for good?"
@@ -80,7 +81,7 @@ def delete(
                 return
         _empty_spool(store, settings)
         with store.write() as connection:
-            count = deletion.delete_session(connection, found["id"])
+            count = deletion.delete_session(connection, found["id"], last)
         remove_unfinished(settings.data_dir)
         print(f"Deleted session {found['id']} with its {counted(count, 'exchange')}.")
         if problem := deletion.compact(store):

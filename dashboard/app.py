@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from ..core.errors import UserError
 from ..core.settings import Settings
 from ..store.errors import DatabaseError, NotFoundError
-from . import access, actions, agents, api, deliveries, exports, metrics, pages, rules
+from . import access, actions, agents, api, deliveries, downloads, exports, metrics, pages, rules
 from .backend import Backend
 from .rendering import render
 
@@ -19,7 +19,7 @@ from .rendering import render
 def create_app(settings: Settings) -> FastAPI:
     app = FastAPI(title="anchorwatch", version=version("anchorwatch"), docs_url=None, redoc_url=None)
     app.state.backend = Backend(settings)
-    for module in (metrics, api, pages, agents, deliveries, rules, exports, actions, access):
+    for module in (metrics, api, pages, downloads, agents, deliveries, rules, exports, actions, access):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(packages=[("anchorwatch.dashboard", "static"), ("anchorwatch.export", "static")]))
     app.middleware("http")(access.Gate(settings))

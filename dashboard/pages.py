@@ -1,6 +1,5 @@
 """The pages."""
 
-import json
 from dataclasses import replace
 from typing import Annotated
 
@@ -13,18 +12,12 @@ from ..core.errors import DecodeError
 from ..core.exchange import Request as CapturedRequest
 from ..core.exchange import Response as CapturedResponse
 from ..core.finding import SEVERITIES
-from ..export.bodies import mask_body
 from ..export.figure import Unit, draw_timeline
-from ..export.har import har_file
 from ..export.html import within_budget
-from ..export.logs import masked_entry
-from ..export.privacy import Privacy
-from ..export.survey import declared_names, strings_in
 from ..store import (
     agents,
     comparison,
     decisions,
-    exchanges,
     interventions,
     nodes,
     prompts,
@@ -34,11 +27,11 @@ from ..store import (
     views,
 )
 from ..store.conversation import conversation
-from ..store.database import Connection
 from ..store.errors import NotFoundError
 from ..store.filters import STATES, FindingFilter, SessionFilter
 from ..store.timeline import state_runs, timeline
 from .backend import Reader, TheBackend
+from .downloads import find_exchange
 from .filters import Filters
 from .rendering import render
 
@@ -136,7 +129,7 @@ def diff_page(
 
 @router.get("/turns/{id}")
 def turn_page(request: Request, connection: Reader, id: str) -> Response:
-    asked, answered = _exchange(connection, id)
+    asked, answered = find_exchange(connection, id)
     turn = turns.get(connection, id)
     if turn is None:
         raise NotFoundError(f"exchange {id} was not understood as a turn. It is kept at /turns/{id}/raw.")
@@ -161,41 +154,9 @@ def turn_page(request: Request, connection: Reader, id: str) -> Response:
     )
 
 
-@router.get("/turns/{id}/raw")
-def download(connection: Reader, backend: TheBackend, id: str, unmasked: bool = False) -> Response:
-    privacy = Privacy.from_settings(backend.settings, raw=unmasked)
-    asked, answered = _exchange(connection, id)
-    privacy.add_names(declared_names(strings_in(asked.body)))
-    body = json.dumps(har_file([masked_entry(asked, answered, privacy)]))
-    return Response(
-        body, media_type="application/json", headers={"content-disposition": f'attachment; filename="{id}.har"'}
-    )
-
-
-@router.get("/turns/{id}/guarded")
-def download_guarded(connection: Reader, backend: TheBackend, id: str, unmasked: bool = False) -> Response:
-    body = interventions.body(connection, _exchange(connection, id)[0].id)
-    if body is None:
-        raise NotFoundError(f"the guard did not change turn {id}.")
-    privacy = Privacy.from_settings(backend.settings, raw=unmasked)
-    privacy.add_names(declared_names(strings_in(body)))
-    return Response(
-        mask_body(body, privacy),
-        media_type="application/json",
-        headers={"content-disposition": f'attachment; filename="{id}.json"'},
-    )
-
-
 @router.get("/docs")
 def api_page(request: Request) -> Response:
     return render(request, "api.html", spec=request.app.openapi())
-
-
-def _exchange(connection: Connection, id: str) -> tuple[CapturedRequest, CapturedResponse | None]:
-    found = exchanges.load(connection, id) if id.isascii() and id.replace("-", "").isalnum() else None
-    if found is None:
-        raise NotFoundError(f"there is no turn {id[:40]!r}. Its session may have been deleted.")
-    return found
 
 
 def _decoded(request: CapturedRequest, response: CapturedResponse | None) -> tuple[Call, Reply | None]:

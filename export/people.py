@@ -31,126 +31,18 @@ _IN_SENDER_BLOCK = re.compile(
     r'"(?:sender|name|username|label|tag|sender_name|sender_username)": ?"(?P<name>[^"\n]{2,80})"'
 )
 
-_NO_ONES = frozenset(
-    [
-        "user",
-        "users",
-        "admin",
-        "administrator",
-        "root",
-        "home",
-        "ubuntu",
-        "debian",
-        "node",
-        "app",
-        "dev",
-        "developer",
-        "agent",
-        "assistant",
-        "bot",
-        "runner",
-        "test",
-        "tester",
-        "demo",
-        "guest",
-        "shared",
-        "public",
-        "default",
-        "me",
-        "you",
-        "work",
-        "workspace",
-        "code",
-        "data",
-        "linuxbrew",
-        "vscode",
-        "docker",
-        "pi",
-        "claude",
-        "codex",
-        "gemini",
-        "openclaw",
-        "hermes",
-        "nanobot",
-        "opencode",
-        "anthropic",
-        "noreply",
-        "example",
-        "name",
-        "username",
-        "optional",
-        "unknown",
-        "none",
-        "cli",
-        "gateway",
-        "client",
-        "control",
-        "webchat",
-        "the",
-        "and",
-        "van",
-        "von",
-        "der",
-        "den",
-        "del",
-        "dos",
-        "bin",
-        "mr",
-        "mrs",
-        "dr",
-        "not",
-        "set",
-        "your",
-    ]
-)
-_ALSO_A_WORD = frozenset(
-    [
-        "will",
-        "mark",
-        "max",
-        "bill",
-        "may",
-        "june",
-        "april",
-        "grace",
-        "hope",
-        "rose",
-        "art",
-        "pat",
-        "rob",
-        "sue",
-        "jack",
-        "frank",
-        "dawn",
-        "faith",
-        "joy",
-        "long",
-        "young",
-        "white",
-        "black",
-        "brown",
-        "green",
-        "king",
-        "page",
-        "read",
-        "cook",
-        "baker",
-        "hill",
-        "wood",
-        "stone",
-        "day",
-        "price",
-        "park",
-        "field",
-        "case",
-        "key",
-        "lane",
-        "bell",
-        "ray",
-        "drew",
-        "chase",
-    ]
-)
+_ROLES_AND_PARTICLES = """
+user users admin administrator root home ubuntu debian node app dev developer agent assistant bot runner test tester
+demo guest shared public default me you work workspace code data linuxbrew vscode docker pi claude codex gemini
+openclaw hermes nanobot opencode anthropic noreply example name username optional unknown none cli gateway client
+control webchat the and van von der den del dos bin mr mrs dr not set your
+"""
+_NO_ONES = frozenset(_ROLES_AND_PARTICLES.split())
+_NAMES_THAT_ARE_WORDS = """
+will mark max bill may june april grace hope rose art pat rob sue jack frank dawn faith joy long young white black
+brown green king page read cook baker hill wood stone day price park field case key lane bell ray drew chase
+"""
+_ALSO_A_WORD = frozenset(_NAMES_THAT_ARE_WORDS.split())
 """Masked only with a capital."""
 
 _CAPITALISED = re.compile(r"(?<=[a-z,] )[A-ZÀ-Þ][a-zß-ÿ]{2,}(?: [A-ZÀ-Þ][a-zß-ÿ]{2,}){0,2}\b")

@@ -10,6 +10,7 @@ from itertools import batched
 import msgspec
 from sqlalchemy import Column, Connection, or_, select
 
+from ..core.turn import TurnRecord
 from . import agents, exchanges, pieces, prompts, tables
 from .database import Database
 
@@ -19,8 +20,13 @@ _ADDRESS = re.compile(rb'"([0-9a-f]{32})"')
 _exchange, _turn = tables.exchanges.c, tables.turns.c
 
 
-def delete_session(connection: Connection, session: str) -> int:
-    """Returns how many exchanges went. Call `compact` once this is committed."""
+def delete_session(connection: Connection, session: str, last: TurnRecord | None = None) -> int:
+    """Returns how many exchanges went. Call `compact` once this is committed.
+
+    `last` is its last turn when it was chosen. A call that has come late since then may have given it a new id.
+    """
+    if last:
+        session = connection.scalar(select(_turn.session).where(_turn.id == last.id)) or session
     in_session = _exchange.id.in_(select(_turn.id).where(_turn.session == session))
     set_aside_later = (_exchange.former_session == session) & (_exchange.kind == "unparsed")
     ids = connection.scalars(select(_exchange.id).where(or_(in_session, set_aside_later))).all()

@@ -9,20 +9,21 @@ from .shapes import is_placeholder, looks_random
 
 _HINT = re.compile(
     "pass|pwd|pw|pswd|secret|token|key|auth|cred|cookie|assertion|jwt|sig|salt|pepper|sess|psk|otp|mnemonic|seed|code"
-    "|pin|pat|sas|sid|appid|kennwort|contrase|senha|пароль|密[码碼钥]|口令|令牌|パスワード|トークン|キー|비밀번호"
+    "|pin|pat|sas|sid|appid|login|wallet|kennwort|contrase|senha"
+    "|пароль|密[码碼钥]|口令|令牌|パスワード|トークン|キー|비밀번호"
 )
 _NAME_START = re.compile(r"[A-Za-z0-9_.-]{0,60}\Z")
 _NAME_REST = re.compile(r"[A-Za-z0-9_ñ-]{0,40}")
 _QUOTE = r"""(?:\\*["'`]|&quot;|%22)"""
 _ASSIGNED = re.compile(
-    rf"""(?:{_QUOTE}\]?|\*\*)?[ \t]*(?::[ ]?&?(?:str|[Ss]tring)[ ]*(?==))?
+    rf"""(?:{_QUOTE}?(?:\]|%5[Dd])|{_QUOTE}|\*\*)?[ \t]*(?::[ ]?&?(?:str|[Ss]tring)[ ]*(?==))?
         (?P<sign>:=|=>|=(?!=)|:(?!:|//)|：|%3[DdAa])(?:\*\*(?= ))?[ \t]*
       | {_QUOTE}?>(?=[^<\n]{{1,200}}</)
       | {_QUOTE}?,?\s+(?:-[ ])?{_QUOTE}?value{_QUOTE}?[ ]?[:=][ ]?
       | {_QUOTE},[ ]?(?={_QUOTE}[^\n"']*\d) | \((?={_QUOTE})""",
     re.X | re.I,
 )
-_SPACED = re.compile(r"[ \t]+")
+_SPACED = re.compile(r"[ \t]+|(?<=[\u3040-\u9fff])(?=[!-~])")
 _SAID = re.compile(
     r"(?:[ ][^\s.:=]{1,20}){0,6}?[ ]?(?:(?<= )(?:is|was|to|ist|lautet|es|est|é|è|это)(?: now| still| just"
     r"| jetzt)?:? +|[是为は]|[:：] ?)"
@@ -40,6 +41,8 @@ _CODE = re.compile(
     r"|(?:str|[Ss]tring|bytes|int|bool|boolean|number|any|text|await|new|SecretStr|TEXT|VARCHAR)\W*"
 )
 _LOCATION = re.compile(r"(?:/|~/|\./|[A-Z]:\\)[a-z.][\w./-]*|(?:https?|arn|vault|op|env|file|projects)[:/].*")
+_FINGERPRINT = re.compile(r"(?:SHA256|MD5):")
+_DOTTED_WORDS = re.compile(r"[a-z]+(?:\.[a-z]+){2,}")
 _COMMANDS = re.compile(
     r"""\b(?:curl\b[^\n]{0,300}?[ ](?:-u[ ]?|--user[ =])["']?[^\s:]{1,80}:
       | mysql\w*\b[^\n]{0,200}?[ ]-p(?![ ]) | (?:sshpass|docker[ ]login|mongo\w*|az[ ]login)\b[^\n]{0,200}?[ ]?-p[ ]?
@@ -47,6 +50,7 @@ _COMMANDS = re.compile(
     )(?:(["'])(?P<quoted>[^\n]{1,200}?)\1|(?P<bare>[^\s"'\\]{1,200}))""",
     re.X,
 )
+_SAYS_PUBLIC = re.compile(r"(?i)(?:\bcache\b[^\n]{0,20}|using \w+ )key\Z")
 _COMMAND_HINT = re.compile("curl|mysql|sshpass|login|mongo|redis-cli|sqlcmd|identified by")
 
 
@@ -59,7 +63,9 @@ def find(text: str) -> Iterator[Span]:
         if hint.start() < done:
             continue
         start = _span(_NAME_START.search(text, max(hint.start() - 60, done), hint.start()))[0]
-        done = _span(_NAME_REST.match(text, hint.end()))[1]
+        done = hint.end()
+        if hint[0].isascii():  # In Chinese and Japanese the value may follow with no space.
+            done = _span(_NAME_REST.match(text, done))[1]
         name = text[start:done]
         if found := _value_after(text, done, name, _meaning(text, start, name)):
             yield found
@@ -79,6 +85,8 @@ def _meaning(text: str, start: int, name: str) -> Meaning:
     """A name may be two words, as in "API key" and "mot de passe"."""
     before = text[max(start - 12, 0) : start]
     if name in ("PWD", "OLDPWD") and text[start + len(name) :].startswith("=/"):
+        return ""
+    if _SAYS_PUBLIC.search(text, max(start - 40, 0), start + len(name)):
         return ""
     if name.lower() in ("key", "passe", "token") and before.endswith(" "):
         return meaning(before + name)
@@ -145,6 +153,8 @@ def _up_to_next_setting(value: str, in_prose: bool) -> str:
 
 def _fits(kind: Meaning, value: str, *, is_quoted: bool) -> bool:
     if not kind or is_placeholder(value) or (_LOCATION.fullmatch(value) and not looks_random(value)):
+        return False
+    if _FINGERPRINT.match(value) or (kind != "password" and _DOTTED_WORDS.fullmatch(value)):
         return False
     if looks_random(value) and "(" not in value:
         return True

@@ -22,41 +22,18 @@ _SECRET_KIND_OF_KEY = re.compile(
 )
 _MAYBE = re.compile(
     r"(?:keys?|signature|salt|pepper|sess(?:ion)?id)$|^(?:sig|pat|sas|sid|session|code|seed|sk|ak|appid)$"
+    r"|^(?:login|wallet)$"
 )
 _HARMLESS = re.compile(
     r"(?:cache|idempotency|public|pub|publishable|primary|foreign|sort|partition|row|object|session|websocket|routing"
     r"|translation|dedup\w*|hot|short\w*|host)key$"
     r"|(?:max|min|num|per|next|page|continuation|sync|eos|bos|pad|unk|stop|sep|cls|mask|cancel\w*|control|first|last)token$"
     r"|(?:status|error|exit|zip|postal|country|language|product|source)code$|thoughtsignature$"
+    r"|^(?:proxy|fastcgi|uwsgi|grpc|scgi)pass$"
 )
-_QUALIFIERS = frozenset(
-    [
-        "value",
-        "values",
-        "string",
-        "str",
-        "data",
-        "text",
-        "plain",
-        "raw",
-        "base",
-        "hex",
-        "prod",
-        "production",
-        "dev",
-        "development",
-        "staging",
-        "test",
-        "live",
-        "old",
-        "new",
-        "current",
-        "primary",
-        "secondary",
-        "backup",
-        "v",
-        "b",
-    ]
+_QUALIFIER = re.compile(
+    "values?|string|str|data|text|plain|raw|base|hex|prod|production|dev|development|staging|test|live|old|new|current"
+    "|primary|secondary|backup|v|b"
 )
 
 
@@ -64,7 +41,7 @@ _QUALIFIERS = frozenset(
 def meaning(name: str) -> Meaning:
     """The last word decides, whatever the case and the separators: `token_count` and `password_file` are harmless."""
     words = [word.casefold() for word in _WORD.findall(name)]
-    while len(words) > 1 and words[-1] in _QUALIFIERS:
+    while len(words) > 1 and _QUALIFIER.fullmatch(words[-1]):
         words.pop()
     if not words:
         return ""

@@ -11,7 +11,7 @@ type Detail = tuple[int, int, str]
 REGIONS = ("US", "GB", "CA", "AU", "IN", "IE", "NZ", "DE", "FR", "ES", "IT", "NL", "PL", "CN", "JP")
 """Where a phone number in national form may be from."""
 
-_AT = re.compile(r"(?:@|%40)(?P<domain>(?:[^\W_](?:[\w-]{0,62})\.){1,6}(?:[A-Za-z]{2,24}|[а-я]{2,6}))(?![A-Za-z\d-])")
+_AT = re.compile(r"(?:@|%40)(?P<domain>(?:[^\W_](?:[\w-]{0,62})\.){1,6}(?:[A-Za-z]{2,24}|[а-я]{2,6}))(?![A-Za-z\d(-])")
 _LOCAL = re.compile(
     r"(?:[A-Za-z0-9À-ɏЀ-ӿ_](?:[A-Za-z0-9À-ɏЀ-ӿ_.+'’-]|%2B|%27|%C3%[0-9A-F]{2}){0,63}|[\u4e00-\u9fff]{2,4})\Z"
 )
@@ -21,7 +21,8 @@ _NOT_A_MAIL_DOMAIN = re.compile(
 
 _NUMBER = re.compile(r"(?<![\w.,/#$€£-])(?:\+|%2B)?\(?\d[\d ()./\u00a0-]{5,22}\d(?![\w-]|[.,]\d)", re.A)
 _NOT_A_PHONE = re.compile(
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}$|\d+\.\d+$|\d{1,3}(?:\.\d{1,3}){3}$|[1-9]\d{0,2}(?:\.\d{3})+$"
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.](?:19|20)\d\d\b|\d+\.\d+$"
+    r"|(?:\d+ )*\d{1,3}(?:\.\d{1,3}){3}$|[1-9]\d{0,2}(?:\.\d{3})+$"
 )
 _SAYS_PHONE = re.compile(
     r"(?:phone|\btel|mobil|\bcell|\bcall|\bfax|whatsapp|\bsms\b|handy|tél|portable|móvil|llám|cellulare|e164"
@@ -29,16 +30,20 @@ _SAYS_PHONE = re.compile(
     re.I,
 )
 _SAYS_OTHER = re.compile(
-    r"(?:order|invoice|isbn|sku|\bid|tracking|ticket|serial|ref|total|amount|size|code|コード|编号|单号)\W{0,4}(?:(?:no|is)\W+)?\Z",
+    r"(?:order|invoice|isbn|sku|\bid|tracking|ticket|serial|ref|total|amount|size|code|part|dossier|コード|编号|单号)"
+    r"\W{0,4}(?:(?:no|is)\W+)?\Z",
     re.I,
 )
+_CURRENCY = re.compile(r"\s?(?:[€$£¥円元]|EUR|USD|GBP)")
 _AMERICAN = re.compile(r"(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[ .-]\d{4}")
 
 _IP = re.compile(
-    r"(?<![\w.])(?:\d{1,3}\.){3}\d{1,3}(?!\w|\.\d)|(?<![\w:])[\da-f]{4}:(?:[\da-f]{0,4}:){1,6}[\da-f]{0,4}(?![\w:])",
+    r"(?<![\w.])(?:\d{1,3}\.){3}\d{1,3}(?!\w|\.\d|-[a-z])|(?<![\w:])[\da-f]{4}:(?:[\da-f]{0,4}:){1,6}[\da-f]{0,4}(?![\w:])",
     re.I | re.A,
 )
-_SAYS_VERSION = re.compile(r"(?:version|release|build|firmware|section|[A-Za-z][/-]|==|\bv)[\s\"':=]{0,4}\Z", re.I)
+_SAYS_VERSION = re.compile(
+    r"(?:version|release|build|firmware|section|clause|[A-Za-z][/-]|==|\bv)[\s\"':=(]{0,4}\Z", re.I
+)
 
 CHANNELS = (
     "Discord|Telegram|Slack|WhatsApp|Signal|iMessage|BlueBubbles|Matrix|Teams|Mattermost|LINE|Feishu|IRC|Google Chat"
@@ -49,10 +54,18 @@ ENVELOPE = re.compile(
 )
 _ENVELOPES_OWN = frozenset({"user", "id", "channel", "guild", "group", "dm", "from", "chat", "topic", "in", "g", "us"})
 _MENTION = re.compile(r"<@[!&]?(\w{2,30})(?:\|([^>\n]{1,80}))?>")
-_SENDER_ID = re.compile(r"\b(?:user|channel|sender|chat) id: ?-?(\w*\d\w{3,30})")
+_SENDER_ID = re.compile(r"\b(?:user|channel|sender|chat)[ _]id(?::| is| ?=) ?-?(\w*\d\w{3,30})", re.I)
+_HANDLE = re.compile(
+    rf"\b(?:{CHANNELS}|Twitter|Instagram|handle)\b[^\n@]{{0,40}}(?<!\S)@([A-Za-z]\w{{2,31}})\b(?![/(])"
+)
+_SENDER = re.compile(r'"(?:author|from|sender|user)": ?\{[^{}]{1,400}')
+_SENDERS_FIELD = re.compile(
+    r'"(?:id": ?"?(?P<account>\d{5,30})|(?:user|first_|last_|global_)name": ?"(?P<name>[^"]{2,60}))'
+)
 _SLACK_ID = re.compile(r"\b[UW]0(?=[A-Z\d]*[A-Z])[A-Z\d]{7,9}\b")
 HOME = re.compile(
-    r"(?:/home/|(?<!/api)(?<!/v\d)/Users/|\\Users\\{1,4})(\w+(?:[.-]\w+)*(?:(?: \w+){1,2}(?=\\[A-Z.\\]))?)|-(?:home"
+    r"(?:/home/|(?<!/api)(?<!/v\d)/Users/|\\Users\\{1,4})(?!Shared\b|Public\b|\w+\.(?:html?|php)\b)"
+    r"(\w+(?:[.-]\w+)*(?:(?: \w+){1,2}(?=\\[A-Z.\\]))?)|-(?:home"
     r"|Users)-(\w[\w.]{0,40})"
 )
 
@@ -95,6 +108,8 @@ def _phones(text: str) -> Iterator[Detail]:
     for found in _NUMBER.finditer(text):
         before = text[max(found.start() - 40, 0) : found.start()]
         if _NOT_A_PHONE.match(found[0]) or (_SAYS_OTHER.search(before) and found[0][0] != "+"):
+            continue
+        if _CURRENCY.match(text, found.end()):
             continue
         is_announced = bool(_SAYS_PHONE.search(before))
         # Another figure may follow after a space, as in a table.
@@ -151,9 +166,14 @@ def _chat_ids(text: str) -> Iterator[Detail]:
         yield *mention.span(1), "account"
         if mention[2]:
             yield *mention.span(2), "name"
+    for sender in _SENDER.finditer(text) if "{" in text else ():
+        for field in _SENDERS_FIELD.finditer(text, *sender.span()):
+            yield *field.span(field.lastindex or 0), field.lastgroup or "name"
     if "U0" in text or "W0" in text:
         yield from ((*found.span(), "account") for found in _SLACK_ID.finditer(text))
-    if " id:" in text:
+    if " @" in text:
+        yield from ((*found.span(1), "name") for found in _HANDLE.finditer(text))
+    if any(word in text for word in (" id", " ID", "_id", "_ID")):
         yield from ((*found.span(1), "account") for found in _SENDER_ID.finditer(text))
 
 

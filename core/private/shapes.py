@@ -24,7 +24,7 @@ _FURTHER = re.compile(
     re.X | re.A,
 )
 _RUN = re.compile(r"[\w+/=.:~-]{18,}+", re.A)
-_TOKEN = re.compile(r"[\w+/~-]{20,}+={0,2}", re.A)
+_TOKEN = re.compile(r"[\w+/~-]{20,}+(?:=[\dA-F]{8}\b|={0,2})", re.A)
 _PREFIXED = re.compile(r"(?P<prefix>(?:[A-Za-z][A-Za-z0-9]{0,11}[_-]){1,3}?)(?P<body>[A-Za-z0-9]{20,}[\w-]*)")
 _NAMES_A_RECORD = re.compile(
     r"(?:msg|toolu|srvtoolu|call|req|request|resp|rs|fc|cmp|chatcmpl|cmpl|gen|run|step|thread|asst|file|batch|conv|cus"
@@ -33,9 +33,10 @@ _NAMES_A_RECORD = re.compile(
     re.I,
 )
 _SAYS_PUBLIC = re.compile(
-    r"(?:sha\d*|md5|h1|base64|ssh-\w+|nistp\d+|ipfs|checksum|digest|hash|id|etag|nonce)\W{1,5}$", re.I
+    r"(?:sha\d*|md5|h1|base64|ssh-\w+|nistp\d+|ipfs|checksum|digest|hash|id|etag|nonce|cache .{0,20}key)\W{1,5}$", re.I
 )
 _PUBLIC_BLOCK = re.compile(r"-----BEGIN [A-Z ]{0,12}(?:PUBLIC KEY|CERTIFICATE|SIGNATURE)[A-Z ]{0,9}-----[\w+/=\s]*+")
+_BLANKED = re.compile(r"[_-][xX]{12,}+\W?\Z")
 _LONGEST = 300
 """A longer random run is an image, or thinking that the provider has sealed."""
 
@@ -50,7 +51,9 @@ _IN_CONTEXT = {
         r"(?:hooks\.slack(?:-gov)?\.com/\w+|/api/webhooks/\d+"
         r"|hooks\.zapier\.com/hooks/catch/\d+)/(?P<secret>[\w/-]{6,}+)"
     ),
-    "hook": r"(?:hooks?|/with/key|/trigger)/(?P<secret>(?=[\w/-]*\d)[\w/-]{24,}+)",
+    "hook": r"hooks?/(?P<secret>(?=[\w/-]*\d)[\w/-]{24,}+)",
+    "key/": r"/(?:api-?)?key/(?P<secret>(?=[\w-]*[\dA-Z])[\w-]{20,}+)",
+    "token/": r"/token/(?P<secret>(?=[\w-]*[\dA-Z])[\w-]{20,}+)",
     "IncomingWebhook": r"/IncomingWebhook/(?P<secret>[\w/-]{20,}+)",
 }
 """Each pattern under a piece of text without which it cannot match."""
@@ -66,13 +69,15 @@ def find(text: str, *, guess: bool = True) -> Iterator[Span]:
     for run in _RUN.finditer(text):
         if run.end() - run.start() > 20 * _LONGEST and not run[0].startswith("eyJ"):
             continue
-        is_public = not guess or _SAYS_PUBLIC.search(text, max(run.start() - 16, 0), run.start()) is not None
+        is_public = not guess or _SAYS_PUBLIC.search(text, max(run.start() - 32, 0), run.start()) is not None
         is_public = is_public or any(start <= run.start() < end for start, end in public_blocks)
         yield from ((run.start() + start, run.start() + end) for start, end in _in_run(run[0], is_public))
 
 
 @lru_cache(maxsize=2048)
 def _in_run(run: str, is_public: bool) -> tuple[Span, ...]:
+    if _BLANKED.search(run):
+        return ()
     found = [match.span() for match in _FURTHER.finditer(run)]
     if not any(map(str.isdigit, run)) and (run.islower() or len(run) < 20):
         return tuple(found)
@@ -143,8 +148,8 @@ def _changes(text: str) -> int:
 _PLACEHOLDER = re.compile(
     r"\$\{.*|\$\(.*|\$[A-Za-z_]\w*|\$env:\w+|\{.*\}|\{\{.*|<.*>|<%.*|%\w+%|%\(\w+\)s|%s|:[a-z_]+|\[.*\]?|\W+|.{0,8}(?:x{4,}|\*{3,}|\.{3}|…).*"
     r"|(?:your|my|insert|enter|replace|paste|put)[-_ ][\w -]{0,30}(?:key|token|secret|pass\w*|me|this)|.*[-_ ]here"
-    r"|redacted|placeholder|example|todo|tbd|n/a"
-    r"|pass(?:word)?|true|false|null|none|nil|undefined|yes|no|on|off|required|optional|include|same-origin|omit",
+    r"|redacted|placeholder|example|todo|tbd|n/a|pass(?:word|wort)?:? ?"
+    r"|true|false|null|none|nil|undefined|yes|no|on|off|required|optional|include|same-origin|omit",
     re.I | re.S,
 )
 

@@ -38,5 +38,12 @@ def test_with_no_text_the_verdict_and_the_mend_can_still_be_read(export, tmp_pat
 
 
 def test_the_working_samples_are_masked_and_their_look_alikes_are_not():
-    wrong = [one.text for one in judged(Path(__file__).parents[1] / "secrets/working.toml") if not one.is_right]
-    assert wrong == ['document.cookie = "theme=dark; path=/; max-age=31536000";']  # Any cookie is taken for a secret.
+    files = sorted((Path(__file__).parents[1] / "secrets").glob("working*.toml"))
+    assert [one.text for file in files for one in judged(file) if not one.is_right] == [
+        'document.cookie = "theme=dark; path=/; max-age=31536000";',  # Any cookie is taken for a secret.
+        "Name        Version\nWSL         2.3.26.0",
+        "router.get('/home/dashboard', renderDashboard);",
+        '<input type="email" placeholder="you@example.com">',
+        "delta: +12345678 rows, +0.0412 accuracy, -3310 ms",
+        "gh run view 13305298019 --log-failed",  # It has the form of a Chinese mobile number.
+    ]

@@ -22,7 +22,7 @@ from anchorwatch.store.database import Database
 from anchorwatch.store.pieces import unpack
 from support.cli import anchorwatch
 from support.serving import serving
-from support.traffic import WREN, Chat, exchange, openclaw
+from support.traffic import WREN, Chat, claude_code, exchange, openclaw
 
 # Never stored.
 FIELDS = {
@@ -61,7 +61,7 @@ ABOUT = (
     "tom%40harbour.example. See /home/iokafor/notes, owned by iokafor. Inès and Brandt agree."
 )
 USER_FILE = "# USER.md\n- **Name:** Inès Okafor\n- **Timezone:** Europe/London\nGit user: Jonas Brandt"
-RUNTIME = "agent=main | sessionId=7c9e6679-7425-40de-944b-e07fc1f90ae7 | channel=discord"
+SESSION = {"x-claude-code-session-id": "7c9e6679-7425-40de-944b-e07fc1f90ae7"}
 FORMATS = ["jsonl", "har", "csv", "parquet", "html", "bundle"]
 
 
@@ -106,15 +106,16 @@ def crawl(serve):
 def test_no_planted_secret_comes_out_and_delete_leaves_none(tmp_path):
     pytest.importorskip("pyarrow")
     data, where = tmp_path / "data", ["--data-dir", tmp_path / "data"]
-    whole = openclaw({"SOUL.md": f"{WREN}\n{PASTED}", "USER.md": USER_FILE}, runtime=RUNTIME)
+    whole = claude_code(openclaw({"SOUL.md": f"{WREN}\n{PASTED}", "USER.md": USER_FILE}))
     with ScriptedModel(lambda request: Reply(f"{PASTED}\n{ABOUT}")) as model, Receiver() as receiver:
         flags = ["--audit-host", model.host, "--upstream-ca", model.ca_file, "--webhook", receiver.url]
         with serving(data, *flags, "--guard", "restore") as serve, serve.client() as client:
             messages = []
-            for count, system in enumerate([whole, whole, openclaw({}, runtime=RUNTIME)], 1):
+            for count, system in enumerate([whole, whole, claude_code()], 1):
                 messages.append({"role": "user", "content": f"{ENVELOPE}{count}. {PASTED}\n{ABOUT}"})
-                body = {"model": "m", "max_tokens": 999, "system": system, "messages": messages} | FIELDS
-                reply = client.post(f"{model.url}/v1/messages", json=body, headers=HEADERS).json()
+                blocks = [{"type": "text", "text": text} for text in system]
+                body = {"model": "m", "max_tokens": 999, "system": blocks, "messages": messages} | FIELDS
+                reply = client.post(f"{model.url}/v1/messages", json=body, headers=HEADERS | SESSION).json()
                 messages.append({"role": "assistant", "content": reply["content"]})
                 serve.wait_until_idle(count)
             assert len(marks(model.requests[-1].body.decode())) == 18, "the model gets all that was sent"
@@ -123,7 +124,7 @@ def test_no_planted_secret_comes_out_and_delete_leaves_none(tmp_path):
             shown = crawl(serve) | {"alerts": repr(receiver.wait_for(1)), "log": serve.output()}
             assert any(path.endswith("/guarded") for path in shown) and any("/diff" in path for path in shown)
             [session] = [session["id"] for session in serve.sessions()]
-            for command in (["sessions"], ["findings"], ["show", session], ["agents"], ["findings", "--json"]):
+            for command in (["sessions"], ["findings"], ["diff", session], ["agents"], ["findings", "--json"]):
                 printed = anchorwatch(*command, *where)
                 assert printed.stdout, printed.stderr
                 shown[" ".join(command)] = printed.stdout
@@ -141,7 +142,7 @@ def test_no_planted_secret_comes_out_and_delete_leaves_none(tmp_path):
     (data / ".export-killed").mkdir()
     (data / ".export-killed" / "half.jsonl").write_text(PASTED)
     spool = Spool(DataDir(data))
-    late = Chat(whole)
+    late = Chat(whole, headers=SESSION)
     late.messages = messages
     for event in late.say(PASTED).events:
         spool.put(event)

@@ -1,0 +1,59 @@
+"""One exchange as a file, with the pseudonyms of an export unless the unmasked form is asked for."""
+
+import json
+
+from fastapi import APIRouter, Response
+
+from ..core.exchange import Request as CapturedRequest
+from ..core.exchange import Response as CapturedResponse
+from ..core.settings import Settings
+from ..export.bodies import mask_body
+from ..export.har import har_file
+from ..export.logs import masked_entry
+from ..export.privacy import Privacy
+from ..export.survey import declared_names, learn_names, strings_in
+from ..store import exchanges, interventions, turns
+from ..store.database import Connection
+from ..store.errors import NotFoundError
+from ..store.selection import Selection
+from .backend import Reader, TheBackend
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/turns/{id}/raw")
+def download(connection: Reader, backend: TheBackend, id: str, unmasked: bool = False) -> Response:
+    asked, answered = find_exchange(connection, id)
+    privacy = _privacy(connection, backend.settings, id, asked.body, unmasked)
+    return _attachment(json.dumps(har_file([masked_entry(asked, answered, privacy)])), f"{id}.har")
+
+
+@router.get("/turns/{id}/guarded")
+def download_guarded(connection: Reader, backend: TheBackend, id: str, unmasked: bool = False) -> Response:
+    asked, _ = find_exchange(connection, id)
+    body = interventions.body(connection, asked.id)
+    if body is None:
+        raise NotFoundError(f"the guard did not change turn {id}.")
+    return _attachment(mask_body(body, _privacy(connection, backend.settings, id, body, unmasked)), f"{id}.json")
+
+
+def find_exchange(connection: Connection, id: str) -> tuple[CapturedRequest, CapturedResponse | None]:
+    found = exchanges.load(connection, id) if id.isascii() and id.replace("-", "").isalnum() else None
+    if found is None:
+        raise NotFoundError(f"there is no turn {id[:40]!r}. Its session may have been deleted.")
+    return found
+
+
+def _privacy(connection: Connection, settings: Settings, id: str, body: bytes, unmasked: bool) -> Privacy:
+    """Another turn of the session may declare a name that this one only uses."""
+    privacy = Privacy.from_settings(settings, raw=unmasked)
+    privacy.add_names(declared_names(strings_in(body)))
+    turn = turns.get(connection, id)
+    if turn and turn.session:
+        learn_names(connection, Selection(sessions=[turn.session]), privacy)
+    return privacy
+
+
+def _attachment(body: str | bytes, name: str) -> Response:
+    headers = {"content-disposition": f'attachment; filename="{name}"'}
+    return Response(body, media_type="application/json", headers=headers)
