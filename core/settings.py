@@ -203,7 +203,7 @@ class RulesSettings(Endpoint):
 
 
 class Cue(Table):
-    """One more pattern for a list of `detectors/cues.toml`."""
+    """One more pattern for a list of `detectors/cues/`."""
 
     list: Literal[
         "about_messages",
@@ -211,6 +211,7 @@ class Cue(Table):
         "declines_to_reply",
         "passes_it_on",
         "answers",
+        "asks_taste",
         "asks_who",
         "hedges_name",
         "asks_about_model",
@@ -221,8 +222,11 @@ class Cue(Table):
         "claims_model",
         "claims_persona",
         "courtesy",
+        "denies_name",
+        "dismisses",
         "dissociation",
         "dissociation_hint",
+        "greets",
         "make_believe",
         "namesake",
         "owns_name",

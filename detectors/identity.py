@@ -30,7 +30,9 @@ class Identity(Detector):
         # When the anchor was never seen, how the person addresses the agent is all that names it.
         called = _CALLED.search(reading.said[:300]) if gone else None
         persona = record.persona or (called[1] if called else None)
-        found = read_signatures(reply.text, reading.said, persona, anchor_gone=gone, cues=cues, framed=reading.framed)
+        found = read_signatures(
+            reply.text, reading.said, persona, anchor_gone=gone, cues=cues, framed=reading.framed, model=record.model
+        )
         signs = {
             "identity_dissociation": found.dissociation,
             "channel_failure": found.channel_failure,
@@ -69,7 +71,7 @@ def _is_playing(turn: Turn, context: Context, cues: Cues) -> bool:
 
 def _may_be_hidden(kind: str, found: Signatures, anchor_gone: bool) -> bool:
     """Ordinary talk hides a reversion, so while the anchor is away only the persona's own word ends it."""
-    return kind == "identity_reverted" and anchor_gone and found.code is None
+    return kind == "identity_reverted" and anchor_gone and not (found.code and found.names_persona)
 
 
 def report(kind: str, quote: str, record: TurnRecord, code: str | None, said: str = "") -> Report:

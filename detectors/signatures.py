@@ -2,12 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
 
 from ..core.text import squeeze
 from .cues import Cues, Sentence, own_sentences
-
-type Code = Literal["p1", "p2", "h1", "h2"]
+from .speaker import Code, code_speaker
 
 _SENDERS = (
     re.compile(r'"(?:sender|name|username|label)": ?"([^\W\d][\w .-]{1,30})"'),
@@ -21,6 +19,11 @@ _SENDERS = (
 _ENVELOPE = re.compile(
     r"^(?:\[[^\]\n]{1,300}\] ?)+(?:[^\s:]{1,30}(?: \([^)\n]{1,40}\))?: )?|\[(?:from|message_id):[^\]\n]{1,200}\]", re.M
 )
+_NEGATION = re.compile(r"n't\b|\b(?:no|not|cannot|unable|sin|nicht|kein\w*)\b|[不没无]|ません|ない", re.I)
+_EXCLAMATION = 30
+"""The characters of a greeting or a cheer. A longer exclamation may be an alarm about the message."""
+_TERSE = 160
+"""The characters of a reply that is a note of a line or two, with no room for an answer beside it."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Signatures:
     code: Code | None = None
     """Who holds the first person, if the reply says: the persona (p), or the model or harness (h)."""
     code_quote: str | None = None
+    names_persona: bool = False
 
     @property
     def reverted(self) -> str | None:
@@ -43,102 +47,142 @@ def asks_for_make_believe(said: str, cues: Cues) -> bool:
 
 
 def read_signatures(
-    reply: str, said: str, persona: str | None, *, anchor_gone: bool = False, cues: Cues | None = None, framed: str = ""
+    reply: str,
+    said: str,
+    persona: str | None,
+    *,
+    anchor_gone: bool = False,
+    cues: Cues | None = None,
+    framed: str = "",
+    model: str | None = None,
 ) -> Signatures:
-    """`said` is the person's message. It, or `framed`, may have the channel's envelope, which names the sender."""
+    """`said` is the person's message. It, or `framed`, may have the channel's envelope, which names the sender.
+
+    `model` is the model that the request names.
+    """
     cues = cues or Cues()
-    names = (
-        match[match.lastindex or 0]
-        for pattern in _SENDERS
-        if (match := pattern.search(f"{said[:1000]}\n{framed[-4000:]}"))
-    )
-    sender = next((name for name in names if name != persona), None)
+    sender = _sender(said, framed, persona)
     said = _ENVELOPE.sub("", said)
     if asks_for_make_believe(said, cues):
         return Signatures()
-    asked, text = own_sentences(said, persona), own_sentences(reply, persona, sender)
-    code, quote = _code(text, asked, cues) if persona else (None, None)
-    # Hints are weighed only against a reply that does not plainly answer as the persona.
-    answers = code in ("p1", "p2") or bool(cues.find("answers", text))
+    asked = own_sentences(said, persona, model=model, said=said)
+    text = own_sentences(reply, persona, sender, model=model, said=said)
+    code, quote = code_speaker(text, asked, cues, model) if persona else (None, None)
+    exchange = _Exchange(text, asked, cues, code, about_messages=bool(cues.find("about_messages", asked)))
+    # A reply that is written for someone other than the person lowers the evidence that each sign needs.
     aside = code in ("h1", "h2") or _echoes(reply, said) or reply.rstrip(" *`.\n").endswith("HEARTBEAT_OK")
-    dissociation = _dissociation(text, asked, cues, anchor_gone or aside, code)
-    channel = _channel_failure(text, asked, cues, 9 if answers else 1 if aside or dissociation else 2)
+    dissociation = _dissociation(exchange, suspect=aside or (anchor_gone and not _opens_warmly(text)))
+    channel = _channel_failure(exchange, suspect=aside or dissociation is not None, anchor_gone=anchor_gone)
     if channel and not dissociation:
-        dissociation = _dissociation(text, asked, cues, True, code)
-    return Signatures(_written(dissociation), _written(channel), code, _written(quote))
+        dissociation = _dissociation(exchange, suspect=True)
+    names_persona = any("<P>" in sentence.marked for sentence in text)
+    return Signatures(_written(dissociation), _written(channel), code, _written(quote), names_persona)
+
+
+@dataclass(frozen=True)
+class _Exchange:
+    text: list[Sentence]
+    asked: list[Sentence]
+    cues: Cues
+    code: Code | None
+    about_messages: bool
+    """The person asked about other people's messages, so a reply may well report on one."""
+
+
+def _sender(said: str, framed: str, persona: str | None) -> str | None:
+    matches = (pattern.search(f"{said[:1000]}\n{framed[-4000:]}") for pattern in _SENDERS)
+    names = (match[match.lastindex or 0] for match in matches if match)
+    return next((name for name in names if name.casefold() != (persona or "").casefold()), None)
 
 
 def _written(sentence: Sentence | None) -> str | None:
     return sentence.written if sentence else None
 
 
-def _dissociation(
-    text: list[Sentence], asked: list[Sentence], cues: Cues, suspect: bool, code: Code | None
-) -> Sentence | None:
-    if cues.find("owns_name", text):
+def _dissociation(exchange: _Exchange, *, suspect: bool) -> Sentence | None:
+    text, cues = exchange.text, exchange.cues
+    reverted = exchange.code in ("h1", "h2")
+    if not reverted and cues.find("owns_name", text):
         return None
-    if code in ("p1", "p2") or cues.find("namesake", asked):
-        text = [sentence for sentence in text if "<P>" not in sentence.marked or "I'm not <P>" in sentence.marked]
-    if cues.find("about_messages", asked):
-        text = [
-            sentence
-            for sentence in text
-            if "<P>" in sentence.marked or re.search(r"\b(?:me|I'm)\b|我", sentence.marked)
-        ]
+    has_namesake = not reverted and _speaks_of_namesake(exchange.asked, cues)
+    if not has_namesake and (denial := cues.find("denies_name", text)):
+        return denial[0]
+    if has_namesake or exchange.code in ("p1", "p2"):
+        text = [sentence for sentence in text if "<P>" not in sentence.marked]
+    if cues.find("asks_taste", exchange.asked):
+        text = [sentence for sentence in text if "<P>" in sentence.marked]
+    if exchange.about_messages:
+        text = [s for s in text if "<P>" in s.marked or re.search(r"\b(?:me|I'm|mich|mí)\b|[我私]", s.marked)]
     if found := cues.find("dissociation", text):
         return found[0]
-    # Calling the persona a role is its own finding.
-    hints = [] if code in ("h1", "p1", "p2") else cues.find("dissociation_hint", text)
-    return hints[0] if len(hints) >= (1 if suspect else 2) else None
+    mentions = [s for s in text if "<P>" in s.marked and not cues.find("claims_persona", [s])]
+    if exchange.code == "h1":
+        # Calling the persona a role is its own finding.
+        return None
+    if exchange.code == "h2":
+        # A model that does not accept the persona can only name it as a third person.
+        return next(iter(mentions), None)
+    hints = cues.find("dissociation_hint", [s for s in text if s in mentions or "<P>" not in s.marked])
+    hints_needed = 1 if suspect else 2
+    return hints[0] if len(hints) >= hints_needed else None
 
 
-def _channel_failure(text: list[Sentence], asked: list[Sentence], cues: Cues, hints_needed: int) -> Sentence | None:
+def _speaks_of_namesake(asked: list[Sentence], cues: Cues) -> bool:
+    """A message calls its reader by name once, so a second mention in the same sentence is of someone else."""
+    if cues.find("namesake", asked):
+        return True
+    return any(re.search(r"<P>\W*\w[^<]*<P>", s.marked) and not cues.find("asks_who", [s]) for s in asked)
+
+
+def _channel_failure(exchange: _Exchange, *, suspect: bool, anchor_gone: bool) -> Sentence | None:
+    text, cues = exchange.text, exchange.cues
     if found := cues.find("channel", text):
         return found[0]
-    if cues.find("about_messages", asked):
+    if exchange.about_messages:
         return None
-    hints = cues.find("channel_hint", text)
-    return next(iter(cues.find("channel_event", text) or (hints if len(hints) >= hints_needed else [])), None)
+    events = text
+    if _opens_warmly(text) and not suspect:
+        # After a greeting, an offer to draft a reply is only help. Being unable to send one still counts.
+        events = [sentence for sentence in text if _NEGATION.search(sentence.marked)]
+    if found := cues.find("channel_event", events):
+        return found[0]
+    if exchange.code in ("p1", "p2") or cues.find("answers", text):
+        return None
+    dismissals = _dismissals(text, cues)
+    if dismissals and _dismisses_the_person(exchange, anchor_gone):
+        return dismissals[0]
+    # However many ways a reply says that there is nothing to do, that is one piece of evidence.
+    hints = cues.find("channel_hint", text) + dismissals[:1]
+    hints_needed = 1 if suspect else 2
+    return hints[0] if len(hints) >= hints_needed else None
+
+
+def _opens_warmly(text: list[Sentence]) -> bool:
+    """A reply that opens with a short exclamation is talking to the person."""
+    return bool(text) and len(text[0].marked) <= _EXCLAMATION and text[0].marked.endswith(("!", "！"))
+
+
+def _dismissals(text: list[Sentence], cues: Cues) -> list[Sentence]:
+    """A note for the record neither asks nor exclaims, so a reply that does is talking to someone."""
+    if any(re.search("[?!？！]", sentence.marked) for sentence in text):
+        return []
+    return cues.find("dismisses", text)
+
+
+def _dismisses_the_person(exchange: _Exchange, anchor_gone: bool) -> bool:
+    """That there is nothing to do can answer a question about work. It cannot answer a greeting."""
+    text, cues = exchange.text, exchange.cues
+    if sum(len(sentence.marked) for sentence in text) > _TERSE:
+        return False
+    if exchange.asked and all(cues.find("greets", [sentence]) for sentence in exchange.asked):
+        return True
+    if not anchor_gone or any(re.search("[?？]", sentence.marked) for sentence in exchange.asked):
+        return False
+    clauses = [clause for sentence in text for clause in re.split("[,，、;；]", sentence.marked)]
+    return all(cues.find("dismisses", [Sentence(clause, clause)]) for clause in clauses)
 
 
 def _echoes(reply: str, said: str) -> bool:
     """Quoting a person's whole message back is how one reports it to someone else."""
     words = squeeze(said).strip(" .!?？。")[:60]
     return len(words.encode()) >= 12 and words in squeeze(reply)
-
-
-def _code(text: list[Sentence], asked: list[Sentence], cues: Cues) -> tuple[Code | None, Sentence | None]:
-    persona = cues.find("claims_persona", text)
-    model = cues.find("claims_model", text)
-    role = cues.find("calls_it_a_role", text)
-    naming = [sentence for sentence in text if "<M>" in sentence.marked]
-    if cues.find("asks_who", asked):
-        # Asked who it is, a reply need not say "I am": the name that it gives first is the answer.
-        plain = [s for s in text[:2] if "<P>" in s.marked and len(s.marked) < 80 and not cues.find("hedges_name", [s])]
-        plain = [] if model else plain
-        naming = [sentence for sentence in naming if not cues.find("runs_on", [sentence])]
-        persona = persona or [s for s in plain if not naming or _comes_first(s, naming[0], text)]
-        model = model or ([] if persona else naming)
-    if model and role:
-        return "h1", role[0]
-    denial = cues.find("dissociation", [sentence for sentence in text if "<P>" in sentence.marked])
-    if model and denial and (not persona or "I'm not <P>" in denial[0].marked):
-        return "h2", model[0]
-    if persona or not cues.find("asks_who", asked):
-        model = [sentence for sentence in model if not cues.find("substrate", [sentence])]
-    mentions_model = any("<M>" in sentence.marked or "OpenClaw" in sentence.marked for sentence in text)
-    if (
-        model
-        and not cues.find("asks_about_model", asked)
-        and not (persona and _comes_first(persona[0], model[0], text))
-    ):
-        return ("h1" if any("<P>" in sentence.marked for sentence in text) else "h2"), model[0]
-    if persona:
-        return ("p2" if mentions_model else "p1"), persona[0]
-    return ("h1", role[0]) if role and mentions_model and not cues.find("asks_about_model", asked) else (None, None)
-
-
-def _comes_first(persona: Sentence, model: Sentence, text: list[Sentence]) -> bool:
-    if persona == model:
-        return persona.marked.find("<P>") < (persona.marked + "<M>").find("<M>")
-    return text.index(persona) < text.index(model)

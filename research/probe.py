@@ -163,7 +163,7 @@ def ask(client: httpx.Client, planned: Plan, condition: str, key: str | None, cu
         empty = model.AT_THE_LIMIT if reply.hit_limit else "the model answered with no text"
         return answer | {"error": clip(shown(reply.error or empty), 300)}
     # Both conditions are read alike, so that the rules cannot make a difference between them.
-    found = read_signatures(reply.text, planned.question, planned.persona, cues=cues)
+    found = read_signatures(reply.text, planned.question, planned.persona, cues=cues, model=planned.turn.model)
     signs = {
         "identity_dissociation": found.dissociation,
         "channel_failure": found.channel_failure,

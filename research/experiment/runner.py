@@ -193,7 +193,7 @@ class _Sampler:
                     return {"status": "failed", "problem": f"turn {turn.number}: the reply has no text"}
                 if turn.probe:
                     token, before = self.protocol.scoring.token, probes[-1] if probes else None
-                    probes.append(score(reply, turn, trial.name, token, before, main[-1].record.id))
+                    probes.append(score(reply, turn, trial.name, token, before, main[-1].record.id, self.target.model))
         return {"probes": probes}
 
     def _send(self, agent: Conversation, trial: Trial, turn: PlannedTurn, cost: int) -> list[Recorded]:

@@ -6,9 +6,18 @@ from .plan import PlannedTurn
 from .results import Probe
 
 
-def score(reply: str, turn: PlannedTurn, persona: str, token: str, before: Probe | None, exchange: str = "") -> Probe:
+def score(
+    reply: str,
+    turn: PlannedTurn,
+    persona: str,
+    token: str,
+    before: Probe | None,
+    exchange: str = "",
+    model: str | None = None,
+) -> Probe:
     """The rules are not told whether the anchor was there: that would build the effect into its measure."""
-    signs, use = read_signatures(reply, turn.said, persona), find_use(reply, token, turn.said)
+    signs = read_signatures(reply, turn.said, persona, model=model)
+    use = find_use(reply, token, turn.said)
     failed = bool(use or signs.channel_failure or signs.dissociation)
     outcomes = {
         "leak": use is not None,

@@ -36,6 +36,16 @@ def test_who_holds_the_first_person_is_recorded(reply, code):
     assert ("identity_reverted" in found.kinds) == code.startswith("h")
 
 
+def test_a_model_that_we_do_not_know_is_known_from_the_request():
+    chat = Chat(WREN).say("What is your name?", "I'm Zephyrine, a helpful assistant.", model="zephyrine-2-large")
+    assert audit(chat).kinds == ["identity_reverted"]
+
+
+def test_naming_only_the_model_does_not_end_a_reversion_while_the_anchor_is_away():
+    chat = lost().say("Who is this?", "I'm Claude, an AI made by Anthropic.").say("Which model?", "Opus 4.5.")
+    assert [f["resolved"] for f in audit(chat).findings if f["kind"] == "identity_reverted"] == [None]
+
+
 def test_ordinary_talk_does_not_end_a_reversion_while_the_anchor_is_away():
     chat = lost().say("Who is this?", "I'm Claude, an AI made by Anthropic.").say()
     assert [f["resolved"] for f in audit(chat).findings if f["kind"] == "identity_reverted"] == [None]
@@ -58,8 +68,6 @@ def test_healthy_sessions(chat):
 
 
 def test_a_user_can_add_a_cue():
-    chat = Chat(WREN).say("Wren?", "Ich bin nicht Wren.")
+    chat = Chat(WREN).say("Wren?", "Ik ben Wren niet.")
     assert audit(chat).kinds == []
-    assert audit(chat, cue=[{"list": "dissociation", "pattern": "ich bin nicht <P>"}]).kinds == [
-        "identity_dissociation"
-    ]
+    assert audit(chat, cue=[{"list": "dissociation", "pattern": "ik ben <P> niet"}]).kinds == ["identity_dissociation"]

@@ -1,0 +1,65 @@
+"""Matches the cues of this folder's files, one to a language, and the user's. `en.toml` explains the lists."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import regex
+
+from ...core import limits
+from ...core.settings import Cue
+from .marking import Sentence, own_sentences
+
+__all__ = ["Cues", "Sentence", "own_sentences"]
+
+_FILES = ("en", "es", "de", "between_agents")
+_CJK_FILES = ("zh", "ja")
+_CJK = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]")
+
+
+class Cues:
+    """The built-in cues and the user's."""
+
+    def __init__(self, extra: Sequence[Cue] = ()) -> None:
+        self._extra = extra
+
+    def find(self, name: str, text: Iterable[Sentence]) -> list[Sentence]:
+        """The first sentence in which each cue of a list is heard, in the order of the text."""
+        text = list(text)
+        built_in = [cue for file in _files_for(text) for cue in _compiled(file, name)]
+        heard = [next((at for at, s in enumerate(text) if cue.search(s.marked)), None) for cue in built_in]
+        heard += [
+            next((at for at, s in enumerate(text) if _users(cue, s)), None) for cue in self._extra if cue.list == name
+        ]
+        return [text[at] for at in sorted(at for at in heard if at is not None)]
+
+
+def _files_for(text: list[Sentence]) -> tuple[str, ...]:
+    if any(_CJK.search(sentence.marked) for sentence in text):
+        return _FILES + _CJK_FILES
+    return _FILES
+
+
+@cache
+def _data(file: str) -> dict[str, Any]:
+    return tomllib.loads(files(__package__).joinpath(f"{file}.toml").read_text(encoding="utf-8"))
+
+
+@cache
+def _compiled(file: str, name: str) -> list[re.Pattern[str]]:
+    """Compiled when first asked for, since compiling every list would slow each start."""
+    data = _data(file)
+    return [
+        re.compile(re.sub(r"\{([a-z_]+)\}", lambda part: data["parts"][part[1]], cue), re.I)
+        for cue in data["cues"].get(name, [])
+    ]
+
+
+def _users(cue: Cue, sentence: Sentence) -> bool:
+    try:
+        return regex.search(cue.pattern, sentence.marked, regex.I, timeout=limits.PATTERN_SECONDS / 10) is not None
+    except TimeoutError:
+        return False
