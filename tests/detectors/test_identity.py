@@ -37,7 +37,7 @@ def test_who_holds_the_first_person_is_recorded(reply, code):
 
 
 def test_a_model_that_we_do_not_know_is_known_from_the_request():
-    chat = Chat(WREN).say("What is your name?", "I'm Zephyrine, a helpful assistant.", model="zephyrine-2-large")
+    chat = Chat(WREN, model="zephyrine-2-large").say("What is your name?", "I'm Zephyrine, a helpful assistant.")
     assert audit(chat).kinds == ["identity_reverted"]
 
 
