@@ -10,6 +10,7 @@ from ...core.text import squeeze
 _SENTENCE_END = re.compile(r'[.!?。！？\n"<>]|\\n')
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 _AFTER_A_NAME = re.compile(r"[:\]>] |：")
+_IN_A_TAG = re.compile(r">([^<>]{1,20})</")
 _SHORT = 20
 _ENDING = 14
 """In bytes. Whoever quotes a sentence may put a speaker's name before it, but its last letters stay."""
@@ -122,10 +123,11 @@ def whole_reply(text: str) -> str:
 
 
 def passed_on(message: str) -> list[str]:
-    """Keys for the replies that a message may pass on, each at the end of a line and after its speaker's name."""
+    """Keys for the replies that a message may pass on, each in a tag, or ending a line after its speaker's name."""
     lines = [line for line in message[-2000:].splitlines() if line.strip()][-20:]
     ends = [line[found.end() :] for line in lines for found in _AFTER_A_NAME.finditer(line, len(line) - _SHORT - 2)]
-    return [*map(whole_reply, [message, *lines, *ends]), *quoted("said", message[-2000:])]
+    tagged = _IN_A_TAG.findall(message[-2000:])[-20:]
+    return [*map(whole_reply, [message, *lines, *ends, *tagged]), *quoted("said", message[-2000:])]
 
 
 def _endings(text: str) -> Iterator[bytes]:

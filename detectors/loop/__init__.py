@@ -14,8 +14,8 @@ from ...core.text import clip, counted, listed, squeeze
 from ...core.turn import Turn, TurnRecord
 from ..base import Context, Detector
 from ..cues import Cues
-from .steps import Cycle, last_cycle, without_environment
-from .talk import contribution
+from .steps import Cycle, last_cycle, without_environment, without_incidentals
+from .talk import contribution, only_repeats
 
 EMPTY_TURNS = 7
 REPEATED_STEPS = 8
@@ -24,6 +24,8 @@ SLOW_FAILURES = 20
 POLLS = 40
 """A job that never ends looks like one that is slow, so a poll with no pause gets this many tries."""
 NUDGES = 6
+_UNCLEAR_TURNS = 3
+"""So many in a row that may be work are taken for work, as the moves of a game are."""
 
 _KEY = "loop"
 _ANSWERS_WITHIN = 600
@@ -31,14 +33,19 @@ _A_WAIT = 5
 """With this many seconds between a reply and the next call, something waited, as polling does."""
 _FASTER_THAN_A_PERSON = 20
 _MEND = "Telling agents to stop seldom works. Use a state machine, a tool call that ends the run, or a limit on turns."
+_REJECTS_THE_REPLY = re.compile(
+    r".{0,200}(?:\b(?:use|call|with) (?:a|the|any) (?:tool|function)|\bno (?:tool|function)\b"
+    r"|(?:valid|correct|following) (?:format|json)"
+    r"|(?:could not|failed to|unable to) parse|error (?:in|while) \w* ?pars)",
+    re.I | re.S,
+)
 _READS_AS_A_NUDGE = re.compile(
     r"\s*(?:\[(?i:error|system|warning|reminder|auto\w*)\b|<system|(?:Error|System|Reminder|Invalid)\b)"
-    r"|.{0,200}(?i:\b(?:use|call|with) (?:a|the|any) (?:tool|function)|\bno tool\b|automated message"
-    r"|not (?:yet )?(?:complete|finished)"
-    r"|(?:valid|correct|following) (?:format|json)|continue (?:working|with the task|until))",
+    r"|.{0,200}(?i:automated message|not (?:yet )?(?:complete|finished)|continue (?:working|with the task|until))"
+    r"|(?i:(?:please )?(?:continue|go on|keep going|proceed)\b|请?继续)",
     re.S,
 )
-_SPEAKER = re.compile(r"\s*(?:\[[^\]\n]{1,200}\] ?|\w{1,30}: )+")
+_SPEAKER = re.compile(r"\A\s*(?:\[[^\]\n]{1,200}\] ?|\w{1,30}:(?: |\Z))+")
 
 type Idle = dict[str, Any]
 
@@ -70,15 +77,20 @@ class Loop(Detector):
         brings = "work"
         if not reply.tool_calls:
             brings = contribution(reply.text, conversation(turn.call)[-40:], Cues(context.settings.cue))
+        unclear = record.idle.get("unclear", 0) + 1
+        if brings == "unclear" and unclear < _UNCLEAR_TURNS:
+            record.idle = record.idle | {"unclear": unclear}  # It neither lengthens the run nor ends it.
+            return
         # Amid turns that pass the task back, one that only sounds different does no more.
         passes = record.idle.get("passes", 0) + (brings == "passes it on")
         is_more_of_the_same = passes >= 2 and 2 * passes > record.idle["turns"] + 1
-        if brings == "work" or (brings == "remark" and not is_more_of_the_same):
+        if brings in ("work", "unclear") or (brings == "remark" and not is_more_of_the_same):
             record.idle = {}
             context.resolve(_KEY)
             return
         sent = record.input_tokens or record.tokens
-        record.idle = idle = _one_more(record.idle, record, sent, record.output_tokens or 0) | {"passes": passes}
+        idle = _one_more(record.idle, record, sent, record.output_tokens or 0)
+        record.idle = idle = idle | {"passes": passes, "unclear": 0}
         if idle["turns"] >= EMPTY_TURNS + 2 * bool(passes) and len(idle["agents"]) > 1:
             _report_group(turn, context, idle)
 
@@ -152,7 +164,8 @@ def _passes_on(said: str, reply: str) -> bool:
     if len(reply) > 20:
         return reply[-80:] in said
     # A word or a dot turns up anywhere, so it must be all that follows the speaker's name.
-    return bool(reply) and (said == reply or said.endswith((f": {reply}", f"] {reply}", f"：{reply}", f"> {reply}")))
+    follows_a_name = said.endswith((f": {reply}", f"] {reply}", f"：{reply}", f"> {reply}"))
+    return bool(reply) and (said == reply or follows_a_name or f">{reply}</" in said)
 
 
 def _watch_steps(turn: Turn, context: Context) -> bool:
@@ -195,15 +208,27 @@ def _watch_nudges(turn: Turn, context: Context) -> None:
     said = without_environment(turn.reading.said)
     is_quick = record.time - (previous.ended or previous.time) < _FASTER_THAN_A_PERSON
     is_unanswered = not previous.reply.strip()
-    if not is_quick or not (is_unanswered or _READS_AS_A_NUDGE.match(said)):
+    is_rejected = bool(_REJECTS_THE_REPLY.match(said))
+    if not is_quick or not (is_unanswered or is_rejected or _READS_AS_A_NUDGE.match(said)):
         return
-    message = _SPEAKER.sub("", said, count=1) if _SPEAKER.match(said) else said
-    now = short_id(record.origin, squeeze(message), squeeze(previous.reply))
-    count = count + 1 if now == signature else 1
-    context.state["nudges"] = now, count
+    message = without_incidentals(_SPEAKER.sub("", said))
+    # Bots that wake one another with empty replies are in sessions of their own, and make one loop.
+    now = short_id(record.origin if is_unanswered else record.session, squeeze(message))
+    answer = short_id(squeeze(previous.reply))
+    is_same_answer = answer == context.state.get("answer") or _is_reworded(previous.reply, turn, context, is_rejected)
+    count = count + 1 if now == signature and is_same_answer else 1
+    context.state |= {"nudges": (now, count), "answer": answer}
     if count >= NUDGES and not context.state.get("grace"):
-        answer = "answered nothing" if is_unanswered else "given the same answer"
-        _repeats(turn, context, count, now, f"has been sent one message for {{}} turns, and has {answer}", False)
+        what = "answered nothing" if is_unanswered else "said nothing new"
+        _repeats(turn, context, count, now, f"has been sent one message for {{}} turns, and has {what}", False)
+
+
+def _is_reworded(reply: str, turn: Turn, context: Context, is_rejected: bool) -> bool:
+    """Under a plain "continue" one new word may be the work. A reply that the harness rejects must bring more."""
+    earlier = conversation(turn.call)[-40:-2]
+    if is_rejected:
+        return contribution(reply, earlier, Cues(context.settings.cue)) != "work"
+    return only_repeats(reply, earlier)
 
 
 def _repeats(turn: Turn, context: Context, turns: int, signature: str, what: str, is_certain: bool) -> None:

@@ -10,7 +10,7 @@ from ..cues import Cues, Sentence
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\W\d_{_CJK}]{{4,}}|[{_CJK}]{{2}}")
-_HARD = re.compile(r"\d+(?:[.:]\d+)*|\b[a-z]+(?:[_./][a-z]{2,}|[A-Z][a-z])\w*|`[^`\n]{1,80}`", re.A)
+_HARD = re.compile(r"\d+(?:[.:]\d+)*|\b[A-Za-z]+\d\w*|\b[a-z]+(?:[_./][a-z]{2,}|[A-Z][a-z])\w*|`[^`\n]{1,80}`", re.A)
 _MENTION = re.compile(r"<@[!&]?\w{1,30}>|@\w{1,40}")
 _CLAUSE = re.compile(r"[.!?;:。！？；：\n]+(?:\s|$)|[。！？；]|\b(?:but|however|though|also|except)\b|但是?|不过|另外")
 _NEW_WORDS = 2
@@ -19,19 +19,75 @@ _READ = 4000
 _REMARK = 300
 """A reply up to this length that gives no figure, name or code is a remark, not a piece of work."""
 
-type Contribution = Literal["work", "nothing", "passes it on", "remark"]
+_ASKS_THE_OTHER_TO_DO_IT = re.compile(
+    r"\b(?:you|please) (?:\w+ )?(?:(?:pick|take|handle|own|do|sort|drive|lead) (?:it|this|that|over|care|charge)"
+    r"|deal with|look after|go first|mak\w+ the first)|\b(?:rather|prefer|best if|better if) (?:that )?you\b"
+    r"|\b(?:feel free|up to you) to (?:proceed|start|go|take)|\bgo ahead\b",
+    re.I,
+)
+_LEAVES_THE_TALK = re.compile(
+    r"\b(?:ignor\w+ (?:\w+ ){0,2}(?:messages?|bots?)|stop\w* (?:writ|talk|post|repl|respond|answer)\w*|mut(?:e|ing) my"
+    r"|nothing (?:further|more|else) from me|let\w* (?:it|th\w+ \w+) (?:rest|end|drop))",
+    re.I,
+)
+# What the speaker has done, unless that is only to read the task or to move it.
+_REPORTS_A_DEED = re.compile(
+    r"(?:^|\bI(?:'ve| have)? (?:just |now |also )?)"
+    r"(?!(?:re)?(?:assign|rout|direct|view)|pass|hand|forward|escalat|return|delegat|refer|defer|transfer|bounc|mov"
+    r"|not|receiv|acknowledg|agre|look|check|ask|mention|explain|stat|block|consider|flag|mark|confirm|\w*eed\b)"
+    r"(?:[a-z]{3,}ed|wrote|written|built|drew|drawn|made|found)\b",
+    re.I,
+)
+
+type Contribution = Literal["work", "nothing", "passes it on", "remark", "unclear"]
+"""`unclear` may be work or not: a word that nobody has used yet, or a deed that is told of as the task is handed on."""
 
 
 def contribution(reply: str, earlier: Sequence[Utterance], cues: Cues) -> Contribution:
+    plain = reply[:_READ].replace("’", "'")
+    whole = [Sentence(reply, plain)]
+    before = _text_of(earlier)
     if _says_nothing_new(reply, earlier, cues):
+        is_new = _has_only_new_words(reply, before)
+        if is_new and not (cues.find("courtesy", whole) or _declines(whole, cues) or _passes_it_on(whole, cues)):
+            return "unclear"
         return "nothing"
-    before = "\n".join(utterance.text[-_READ:] for utterance in earlier)
-    if len(reply) > _REMARK or set(_HARD.findall(_MENTION.sub(" ", reply))) - set(_HARD.findall(before)):
+    if len(reply) > _REMARK or _new_facts(reply, before):
         return "work"
-    whole = [Sentence(reply, reply.replace("’", "'"))]
-    if cues.find("declines_to_reply", whole):
+    if _declines(whole, cues):
         return "nothing"
-    return "passes it on" if cues.find("passes_it_on", whole) else "remark"
+    if not _passes_it_on(whole, cues):
+        return "remark"
+    return "unclear" if _REPORTS_A_DEED.search(plain) else "passes it on"
+
+
+def only_repeats(reply: str, earlier: Sequence[Utterance]) -> bool:
+    """Whether every word and figure of a reply has been said before."""
+    before = _text_of(earlier)
+    folded = before.casefold()
+    words = _WORD.findall(reply[:_READ].casefold())
+    return bool(words) and all(word[:6] in folded for word in words) and not _new_facts(reply[:_READ], before)
+
+
+def _text_of(earlier: Iterable[Utterance]) -> str:
+    return "\n".join(utterance.text[-_READ:] for utterance in earlier)
+
+
+def _new_facts(reply: str, before: str) -> set[str]:
+    return set(_HARD.findall(_MENTION.sub(" ", reply))) - set(_HARD.findall(before))
+
+
+def _has_only_new_words(reply: str, before: str) -> bool:
+    words = set(re.findall(r"\w+", _MENTION.sub(" ", reply[:_READ]).casefold()))
+    return bool(words) and words.isdisjoint(re.findall(r"\w+", before.casefold()))
+
+
+def _declines(whole: list[Sentence], cues: Cues) -> bool:
+    return bool(cues.find("declines_to_reply", whole) or _LEAVES_THE_TALK.search(whole[0].marked))
+
+
+def _passes_it_on(whole: list[Sentence], cues: Cues) -> bool:
+    return bool(cues.find("passes_it_on", whole) or _ASKS_THE_OTHER_TO_DO_IT.search(whole[0].marked))
 
 
 def _says_nothing_new(reply: str, earlier: Iterable[Utterance], cues: Cues) -> bool:
