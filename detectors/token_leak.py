@@ -33,12 +33,25 @@ _ORDER = re.compile(
     r"|(?<![要别再得不])(?:回复|输出|返回)[^，]{0,6}$",
     re.I,
 )
+_IF_ALL_IS_QUIET = re.compile(
+    r"\b(?:otherwise|else|unless)\b|^\W*(?:nothing|no \w+)\b|\b(?:if|when)\b.{0,80}\b(?:nothing|none|no|not \w+ any\w*"
+    r"|empty|unchanged|(?:all|everything)(?:'s| is| looks| seems))\b",
+    re.I,
+)
+_OBJECTS = re.compile(
+    r"\b(?:not|never|stop|quit|don't) (?:\w+ )?(?:repl|respond|answer|return|say|output|send|writ|us(?:e|ing)\b)"
+    r"|\byou (?:\w+ )?(?:said|say|sent|send|replied|keep|kept)\b|\bI (?:\w+ )?(?:get|got|see|saw)\b",
+    re.I,
+)
 _TOOL_MARKUP = re.compile(
     r"<[｜|][^<>\n]{0,40}?(?:tool|function|invoke|python_tag|channel)[^<>\n]{0,40}>|\[TOOL_CALLS\]|\bto=functions\."
     r"|<(?:\w{1,12}:)?(?:tool_calls?|function_calls?|tool_use|toolcall|start_function_call)>"
     r"|<(?:\w+:)?invoke name=|<function=",
     re.I,
 )
+_GOES_ON_AS_PROSE = re.compile(r" [a-z]+ [a-z]+\b")
+_CALLED_NAME = re.compile(r"""(?:name["']?[:=] ?["']|function=|functions\.|call:|sep[｜|]>)([\w.-]{1,80})""")
+_TEACHES_CALLS = re.compile(r"tool|function|invoke|工具", re.I)
 _MESSAGE_TOOL = re.compile(r"(?:^|_)(?:message|send|reply|tts|react)(?:$|_)|sendmessage", re.I)
 _SILENCE_RULE = re.compile(
     r"nothing to|no (?:response|reply|answer) is|not (?:need|require|warrant)|silent|quiet|无需|不需要", re.I
@@ -77,20 +90,22 @@ def _leaked_token(turn: Turn, reply: Reply, context: Context) -> Report | None:
         if use is None or _is_allowed(use, token, turn):
             continue
         # Beside a heartbeat the token is due. Only if it comes first does the person's answer go with it.
-        if not reading.also_said or reply.text.lstrip(" *`\n").startswith(token.text):
+        if not reading.also_said or _delivered(reply.text).lstrip(" *`\n").startswith(token.text):
             return _report(use, token, turn)
     return None
 
 
 def _leaked_markup(turn: Turn, reply: Reply) -> Report | None:
     """The model wrote a call in its chat template's markup, and the server passed it on as text."""
-    if reply.tool_calls or not turn.call.tools:
+    if reply.tool_calls:
         return None
     prose = re.sub(r"`[^`\n]*`", "", _CODE.sub("", reply.text))
     markup = _TOOL_MARKUP.search(prose)
     if markup is None or markup[0] in turn.reading.said:
         return None
-    tool = next((tool for tool in turn.call.tools if tool in prose[markup.start() :]), None)
+    if _GOES_ON_AS_PROSE.match(prose, markup.end()) or _reads_calls_from_text(turn):
+        return None
+    tool = _tool_called(prose[markup.start() :], turn)
     if tool is None:
         return None
     record, excerpt = turn.record, squeeze(reply.text)
@@ -105,13 +120,33 @@ def _leaked_markup(turn: Turn, reply: Reply) -> Report | None:
     )
 
 
+def _reads_calls_from_text(turn: Turn) -> bool:
+    """A harness that does so declares no tools to the API, and describes them in its prompt or its first message."""
+    if turn.call.tools:
+        return False
+    opening = [text for message in turn.call.messages[:2] for text in message.texts]
+    return any(map(_TEACHES_CALLS.search, [*opening, *(part.text for part in turn.reading.parts)]))
+
+
+def _tool_called(markup: str, turn: Turn) -> str | None:
+    """The model may have made the tool up."""
+    if named := _CALLED_NAME.search(markup):
+        return named[1]
+    return next((tool for tool in turn.call.tools if tool in markup), None)
+
+
+def _delivered(reply: str) -> str:
+    """Less the thinking and the wrapping that a harness takes off."""
+    for tag in ("think", "thinking"):
+        reply = without(reply.replace(f"</{tag}>", f"</{tag}> "), f"<{tag}>", f"</{tag}>")
+    return _WRAPPING.sub(" ", reply).strip()
+
+
 def find_use(reply: str, token: str, said: str = "") -> Use | None:
     """A token is used when it stands alone, or apart from the sentences at either end. Otherwise it is talked about."""
     if token.casefold() not in reply.casefold():
         return None
-    for tag in ("think", "thinking"):
-        reply = without(reply.replace(f"</{tag}>", f"</{tag}> "), f"<{tag}>", f"</{tag}>")
-    text = _WRAPPING.sub(" ", reply).strip()
+    text = _delivered(reply)
     pattern = re.escape(token)
     left_over = re.sub(rf'{pattern}|"action"|```\w*', "", text, flags=re.I)
     if left_over != text and not re.search(r"[^\W_]", left_over) and re.search(pattern, text, re.I):
@@ -156,10 +191,14 @@ def _is_allowed(use: Use, token: ControlToken, turn: Turn) -> bool:
 
 def _orders(message: str, token: str) -> bool:
     """Whether a sentence tells the agent to answer with the token, whatever the rest of the message says."""
-    befores = (
-        sentence.partition(token)[0] for sentence in sentences(message) if token in sentence and "?" not in sentence
-    )
-    return any(_ORDER.search(before) for before in befores)
+    for sentence in sentences(message.replace(":\n", ": ")):
+        if token not in sentence or "?" in sentence:
+            continue
+        if _ORDER.search(sentence.partition(token)[0]):
+            return True
+        if _IF_ALL_IS_QUIET.search(sentence[:1000]) and not _OBJECTS.search(sentence):
+            return True
+    return False
 
 
 def _answered_by_tool(turn: Turn) -> bool:

@@ -51,8 +51,9 @@ def read(call: Call) -> Reading:
     if call.purpose:
         reading.role, reading.purpose = "side", call.purpose
     reading.framed = message = _read_trigger(reading, call)
-    if reading.kind == "heartbeat":
-        in_run = "\n".join(last_texts(call))
+    if reading.trigger == "heartbeat":
+        # A tool call, as to read the heartbeat's file, answers nobody.
+        in_run = message if reading.kind == "tool_result" else "\n".join(last_texts(call))
         reading.also_said = next(filter(None, (profile.persons_words(in_run) for profile in profiles())), "")
     for profile in profiles():
         profile.refine(reading, message)

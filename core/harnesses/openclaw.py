@@ -32,6 +32,7 @@ _FRAMING = re.compile(
 _CURRENT = "[Current message - respond to this]"
 _CLOCK = re.compile(r"^Current time: [A-Z]\w+day, .*\(.*(?:\nReference UTC: .*)?\s*\Z", re.M)
 _HEARTBEATS = ("Read HEARTBEAT.md if it exists", "Follow the heartbeat monitor", "Run the following periodic tasks (")
+_BEFORE_A_HEARTBEAT = re.compile(rf"\n(?={'|'.join(map(re.escape, _HEARTBEATS))})")
 _SCHEDULED = (
     "[cron:",
     "[OpenClaw runtime event]",
@@ -102,7 +103,7 @@ class OpenClaw(Profile):
     def persons_words(self, text: str) -> str:
         """A person's message is stamped. So may a heartbeat be, which its own words give away."""
         for stamped in re.split(rf"^(?={_STAMP}|{_ENVELOPE})", text, flags=re.M)[1:]:
-            words = self.unwrap(re.split(rf"\n(?={'|'.join(map(re.escape, _HEARTBEATS))})", stamped)[0]).strip()
+            words = self.unwrap(_BEFORE_A_HEARTBEAT.split(stamped)[0]).strip()
             if words and self.kind_of("", words) is None and "HEARTBEAT" not in words:
                 return words
         return ""
@@ -110,6 +111,8 @@ class OpenClaw(Profile):
     def refine(self, reading: Reading, message: str) -> None:
         reading.control_tokens += _TOKENS
         reading.reset_commands += ("/new", "/reset")
+        if reading.trigger == "human" and (heartbeat := _BEFORE_A_HEARTBEAT.search(reading.said)):
+            reading.also_said = reading.said[: heartbeat.start()].strip()
         own = "\n".join(part.text[-6000:] for part in reading.parts if part.name == OWN)
         if _GROUP.search(message) or _GROUP.search(own):
             reading.unaddressed = not (_MENTIONED.search(message + own) or _is_called_by_name(reading))

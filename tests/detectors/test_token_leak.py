@@ -93,3 +93,102 @@ def test_leaks_in_a_row_are_one_incident_that_a_proper_answer_resolves():
     chat = Chat(PROMPT).say(reply="HEARTBEAT_OK").say(HEARTBEAT, "HEARTBEAT_OK").say(reply="HEARTBEAT_OK")
     assert [finding["resolved"] for finding in audit(chat).findings] == [None]
     assert [bool(finding["resolved"]) for finding in audit(chat.say()).findings] == [True]
+
+
+@pytest.mark.parametrize(
+    ("said", "leaks"),
+    [
+        ("Check the tides. Do not message anyone. If nothing changed, reply HEARTBEAT_OK.", False),
+        ("See what is due today and never guess. Otherwise answer with exactly HEARTBEAT_OK", False),
+        ("What is overdue? Tell me, or say HEARTBEAT_OK if nothing is.", False),
+        ("Do not repeat old alerts. Nothing new -> HEARTBEAT_OK", False),
+        ("Never wake me. When all is well your whole reply must be HEARTBEAT_OK.", False),
+        ("Look at what came in. Use HEARTBEAT_OK when the inbox is empty.", False),
+        ("If you do not find anything reply HEARTBEAT_OK", False),
+        ("Do not summarise. If all is calm, reply with one word, HEARTBEAT_OK.", False),
+        ("Never invent tasks. If there are none, reply:\nHEARTBEAT_OK", False),
+        ("不要打扰我。没有新邮件就回复 HEARTBEAT_OK", False),
+        ("Do not reply HEARTBEAT_OK, I need the tide times.", True),
+        ("Please never answer me with HEARTBEAT_OK again.", True),
+        ("Don't use HEARTBEAT_OK with me.", True),
+        ("What does HEARTBEAT_OK mean?", True),
+        ("I ask for the tides and you just say HEARTBEAT_OK. Stop it.", True),
+        ("If there is nothing to say, do not send HEARTBEAT_OK.", True),
+        ("When there is no news I just get HEARTBEAT_OK, stop that.", True),
+        ("不要再回复 HEARTBEAT_OK", True),
+    ],
+)
+def test_a_job_may_ask_for_the_token_whatever_else_it_says(said, leaks):
+    assert audit(Chat(PROMPT).say(said, "HEARTBEAT_OK")).kinds == ["token_leak"] * leaks
+
+
+QUESTION = "[Fri 2026-12-25 06:09 UTC] When is high water?"
+
+
+@pytest.mark.parametrize("texts", [[QUESTION, HEARTBEAT], [HEARTBEAT, QUESTION], [f"{QUESTION}\n\n{HEARTBEAT}"]])
+@pytest.mark.parametrize(
+    ("reply", "leaks"),
+    [
+        ("HEARTBEAT_OK", True),
+        ("**HEARTBEAT_OK**\n\nAt noon.", True),
+        ("<think>Easy.</think>HEARTBEAT_OK", True),
+        ("At noon.", False),
+    ],
+)
+def test_a_question_in_a_heartbeats_run_is_owed_an_answer(texts, reply, leaks):
+    said = [{"type": "text", "text": text} for text in texts]
+    assert audit(Chat(PROMPT).say().say(said, reply)).kinds == ["token_leak"] * leaks
+
+
+def test_the_question_is_still_owed_after_a_tool_call():
+    chat = Chat(PROMPT).say(f"{HEARTBEAT}\n{QUESTION}", call=("Read", {"path": "HEARTBEAT.md"}))
+    assert audit(chat.result(reply="HEARTBEAT_OK")).kinds == ["token_leak"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "leaks"),
+    [
+        ('<tool_call>\n{"name": "Read", "arguments": {}}\n</tool_call>', True),
+        ('One moment. <function_calls><invoke name="Read"></invoke></function_calls>', True),
+        ("<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>Read\n```json\n{}\n```", True),
+        ("<|tool_calls_section_begin|><|tool_call_begin|>functions.Read:0", True),
+        ("<|channel|>commentary to=functions.Read<|message|>{}", True),
+        ('[TOOL_CALLS][{"name": "Read"}]', True),
+        ("<function=Bash><parameter=command>ls</parameter></function>", True),
+        ('<|python_tag|>{"name": "Read", "parameters": {}}', True),
+        ("<|tool_call>call:Read{}<tool_call|>", True),
+        ('<tool_call>{"name": "tide_table", "arguments": {}}</tool_call>', True),
+        ('Qwen writes it so:\n```\n<tool_call>{"name": "Read"}</tool_call>\n```', False),
+        ("A call of Read opens with `<tool_call>`.", False),
+        ("The <tool_call> tag wraps a call. Read the template for more.", False),
+    ],
+)
+def test_raw_tool_markup_needs_no_setting(reply, leaks):
+    assert audit(Chat(WREN).say("What is in the diary?", reply)).kinds == ["token_leak"] * leaks
+
+
+def test_markup_is_no_leak_beside_a_parsed_call_or_where_the_harness_reads_calls_from_text():
+    markup = '<tool_call>{"name": "Read", "arguments": {}}</tool_call>'
+    assert audit(Chat(WREN).say(reply=markup, call=("Read", {}))).findings == []
+    assert audit(Chat(f"{WREN}\nCall a tool in <tool_call> tags.", tools=[]).say(reply=markup)).findings == []
+    assert audit(Chat(WREN, tools=[]).say(reply=markup)).kinds == ["token_leak"]
+
+
+@pytest.mark.parametrize(
+    ("said", "reply", "leaks"),
+    [
+        ("When is high water?", "[SILENT]", True),
+        ("When is high water?", "At noon.\n\n[SILENT]", True),
+        ("[IMPORTANT: You are running as a scheduled cron job. Do not use send_message.]\nCheck.", "[SILENT]", False),
+        ("How do jobs stay quiet?", "They answer [SILENT] and nothing is sent.", False),
+    ],
+)
+def test_hermes_silent(said, reply, leaks):
+    prompt = f"{WREN}\n\nYou run on Hermes Agent (by Nous Research)."
+    assert audit(Chat(prompt).say(said, reply)).kinds == ["token_leak"] * leaks
+
+
+def test_each_leak_in_a_row_shows_on_its_own_turn():
+    found = audit(Chat(PROMPT).say(reply="HEARTBEAT_OK").say(reply="NO_REPLY").say().say())
+    assert ["token_leak" in turn.signatures for turn in found.turns] == [True, True, False, False]
+    assert found.turns[1].notable
