@@ -132,6 +132,8 @@ class Judge:
 
     def _why(self, error: model.ModelError) -> str:
         """The server's own words, which may quote the key or the address."""
+        if str(error) == model.AT_THE_LIMIT:
+            return f"{error}. Raise max_tokens under [judge]"
         detail = error.detail if str(error).startswith("HTTP") else str(error)
         for private in (os.environ.get(self._judge.key_env or "", ""), self._judge.url):
             detail = detail.replace(private, REDACTED) if private else detail

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Literal
 
 import httpx
@@ -138,8 +139,15 @@ def _post(
 
 
 def _retry_after(response: httpx.Response) -> float | None:
+    """The header holds a number of seconds or an HTTP date."""
     asked = response.headers.get("retry-after", "")
-    return float(asked) if asked.replace(".", "", 1).isdecimal() else None
+    if asked.replace(".", "", 1).isdecimal():
+        return float(asked)
+    try:
+        date = parsedate_tz(asked)
+        return max(mktime_tz(date) - time.time(), 0) if date else None
+    except (ValueError, OverflowError):
+        return None
 
 
 def json_object(answer: str) -> dict[str, Any]:
