@@ -1,6 +1,7 @@
 """Each supported harness, really installed, and the least set-up with which it talks to a scripted model."""
 
 import json
+import os
 from pathlib import Path
 
 from support.harness import bare_environment, node_path, npm_install, pip_install, require_namespace
@@ -16,11 +17,14 @@ PACKAGES = {
     "openclaw": ("openclaw", "2026.9.6", "openclaw"),
     "hermes": ("hermes-agent", "0.19.0", "hermes"),
     "nanobot": ("nanobot-ai", "0.3.5", "nanobot"),
+    "smolagents": ("smolagents[openai]", "1.26.0", "python"),
 }
+FROM_PYPI = ("hermes", "nanobot", "smolagents")
 QUIET = (
     *("DO_NOT_TRACK", "DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER", "DISABLE_ERROR_REPORTING", "PI_OFFLINE"),
     *("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "OPENCODE_DISABLE_MODELS_FETCH", "OPENCODE_DISABLE_AUTOUPDATE"),
     *("OPENCLAW_SKIP_CHANNELS", "OPENCLAW_DISABLE_BONJOUR", "OPENCLAW_NO_AUTO_UPDATE"),
+    *("HF_HUB_DISABLE_TELEMETRY", "HF_HUB_OFFLINE"),
 )
 
 
@@ -28,9 +32,10 @@ def installed(name):
     """The program, and a PATH that it runs with."""
     require_namespace()
     package, version, program = PACKAGES[name]
+    if name in FROM_PYPI:
+        return pip_install(package, version) / program, os.environ["PATH"]
     path = node_path((24, 16))
-    folder = pip_install(package, version) if name in ("hermes", "nanobot") else npm_install(package, version, path)
-    return folder / program, path
+    return npm_install(package, version, path) / program, path
 
 
 def write(path, content):
@@ -81,4 +86,6 @@ def environment_for(name, home: Path, path, url):
             agents = {"defaults": {"model": "m", "provider": "custom"}}
             providers = {"custom": {"apiKey": KEY, "apiBase": f"{url}/v1"}}
             write(home / ".nanobot/config.json", {"agents": agents, "providers": providers})
+        case "smolagents":
+            variables |= {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{url}/v1"}
     return variables
