@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from . import Span
 from .names import Meaning, meaning
@@ -51,6 +52,8 @@ _COMMANDS = re.compile(
     re.X,
 )
 _SAYS_PUBLIC = re.compile(r"(?i)(?:\bcache\b[^\n]{0,20}|using \w+ )key\Z")
+_JUDGED = 200
+"""A value is judged by so many characters, since a text may hold a name in every few of them."""
 _COMMAND_HINT = re.compile("curl|mysql|sshpass|login|mongo|redis-cli|sqlcmd|identified by")
 
 
@@ -68,6 +71,7 @@ def find(text: str) -> Iterator[Span]:
             done = _span(_NAME_REST.match(text, done))[1]
         name = text[start:done]
         if found := _value_after(text, done, name, _meaning(text, start, name)):
+            done = found[1]
             yield found
     if _COMMAND_HINT.search(lowered):
         for command in _COMMANDS.finditer(text):
@@ -141,9 +145,10 @@ def _value(text: str, at: int, kind: Meaning, *, in_prose: bool = False) -> Span
         end = start + len(_up_to_next_setting(bare["value"], in_prose))
     else:
         return None
-    return (start, end) if _fits(kind, text[start:end], is_quoted=bool(quoted)) else None
+    return (start, end) if _fits(kind, text[start : min(end, start + _JUDGED)], is_quoted=bool(quoted)) else None
 
 
+@lru_cache(maxsize=64)
 def _up_to_next_setting(value: str, in_prose: bool) -> str:
     value = re.split(r"[&;,](?=[\w .-]{1,40}=)|%26(?=\w+%3D)|;(?=[A-Z][a-z]+$)", value, maxsplit=1)[0]
     if in_prose:
@@ -151,6 +156,7 @@ def _up_to_next_setting(value: str, in_prose: bool) -> str:
     return value if "(" in value else value.rstrip(",;)}]")
 
 
+@lru_cache(maxsize=1024)
 def _fits(kind: Meaning, value: str, *, is_quoted: bool) -> bool:
     if not kind or is_placeholder(value) or (_LOCATION.fullmatch(value) and not looks_random(value)):
         return False

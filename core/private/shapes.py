@@ -8,8 +8,9 @@ from itertools import islice, pairwise
 
 from . import Span
 
-_SCANNERS = "aws discord github_token gitlab_token jwt mailchimp openai pypi_token sendgrid slack square_oauth stripe"
+_SCANNERS = "aws discord github_token gitlab_token mailchimp openai pypi_token sendgrid slack square_oauth stripe"
 """The plug-ins of detect-secrets that know a token with no context. Its others need a name beside it, as `named` does.
+Its rule for JWTs takes quadratic time on false starts, so we have our own.
 """
 
 # Chiefly the model providers' formats, which that scanner lacks.
@@ -46,14 +47,15 @@ _IN_CONTEXT = {
     "@": r"://(?P<secret>(?=[\w-]*\d)[\w-]{20,200})@",
     "%3A": r"%3A%2F%2F[\w.-]{0,100}%3A(?P<secret>[\w.%~!*-]{1,200})%40",
     "@tcp(": r"\b\w{1,40}:(?P<secret>[^\s\"'@]{1,100})@tcp\(",
+    "eyJ": r"(?<![\w-])(?P<secret>eyJ[\w-]{5,}+={0,2}\.[\w-]++={0,2}(?:\.[\w+/=-]++)*+)",
     "earer": r"[Bb]earer(?: |%20|\+)(?P<secret>(?=[\w.~+/=-]*[\dA-Z])(?![A-Z_]+\b)[\w.~+/=-]{16,}+)",
     "hooks": (
         r"(?:hooks\.slack(?:-gov)?\.com/\w+|/api/webhooks/\d+"
         r"|hooks\.zapier\.com/hooks/catch/\d+)/(?P<secret>[\w/-]{6,}+)"
     ),
-    "hook": r"hooks?/(?P<secret>(?=[\w/-]*\d)[\w/-]{24,}+)",
-    "key/": r"/(?:api-?)?key/(?P<secret>(?=[\w-]*[\dA-Z])[\w-]{20,}+)",
-    "token/": r"/token/(?P<secret>(?=[\w-]*[\dA-Z])[\w-]{20,}+)",
+    "hook": r"hooks?/(?P<secret>(?=[\w/-]{0,99}\d)[\w/-]{24,}+)",
+    "key/": r"/(?:api-?)?key/(?P<secret>(?=[\w-]{0,99}[\dA-Z])[\w-]{20,}+)",
+    "token/": r"/token/(?P<secret>(?=[\w-]{0,99}[\dA-Z])[\w-]{20,}+)",
     "IncomingWebhook": r"/IncomingWebhook/(?P<secret>[\w/-]{20,}+)",
 }
 """Each pattern under a piece of text without which it cannot match."""
@@ -67,7 +69,7 @@ def find(text: str, *, guess: bool = True) -> Iterator[Span]:
             yield from (found.span("secret") for found in pattern.finditer(text) if not is_placeholder(found["secret"]))
     public_blocks = [block.span() for block in islice(_PUBLIC_BLOCK.finditer(text), 200)] if "-----" in text else []
     for run in _RUN.finditer(text):
-        if run.end() - run.start() > 20 * _LONGEST and not run[0].startswith("eyJ"):
+        if run.end() - run.start() > 20 * _LONGEST:
             continue
         is_public = not guess or _SAYS_PUBLIC.search(text, max(run.start() - 32, 0), run.start()) is not None
         is_public = is_public or any(start <= run.start() < end for start, end in public_blocks)
@@ -84,7 +86,7 @@ def _in_run(run: str, is_public: bool) -> tuple[Span, ...]:
     if len(run) >= 20 and not re.fullmatch(r"[\da-f:.TZ+-]+|[a-z/._-]*\d{0,8}[a-z/._-]*", run):
         found += [_to_end_of_word(run, match) for match in _scanner().finditer(run)]
     for token in () if is_public else _TOKEN.finditer(run):
-        if _is_random_token(token[0]) and not _SAYS_PUBLIC.search(run, 0, token.start()):
+        if _is_random_token(token[0]) and not _SAYS_PUBLIC.search(run, max(token.start() - 32, 0), token.start()):
             found.append(token.span())
     return tuple(found)
 

@@ -128,8 +128,9 @@ def test_endless_status_lines():
     assert len(parsers.capture(b"POST /v1/messages\n\n{}\n" + 8 * megabyte(b"HTTP/1.1 100\n\n"))) == 2
 
 
-def test_a_key_is_masked_after_endless_false_starts():
-    starts = 8 * megabyte("eyJ-")
+@pytest.mark.parametrize(("unit", "megabytes"), [("eyJ-", 8), ("hook/", 1), ("/key/-", 0.1)])
+def test_a_key_is_masked_after_endless_false_starts(unit, megabytes):
+    starts = unit * int(megabytes * len(megabyte(unit)) / len(unit))
     assert mask_keys(f"{starts} eyJ{'a' * 9}.{'b' * 9}.{'c' * 9}") == f"{starts} [redacted]"
 
 

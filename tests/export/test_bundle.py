@@ -253,6 +253,7 @@ def test_a_report_is_downloaded_from_a_session_page_and_opens_offline(site, tmp_
         with watched_page(browser, site.url) as (page, problems):
             page.goto(f"/sessions/{site.items('sessions', state='lost')[0]['id']}")
             page.get_by_text("Export this session").click()
+            page.get_by_role("button", name="See what it holds").click()
             with page.expect_download() as download:
                 page.get_by_role("button", name="Download").click()
             download.value.save_as(report)
