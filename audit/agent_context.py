@@ -8,7 +8,7 @@ from ..core.agent import AgentRecord, Cause, Pin, Sent
 from ..core.finding import Report
 from ..core.turn import Turn, TurnRecord
 from ..detectors.base import Detector
-from ..store import agents, turns
+from ..store import agents, assignments, turns
 from ..store.database import Connection
 from .ledger import Ledger
 from .memory import Texts, recall
@@ -51,7 +51,9 @@ class AgentContext:
         return recall(self._detector, self._texts.memories(last.memory).get(self._detector.name)).state
 
     def names(self) -> Collection[str]:
-        return {self.record.id, self.record.name, self.record.harness_name} - {""}
+        """With the name on this call, which may be that of an agent that was merged into this one."""
+        given = assignments.given_name(self._connection, self._id) or ""
+        return {self.record.id, self.record.name, self.record.harness_name, given, self._turn.record.named} - {""}
 
     def pins(self) -> Sequence[Pin]:
         return self._pins

@@ -7,7 +7,8 @@ from ..core.digest import short_id
 from ..core.harnesses.sections import said
 from ..core.text import clip
 from ..core.volatile import timeless
-from ..store import agents
+from ..store import agents, assignments
+from ..store.database import Connection
 from .threads.clues import Clues
 from .threads.earlier import Earlier
 from .threads.placement import Placement
@@ -41,6 +42,18 @@ def recognise(clues: Clues, earlier: Earlier, placement: Placement, name: str) -
         return Recognised(_agent(clues, "guess", title, clues.evident_agent), [])
     last_part = clues.folder.replace("\\", "/").rstrip("/").rpartition("/")[2]
     return Recognised(_agent(clues, "folder", f"{title} in {last_part or clues.folder}", clues.evident_agent), [])
+
+
+def as_assigned(connection: Connection, recognised: Recognised, session: str) -> Recognised:
+    """What people have merged or moved goes before what the wire shows."""
+    own = recognised.agent.id
+    merged = assignments.merged_into(connection, own) or own
+    moved = assignments.moved_to(connection, own, session) or assignments.moved_to(connection, merged, session)
+    if not moved and merged == own:
+        return recognised
+    agent = agents.get(connection, moved or merged) or recognised.agent
+    # Sessions that are like a moved one must not follow it.
+    return Recognised(agent, [] if moved else recognised.publishes)
 
 
 def _agent(clues: Clues, known_by: KnownBy, name: str, agent_id: str) -> AgentRecord:

@@ -17,7 +17,7 @@ from ..detectors.identity import is_personas_answer
 from ..store import agents, exchanges, findings, links, prompts, search, turns, verdicts
 from ..store.database import Connection
 from . import order, records
-from .agents import recognise
+from .agents import as_assigned, recognise
 from .context import Memories, ThreadContext
 from .declared import DeclaredAnchors
 from .ledger import Ledger
@@ -171,7 +171,8 @@ def _find_agent(
     record.named = clues.request.agent or (source.named if source else "")
     if record.role != "main" or (previous and previous.agent_id and previous.named == record.named):
         return []
-    agent, publishes = recognise(clues, earlier, placement, record.named)
+    recognised = recognise(clues, earlier, placement, record.named)
+    agent, publishes = as_assigned(earlier.connection, recognised, record.session or "")
     record.agent_id = agent.id
     agents.enrol(earlier.connection, agent, record)
     return publishes

@@ -9,7 +9,7 @@ from . import options
 from .records import Limit, reading, writing
 
 if TYPE_CHECKING:
-    from ..store.agent_views import RevisionView
+    from ..store.revisions import RevisionView
 
 app = typer.Typer()
 
@@ -51,12 +51,12 @@ def history(
     config: options.Config = None,
 ) -> None:
     """Show each revision of an agent's anchors, the newest last."""
-    from ..store import agent_views
+    from ..store import agent_views, revisions
     from . import output
 
     with reading(config, data_dir, database) as connection:
         found = agent_views.get_agent(connection, agent)
-        page = agent_views.list_revisions(connection, found["id"], limit=limit)
+        page = revisions.list_revisions(connection, found["id"], limit=limit)
     if as_json:
         output.print_json(page.items[::-1])
         return
@@ -95,12 +95,12 @@ def pin(
     config: options.Config = None,
 ) -> None:
     """Require a sentence in every main turn of an agent."""
-    from ..store import agent_views, decisions
+    from ..store import agent_views, decisions, revisions
 
     with writing(config, data_dir, database) as connection:
         found = agent_views.get_agent(connection, agent)
         decisions.pin(connection, found["id"], text)
-        anchors = agent_views.current_anchors(connection, found["id"])
+        anchors = revisions.current_anchors(connection, found["id"])
     print(printable(f"Pinned. A turn of {found['name']} without this sentence now alerts."))
     if not any(squeeze(text) in squeeze(anchor.text) for anchor in anchors):
         print("Its anchors do not hold the sentence now. Check the wording, or its next turn will alert.")

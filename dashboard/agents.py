@@ -1,31 +1,98 @@
-"""An agent's page."""
+"""An agent's pages: how it stands, the history of its prompt, and what accepting a change would mean."""
 
+import time
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from ..store import agent_views, views
+from ..export.html import within_budget
+from ..store import (
+    agent_activity,
+    agent_views,
+    agents,
+    assignments,
+    comparison,
+    decisions,
+    incidents,
+    revisions,
+    rewinding,
+    views,
+)
 from ..store.filters import FindingFilter, SessionFilter
 from .backend import Reader
+from .overview import Skip
 from .rendering import render
 
 router = APIRouter(include_in_schema=False)
 
-_REVISIONS = 20
+_REVISIONS = 10
 _SESSIONS = 10
-_INCIDENTS = 10
+_ACCEPTED = 100
+_SHOWN = {"CAUSES_SHOWN": 5, "SENTENCES": 8, "SENTENCE_LENGTH": 600, "ANCHOR_LENGTH": 20_000}
 
 
 @router.get("/agents/{id}")
-def agent_page(
-    request: Request, connection: Reader, id: str, skip: Annotated[int, Query(ge=0, lt=2**31)] = 0
-) -> Response:
+def agent_page(request: Request, connection: Reader, id: str, skip: Skip = 0) -> Response:
     agent = agent_views.get_agent(connection, id)
+    id = agent["id"]
+    history = revisions.entries(connection, id)
+    shown = revisions.list_revisions(connection, id, limit=_REVISIONS, skip=skip)
+    own = FindingFilter(agent=id)
+    changes = [
+        finding
+        for revision in shown.items
+        for finding in views.list_findings(connection, replace(own, exchange=revision["exchange"])).items
+        if finding["kind"] in decisions.ACCEPTABLE
+    ]
+    last_turn = agents.last_turn(connection, id)
     return render(
         request,
         "agent.html",
         agent=agent,
-        open=views.list_findings(connection, FindingFilter(agent=agent["id"], open=True), limit=_INCIDENTS).items,
-        revisions=agent_views.list_revisions(connection, agent["id"], limit=_REVISIONS, skip=skip),
-        sessions=views.list_sessions(connection, SessionFilter(agent=agent["id"]), limit=_SESSIONS).items,
+        days=agent_activity.last_days(connection, [agent], time.time())[id],
+        causes=incidents.by_agent(connection, [id]).get(id, []),
+        is_being_judged=id in dict(rewinding.asked_for(connection)),
+        anchors=agent_activity.anchor_costs(connection, id),
+        last_turn=last_turn and last_turn.id,
+        cache=agent_activity.cache_use(connection, id, history),
+        history=history,
+        revisions=shown,
+        skip=skip,
+        changes=changes,
+        accepted=views.list_findings(connection, replace(own, accepted=True), limit=_ACCEPTED).items,
+        sessions=views.list_sessions(connection, SessionFilter(agent=id), limit=_SESSIONS),
+        other_agents={other: name for other, name in agent_views.names(connection).items() if other != id},
+        merges=assignments.merges_of(connection, id),
+        **_SHOWN,
+    )
+
+
+@router.get("/agents/{id}/compare")
+def compare_page(
+    request: Request,
+    connection: Reader,
+    id: str,
+    before: Annotated[str, Query(alias="from")] = "",
+    after: Annotated[str, Query(alias="to")] = "",
+) -> Response:
+    agent = agent_views.get_agent(connection, id)
+    history = revisions.entries(connection, agent["id"])
+    old, new, sections = revisions.compare(connection, history, before, after)
+    return render(
+        request, "compare.html", agent=agent, history=history, before=old, after=new, sections=within_budget(sections)
+    )
+
+
+@router.get("/findings/{id}/accept")
+def accept_page(request: Request, connection: Reader, id: str) -> Response:
+    finding = views.get_finding(connection, id)
+    resolves = decisions.accepted_with(connection, finding)
+    return render(
+        request,
+        "accept.html",
+        finding=finding,
+        agent=agent_views.get_agent(connection, finding["agent_id"]) if finding["agent_id"] else None,
+        resolves=len(resolves),
+        sections=within_budget(comparison.shown_by(connection, finding)),
     )

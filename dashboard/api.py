@@ -11,11 +11,12 @@ from ..core.errors import UserError
 from ..core.finding import Severity
 from ..core.spool import STILL_WAITING, Spool
 from ..export.output import remove_unfinished
-from ..store import agent_views, decisions, deletion, exchanges, lookup, nodes, views
-from ..store.agent_views import AgentView, RevisionView
+from ..store import agent_views, decisions, deletion, exchanges, lookup, nodes, revisions, views
+from ..store.agent_views import AgentView
 from ..store.errors import NotFoundError
 from ..store.filters import FindingFilter
 from ..store.health import Health
+from ..store.revisions import RevisionView
 from ..store.views import FindingView, Page, SessionView
 from .backend import Reader, TheBackend, Writer
 from .filters import Filters, Text
@@ -60,7 +61,7 @@ def list_revisions(
     connection: Reader, id: str, limit: Limit = 100, cursor: Annotated[int, Query(ge=0, lt=2**31)] = 0
 ) -> Page[RevisionView]:
     """Each state that the agent's anchors have had, the newest first."""
-    return agent_views.list_revisions(connection, lookup.agent_id(connection, id), limit=limit, skip=cursor)
+    return revisions.list_revisions(connection, lookup.agent_id(connection, id), limit=limit, skip=cursor)
 
 
 @router.get("/sessions")

@@ -11,7 +11,20 @@ from starlette.exceptions import HTTPException
 from ..core.errors import UserError
 from ..core.settings import Settings
 from ..store.errors import DatabaseError, NotFoundError
-from . import access, actions, agents, api, deliveries, downloads, exports, metrics, pages, rules
+from . import (
+    access,
+    actions,
+    agent_actions,
+    agents,
+    api,
+    deliveries,
+    downloads,
+    exports,
+    metrics,
+    overview,
+    pages,
+    rules,
+)
 from .backend import Backend
 from .rendering import render
 
@@ -19,8 +32,22 @@ from .rendering import render
 def create_app(settings: Settings) -> FastAPI:
     app = FastAPI(title="anchorwatch", version=version("anchorwatch"), docs_url=None, redoc_url=None)
     app.state.backend = Backend(settings)
-    for module in (metrics, api, pages, downloads, agents, deliveries, rules, exports, actions, access):
+    for module in (
+        metrics,
+        api,
+        agent_actions,
+        overview,
+        pages,
+        downloads,
+        agents,
+        deliveries,
+        rules,
+        exports,
+        actions,
+        access,
+    ):
         app.include_router(module.router)
+    app.include_router(agent_actions.forms)
     app.mount("/static", StaticFiles(packages=[("anchorwatch.dashboard", "static"), ("anchorwatch.export", "static")]))
     app.middleware("http")(access.Gate(settings))
     for error in (UserError, RequestValidationError, HTTPException, DatabaseError):

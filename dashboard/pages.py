@@ -1,4 +1,4 @@
-"""The pages."""
+"""The pages of one session: its story, its diff and its turns."""
 
 from dataclasses import replace
 from typing import Annotated
@@ -7,74 +7,35 @@ from fastapi import APIRouter, Query, Request, Response
 
 from ..core import wire
 from ..core.call import Call, Reply
-from ..core.datadir import DataDir
 from ..core.errors import DecodeError
 from ..core.exchange import Request as CapturedRequest
 from ..core.exchange import Response as CapturedResponse
-from ..core.finding import SEVERITIES
 from ..export.figure import Unit, draw_timeline
 from ..export.html import within_budget
 from ..store import (
-    agents,
+    agent_views,
     comparison,
     decisions,
     interventions,
-    nodes,
     prompts,
-    totals,
     turns,
     verdicts,
     views,
 )
 from ..store.conversation import conversation
 from ..store.errors import NotFoundError
-from ..store.filters import STATES, FindingFilter, SessionFilter
-from ..store.timeline import state_runs, timeline
-from .backend import Reader, TheBackend
+from ..store.filters import FindingFilter
+from ..store.timeline import timeline
+from .backend import Reader
 from .downloads import find_exchange
-from .filters import Filters
 from .rendering import render
 
 router = APIRouter(include_in_schema=False)
 
 Number = Annotated[int | None, Query(ge=1, lt=2**31)]
 
-_SESSIONS = 40
 _INCIDENTS = 10
 _TURNS = 80
-
-
-@router.get("/")
-def overview(
-    request: Request,
-    backend: TheBackend,
-    connection: Reader,
-    filters: Filters,
-    cursor: str | None = None,
-    incidents: str | None = None,
-) -> Response:
-    page = views.list_sessions(connection, filters, limit=_SESSIONS, cursor=cursor)
-    is_open = FindingFilter(sessions=filters, open=True)
-    unseen = views.list_findings(connection, replace(is_open, acknowledged=False), limit=_INCIDENTS, cursor=incidents)
-    return render(
-        request,
-        "overview.html",
-        health=backend.health(),
-        nodes=[node for node in nodes.listed(connection) if backend.settings.database],
-        incidents=unseen,
-        open_count=views.count_findings(connection, is_open),
-        acknowledged=views.list_findings(connection, replace(is_open, acknowledged=True), limit=_INCIDENTS).items,
-        page=page,
-        runs=state_runs(connection, page.items),
-        filters=filters,
-        filtered=bool(cursor) or filters != SessionFilter(),
-        states=STATES,
-        kinds=list(SEVERITIES),
-        harnesses=totals.harnesses(connection),
-        personas=totals.personas(connection, 200),
-        settings=backend.settings,
-        ca=str(DataDir(backend.settings.data_dir).ca_certificate),
-    )
 
 
 @router.get("/sessions/{id}")
@@ -93,7 +54,7 @@ def session_page(
         request,
         "session.html",
         session=session,
-        agent=agents.get(connection, session["agent_id"] or ""),
+        agent_name=agent_views.name_of(connection, session["agent_id"]),
         open=sorted(still_open, key=lambda finding: finding["severity"] != "critical"),
         past=views.list_findings(connection, replace(own, open=False, turns=range(last + 1)), limit=20).items,
         figure=draw_timeline(drawn, unit, links=True),

@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse
 
 from ..core.digest import address
 from ..export.html import environment
-from ..store.views import FindingView
+from ..store.views import FindingView, iso
 
 
 def _stories(findings: list[FindingView]) -> list[tuple[FindingView, list[FindingView]]]:
@@ -28,6 +28,7 @@ def _stories(findings: list[FindingView]) -> list[tuple[FindingView, list[Findin
 
 templates = environment("anchorwatch.dashboard")
 templates.globals["stories"] = _stories
+templates.filters["utc_day"] = lambda time: iso(time)[:10]
 
 
 def render(request: Request, template: str, *, status_code: int = 200, **values: Any) -> Response:

@@ -9,7 +9,7 @@ from ..core.agent import AgentRecord, Cause, Pin, Sent
 from ..core.digest import short_id
 from ..core.turn import State, TurnRecord
 from .database import insert_new
-from .tables import agents, findings, memberships, pins, revisions, turns
+from .tables import agents, assignments, findings, memberships, pins, revisions, turns
 from .turns import records
 
 _turn = turns.c
@@ -81,7 +81,10 @@ def add_revision(connection: Connection, turn: TurnRecord, anchors: Sequence[Sen
 
 
 def forget_idle(connection: Connection) -> None:
-    """Delete the agents that have no session left, with their revisions. Pins stay, for an agent that returns."""
+    """Delete the agents that have no session left, with their revisions. Pins and names stay, for an agent that
+    returns.
+    """
     has_session = select(func.count()).where(memberships.c.agent == agents.c.id).scalar_subquery() > 0
     connection.execute(revisions.delete().where(revisions.c.agent.in_(select(agents.c.id).where(~has_session))))
     connection.execute(agents.delete().where(~has_session))
+    connection.execute(assignments.delete().where(assignments.c.target.not_in(select(agents.c.id))))

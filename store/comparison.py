@@ -11,7 +11,7 @@ from ..core.turn import Part, TurnRecord
 from . import prompts, turns
 from .errors import NotFoundError
 from .tables import findings
-from .views import SessionView
+from .views import FindingView, SessionView
 
 
 @dataclass
@@ -33,7 +33,18 @@ def compare_turns(connection: Connection, session: SessionView, before: int | No
     if before is not None or old is None:
         old = _numbered(connection, session, before or turns.nearest(connection, session["id"], after - 1) or after)
     new = _numbered(connection, session, after)
-    return Comparison(old, new, diff_prompts(_parts(connection, old), _parts(connection, new)))
+    return Comparison(old, new, compare_prompts(connection, old.prompt, new.prompt))
+
+
+def shown_by(connection: Connection, finding: FindingView) -> list[Section]:
+    """From the last whole turn to the one on which a finding opened. Nothing if either is not stored."""
+    old = turns.get(connection, finding["evidence"].get("last_whole_turn") or "")
+    new = turns.get(connection, finding["exchange"] or "")
+    return compare_prompts(connection, old.prompt, new.prompt) if old and new else []
+
+
+def compare_prompts(connection: Connection, before: str | None, after: str) -> list[Section]:
+    return diff_prompts(_parts(connection, before) if before else [], _parts(connection, after))
 
 
 def _incident(connection: Connection, session: SessionView, number: int | None) -> Row[Any] | None:
@@ -58,8 +69,8 @@ def _numbered(connection: Connection, session: SessionView, number: int) -> Turn
     return turn
 
 
-def _parts(connection: Connection, turn: TurnRecord) -> list[Part]:
-    stored = prompts.load(connection, turn.prompt)
+def _parts(connection: Connection, prompt: str) -> list[Part]:
+    stored = prompts.load(connection, prompt)
     return [
         Part(name=mask_keys(part.name), text=mask_keys(text), owner=part.owner, slot=part.slot) for part, text in stored
     ]

@@ -46,17 +46,23 @@ def name_session(connection: Connection, session: str, name: str) -> None:
 
 def accept(connection: Connection, finding: FindingView) -> None:
     """Make what the finding shows the agent's baseline. The detector takes that up on the agent's next turn."""
-    if finding["kind"] not in ACCEPTABLE:
-        raise UserError(f"{finding['id']} is a {finding['kind']} finding. Only a change to an anchor can be accepted.")
+    resolves = accepted_with(connection, finding)
     if finding["accepted"]:
         return
     if finding["resolved"]:
         raise UserError(f"finding {finding['id']} is already resolved. 'anchorwatch findings --open' lists the others.")
-    for same in _showing_the_same(connection, finding, FindingFilter(agent=finding["agent_id"], open=True)):
+    for same in resolves:
         findings.update_open(connection, same["id"], resolved=time.time())
         _decide(connection, same, "accept")
         outbox.announce_resolved(connection, same["id"])
     refresh_states(connection, finding["agent_id"])
+
+
+def accepted_with(connection: Connection, finding: FindingView) -> list[FindingView]:
+    """The findings that close when this one is accepted."""
+    if finding["kind"] not in ACCEPTABLE:
+        raise UserError(f"{finding['id']} is a {finding['kind']} finding. Only a change to an anchor can be accepted.")
+    return _showing_the_same(connection, finding, FindingFilter(agent=finding["agent_id"], open=True))
 
 
 def undo_accept(connection: Connection, finding: FindingView) -> None:

@@ -68,7 +68,7 @@ def delete_orphaned_alerts(connection: Connection) -> None:
 def forget_session(connection: Connection, session: str) -> None:
     """Remove what is left of a session that has no turns."""
     of_session = tables.words.c.session, tables.names.c.session, tables.memberships.c.session
-    _delete(connection, [session], *of_session, tables.sessions.c.id)
+    _delete(connection, [session], *of_session, tables.assignments.c.session, tables.sessions.c.id)
 
 
 def _delete[T](connection: Connection, keys: Iterable[T], *columns: Column[T]) -> None:

@@ -65,6 +65,8 @@ class FindingFilter:
     severity: str | None = None
     open: bool | None = None
     acknowledged: bool | None = None
+    accepted: bool = False
+    """Only those that a person has accepted."""
     exchange: str = ""
     """The one on which it opened."""
     turns: range | None = None
@@ -87,6 +89,8 @@ class FindingFilter:
         if self.acknowledged is not None:
             seen = decided("acknowledge")
             found.append(seen if self.acknowledged else ~seen)
+        if self.accepted:
+            found.append(decided("accept"))
         if self.turns is not None:
             found.append(findings.c.number.between(self.turns.start, self.turns.stop - 1))
         return found

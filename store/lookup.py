@@ -2,8 +2,9 @@
 
 from sqlalchemy import Column, ColumnElement, Connection, func, select
 
+from ..core.agent import agent_id_of
 from .errors import NotFoundError
-from .tables import agents, findings, names, sessions
+from .tables import agent_names, agents, assignments, findings, names, sessions
 
 
 def session_id(connection: Connection, given: str) -> str:
@@ -17,10 +18,17 @@ def session_id(connection: Connection, given: str) -> str:
 def agent_id(connection: Connection, given: str) -> str:
     """The operator's own name for an agent goes before a name that was worked out."""
     named = agents.c.name == given
-    found = _ids(connection, agents.c.id, named & (agents.c.known_by == "name"))
-    found = found or _ids(connection, agents.c.id, named)
-    found = found or _ids(connection, agents.c.id, _starts(agents.c.id, given))
-    found = found or _ids(connection, agents.c.id, func.lower(agents.c.name) == given.lower())
+    renamed = select(agent_names.c.agent).where(agent_names.c.name == given)
+    was_merged = assignments.c.agent.in_([given, agent_id_of("name", given)]), assignments.c.session == ""
+    ways = (
+        agents.c.id.in_(renamed),
+        named & (agents.c.known_by == "name"),
+        named,
+        _starts(agents.c.id, given),
+        agents.c.id.in_(select(assignments.c.target).where(*was_merged)),
+        func.lower(agents.c.name) == given.lower(),
+    )
+    found = next(filter(None, (_ids(connection, agents.c.id, way) for way in ways)), [])
     return _only(found, "agent", given)
 
 

@@ -272,6 +272,23 @@ pins = Table(
     Column("after", Double, nullable=False),
 )
 
+agent_names = Table(
+    "agent_names",
+    metadata,
+    Column("agent", Text, primary_key=True),
+    Column("name", Captured, nullable=False),
+)
+
+# What the wire gives to `agent` belongs to `target`: one session of it, or all of them where `session` is empty.
+assignments = Table(
+    "assignments",
+    metadata,
+    Column("agent", Text, primary_key=True),
+    Column("session", Text, primary_key=True),
+    Column("target", Text, nullable=False),
+    Column("since", Double, nullable=False),
+)
+
 # Work that a decision or an upgrade has left for the audit.
 recomputations = Table(
     "recomputations",

@@ -19,8 +19,3 @@ def open_findings(connection: Connection) -> dict[tuple[str, str], int]:
 
 def harnesses(connection: Connection) -> list[str]:
     return sorted(connection.scalars(select(sessions.c.harness).distinct()))
-
-
-def personas(connection: Connection, most: int) -> list[str]:
-    named = select(sessions.c.persona).distinct().where(sessions.c.persona != "")
-    return list(connection.scalars(named.order_by(sessions.c.persona).limit(most)))

@@ -67,6 +67,18 @@ def _create_tables() -> None:
         sa.Column("after", sa.Double(), nullable=False),
     )
     op.create_table(
+        "agent_names",
+        sa.Column("agent", sa.Text(), primary_key=True),
+        sa.Column("name", sa.Text(), nullable=False),
+    )
+    op.create_table(
+        "assignments",
+        sa.Column("agent", sa.Text(), primary_key=True),
+        sa.Column("session", sa.Text(), primary_key=True),
+        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("since", sa.Double(), nullable=False),
+    )
+    op.create_table(
         "recomputations",
         sa.Column("agent", sa.Text(), primary_key=True),
         sa.Column("since", sa.Double(), primary_key=True),

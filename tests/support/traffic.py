@@ -10,7 +10,7 @@ from sqlalchemy import select
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.exchange import Request, Response
 from anchorwatch.core.settings import Settings
-from anchorwatch.store import agent_views, exchanges, tables, turns, views
+from anchorwatch.store import agent_views, exchanges, revisions, tables, turns, views
 from anchorwatch.store.database import Database
 
 WREN = """# Wren
@@ -167,7 +167,7 @@ class Audited:
             self.turns = turns.records(connection, select(tables.turns).order_by(tables.turns.c.time))
             self.agents = agent_views.list_agents(connection)
             self.revisions = {
-                agent["name"]: agent_views.list_revisions(connection, agent["id"]).items[::-1] for agent in self.agents
+                agent["name"]: revisions.list_revisions(connection, agent["id"]).items[::-1] for agent in self.agents
             }
             self.counts = exchanges.counts(connection)
         self.alerts = [(found["kind"], found["turn"]) for found in self.findings if found["severity"] != "info"]
