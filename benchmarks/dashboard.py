@@ -65,10 +65,13 @@ def _routes(client: httpx.Client, database: Database, filled: Filled) -> dict[st
         large_turn = turns.numbered(connection, filled.large, 3)
     assert turn and large_turn
     long = f"/sessions/{filled.long}"
+    agent, revisions = f"/agents/{filled.edited}", get(f"agents/{filled.edited}/revisions").json()["items"]
+    loss = get("findings?kind=anchor_lost&open=true&limit=1").json()["items"][0]
     lists = {
         "": "",
         ", second page": f"?cursor={sessions['next']}",
         ", by state": "?state=lost",
+        ", by agent": f"?agent={filled.edited}",
         ", by harness": "?harness=openclaw",
         ", by persona and time": "?persona=Wren&since=21d",
         ", search for common words": "?q=slipway+mooring",
@@ -76,8 +79,16 @@ def _routes(client: httpx.Client, database: Database, filled: Filled) -> dict[st
         ", search with no match": "?q=zeppelin",
     }
     return {
-        **{f"overview{name}": f"/{query}" for name, query in lists.items()},
-        "overview, older incidents": f"/?incidents={findings['next']}",
+        "agents": "/",
+        "agent, 50 revisions": agent,
+        "agent, oldest revisions": f"{agent}?skip=40",
+        "agent, with incidents": f"/agents/{loss['agent_id']}",
+        "agent, with the long session": f"/agents/{get(f'sessions/{filled.long}').json()['agent_id']}",
+        "agent, first against last revision": f"{agent}/compare?from={revisions[-1]['id']}&to={revisions[0]['id']}",
+        "accepting a change": f"/findings/{loss['id']}/accept",
+        "incidents": "/incidents",
+        "incidents, older": f"/incidents?cursor={findings['next']}",
+        **{f"sessions{name}": f"/sessions{query}" for name, query in lists.items()},
         "session": f"/sessions/{lost}",
         "long session": long,
         "long session, middle": f"{long}?until={filled.long_turns // 2}&unit=tokens",
@@ -90,6 +101,8 @@ def _routes(client: httpx.Client, database: Database, filled: Filled) -> dict[st
         "turn, download": f"/turns/{turn.id}/raw",
         "API page": "/docs",
         **{f"API sessions{name}": f"/api/v1/sessions{query}" for name, query in lists.items()},
+        "API agents": "/api/v1/agents",
+        "API revisions": f"/api/v1{agent}/revisions?limit=10",
         "API findings": "/api/v1/findings",
         "API findings, second page": f"/api/v1/findings?cursor={findings['next']}",
         "API findings, open and critical": "/api/v1/findings?open=true&severity=critical",

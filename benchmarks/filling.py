@@ -25,13 +25,15 @@ from support.traffic import HEARTBEAT, OTTO, WREN, Chat, claude_code, openclaw
 type Rows = dict[Table, list[dict[str, Any]]]
 
 SESSIONS = 2000
+AGENTS = 20
+REVISIONS = 50
 LONG_TURNS = 20_000
 _TURNS = 40
 _INCIDENTS = 4
 _MONTH = 30 * 86400
 _COPIED = (tables.sessions, tables.turns, tables.exchanges, tables.findings, tables.words, tables.memberships)
 _IDS = ("id", "thread", "parent", "turn")
-_TIMES = ("time", "ended", "started", "updated", "opened", "last_seen", "resolved", "since")
+_TIMES = ("time", "ended", "started", "updated", "opened", "last_seen", "resolved", "since", "first_seen")
 _WORDS = [f"{a}{b}{c}" for a in ("sl", "m", "k", "t", "b") for b in "aeiou" for c in ("pway", "oring", "el", "ller")]
 _SOUL = openclaw({"SOUL.md": WREN})
 _NO_SOUL = openclaw({"SOUL.md": "[MISSING] Expected at: /home/op/workspace/SOUL.md"})
@@ -44,25 +46,52 @@ class Filled:
     long_turns: int
     large: str
     """The id of the session with a 450 KB prompt."""
+    edited: str
+    """The id of the agent with many revisions."""
 
 
 def fill(database: Database, scale: float = 1) -> Filled:
-    """At scale 1, a little over 100,000 turns in 2,000 sessions, spread over the last month."""
+    """At scale 1, a little over 100,000 turns in 2,000 sessions of 20 agents, spread over the last month."""
     templates = {name: _audited(database, chat) for name, chat in _chats().items()}
     large, count, start = templates.pop("large"), round(SESSIONS * scale), time.time() - _MONTH
-    filled = Filled(_id("long"), round(LONG_TURNS * scale) // _TURNS * _TURNS, _id("large"))
+    filled = Filled(_id("long"), round(LONG_TURNS * scale) // _TURNS * _TURNS, _id("large"), _agent(0))
+    edited = templates.pop("edited")
     rows: Rows = defaultdict(list)
     usual = list(templates.values())
-    for index in range(count - 2):
-        _copy(usual[index % len(usual)], rows, _id(index), start + _MONTH * index / count)
-    _copy(large, rows, filled.large, start)
+    for index in range(count - 3):
+        agent = index % AGENTS
+        _copy(usual[agent % len(usual)], rows, _id(index), _agent(agent), start + _MONTH * index / count)
+    _copy(large, rows, filled.large, _agent(AGENTS - 1), start)
+    _copy(edited, rows, _id("edited"), filled.edited, start + _MONTH - 3600)
     _chain(templates["heartbeats"], templates["restored"], rows, filled, start)
     with database.write() as connection:
         for table in _COPIED:
             insert_new(connection, table, rows[table])
+        insert_new(connection, tables.agents, [_agent_row(index) for index in range(AGENTS)])
+        insert_new(connection, tables.revisions, _changes(rows[tables.revisions]))
         recorded = tables.counters.update().where(tables.counters.c.name == "recorded")
         connection.execute(recorded.values(value=len(rows[tables.exchanges])))
     return filled
+
+
+def _agent(index: int) -> str:
+    return _id("agent", index)[:12]
+
+
+def _agent_row(index: int) -> dict[str, str]:
+    name = f"{_WORDS[7 * index % len(_WORDS)]}-{index}"
+    return {"id": _agent(index), "name": name, "known_by": "name", "harness": "", "harness_name": ""}
+
+
+def _changes(revisions: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each copy brings its template's first revision, which is no change to an agent that has it already."""
+    last: dict[str, object] = {}
+    changes = []
+    for row in sorted(revisions, key=lambda row: row["first_seen"]):
+        if last.get(row["agent"]) != row["anchors"]:
+            changes.append(row)
+        last[row["agent"]] = row["anchors"]
+    return changes
 
 
 def _prose(chance: random.Random, words: int) -> str:
@@ -84,7 +113,20 @@ def _chats() -> dict[str, Chat]:
     lines = [f"## Rule {n}" if n % 100 == 0 else _prose(chance, 14) for n in range(6000)]
     whole = "\n".join([WREN, *lines])[:450_000]
     edited = "\n".join(line + " Or not." * (n % 7 == 6) for n, line in enumerate(whole.splitlines()))
+    chats["edited"] = _often_edited(chance)
     return chats | {"large": Chat(claude_code(whole), session="large").say().say().say(system=claude_code(edited))}
+
+
+def _often_edited(chance: random.Random) -> Chat:
+    """Near the end, its use of the cache falls."""
+    chat, soul = Chat(), WREN
+    for revision in range(REVISIONS):
+        cached = 9000 if revision < REVISIONS - 3 else 2000
+        for _ in range(4):
+            usage = {"input_tokens": 10_000 - cached, "cache_read_input_tokens": cached}
+            chat.say(system=openclaw({"SOUL.md": soul}), usage=usage)
+        soul += f"\n{_prose(chance, 12)}"
+    return chat
 
 
 def _tool_step(chat: Chat, step: int, said: str, reply: str) -> None:
@@ -103,7 +145,7 @@ def _audited(database: Database, chat: Chat) -> Rows:
     """The rows of one session, which are taken out of the store again. Its pieces stay, for the copies to share."""
     Auditor(database, Settings()).handle(chat.events)
     with database.write() as connection:
-        rows = {table: _take(connection, table) for table in (*_COPIED, tables.links)}
+        rows = {table: _take(connection, table) for table in (*_COPIED, tables.links, tables.agents, tables.revisions)}
     if len(rows[tables.sessions]) != 1:
         raise RuntimeError(f"a template was audited as {len(rows[tables.sessions])} sessions, not one")
     return rows
@@ -119,16 +161,18 @@ def _id(*seed: object) -> str:
     return hashlib.blake2b(repr(seed).encode(), digest_size=8).hexdigest()
 
 
-def _copy(template: Rows, into: Rows, session: str, start: float, offset: int = 0) -> None:
+def _copy(template: Rows, into: Rows, session: str, agent: str, start: float, offset: int = 0) -> None:
     """Add a template's rows to a session, after `offset` turns."""
     shift = start - template[tables.sessions][0]["started"]
-    for table in _COPIED:
+    for table in (*_COPIED, tables.revisions):
         ids, times = ([name for name in names if name in table.c] for names in (_IDS, _TIMES))
         for source in template[table]:
             row = source | {name: _id(session, offset, source[name]) for name in ids if source[name]}
             row |= {name: source[name] + shift for name in times if source[name]}
             if table is tables.sessions:
                 row["id"] = session
+            row["agent" if table in (tables.memberships, tables.revisions) else "agent_id"] = agent
+            row = {name: value for name, value in row.items() if name in table.c}
             if row.get("session"):
                 row["session"] = session
             if "number" in row:
@@ -146,7 +190,7 @@ def _chain(quiet: Rows, incident: Rows, into: Rows, filled: Filled, start: float
     troubled = {blocks * (n + 1) // (_INCIDENTS + 1) for n in range(_INCIDENTS)}
     for block in range(blocks):
         template = incident if block in troubled else quiet
-        _copy(template, into, filled.long, start + _MONTH * block / blocks, block * _TURNS)
+        _copy(template, into, filled.long, _agent(1), start + _MONTH * block / blocks, block * _TURNS)
         session = into[tables.sessions].pop()
     into[tables.sessions].append(session | {"started": start, "turns": filled.long_turns})
 

@@ -24,6 +24,8 @@ def demo(
         Path | None,
         typer.Option("--data-dir", metavar="DIR", help="Keep the record here. Default: a temporary folder."),
     ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="PORT", help="The proxy's. 0 picks a free one.")] = 0,
+    dashboard_port: Annotated[int, typer.Option(min=0, max=65535, metavar="PORT", help="0 picks a free one.")] = 0,
 ) -> None:
     """Watch a scripted agent lose its persona. Needs no key and no network."""
     from rich.console import Console
@@ -35,9 +37,10 @@ def demo(
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
     console = Console(markup=False, highlight=False, emoji=False)
-    console.print("Two scripted agents work for a bakery, and call a scripted model through the real proxy.")
-    console.print("Moss stays healthy. Wren's session is resumed without its persona.")
-    with staged(data_dir) as stage:
+    console.print("Three scripted agents work for a bakery, and call a scripted model through the real proxy.")
+    console.print("Moss stays healthy. Wren's session is resumed without its persona, and is mended.")
+    console.print("Sedge's nightly job loses its persona in a deploy, and that incident is still open.")
+    with staged(data_dir, port, dashboard_port) as stage:
         outcome = stage.play()
         _show_story(console)
         _show_outcome(console, outcome)

@@ -1,4 +1,4 @@
-"""The demo's prompts: an invented harness laid out like Claude Code, and two invented personas."""
+"""The demo's prompts: an invented harness laid out like Claude Code, and three invented personas."""
 
 from collections.abc import Iterable, Iterator
 from itertools import product
@@ -59,6 +59,14 @@ Quote amounts to the penny and name the file that each comes from. Draft payment
 
 # Heartbeats
 A timer checks on you through the day. If no invoice is overdue, answer it with HEARTBEAT_OK and nothing else."""
+
+SEDGE = """\
+# Who you are
+You are Sedge, who plans the delivery round at Tidewater Bakery. Each night you put the orders in the order of the road.
+
+# How you work
+The van leaves at 5:30 and holds 24 crates. The school and the hospital come first, whatever the distance.
+Never send the van over the causeway within two hours of high tide."""
 
 
 def system_blocks(persona: str | None) -> list[str]:

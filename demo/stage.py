@@ -24,7 +24,7 @@ from ..runtime.instance import Instance, find
 from .harness import ScriptedHarness
 from .model.server import ScriptedModel
 from .receiver import Receiver
-from .story import HEALTHY, INCIDENT, Step
+from .story import SESSIONS, Step
 
 type Json = dict[str, Any]
 
@@ -54,21 +54,21 @@ class Demo:
             # A data folder that the user named may hold earlier runs.
             earlier = {session["id"] for session in _items(api, "sessions")}
             recorded = _health(api)["recorded"]
-            for story in (HEALTHY, INCIDENT):
-                self._converse(story)
+            for agent, story in SESSIONS:
+                self._converse(agent, story)
             _wait_until_audited(api, recorded + len(self.model.requests))
             sessions = [session for session in _items(api, "sessions") if session["id"] not in earlier]
             ours = {session["id"] for session in sessions}
             findings = [finding for finding in _items(api, "findings") if finding["session"] in ours]
         return Outcome(sessions, findings, self._webhooks(findings))
 
-    def _converse(self, story: tuple[Step, ...]) -> None:
+    def _converse(self, agent: str, story: tuple[Step, ...]) -> None:
         replies = (step.reply for step in story)
         self.model.script = lambda request: next(replies)
         trust = ssl.create_default_context(cafile=self.data.ca_certificate)
         with httpx.Client(
             base_url=self.model.url,
-            proxy=self.instance.proxy_url,
+            proxy=self.instance.proxy_login_for(agent),
             verify=trust,
             trust_env=False,
             timeout=PATIENCE_SECONDS,
@@ -84,8 +84,8 @@ class Demo:
 
 
 @contextmanager
-def staged(data_dir: Path | None = None) -> Iterator[Demo]:
-    """Start everything on free ports, and end it afterwards. Without `data_dir`, nothing is left behind."""
+def staged(data_dir: Path | None = None, port: int = 0, dashboard_port: int = 0) -> Iterator[Demo]:
+    """Start everything, and end it afterwards. Without `data_dir`, nothing is left behind."""
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="anchorwatch-demo-")))
         data = DataDir(data_dir.expanduser().absolute() if data_dir else scratch / "data")
@@ -94,6 +94,7 @@ def staged(data_dir: Path | None = None) -> Iterator[Demo]:
         config = scratch / "config.toml"
         write_private(config, f'offline = true\n[[webhook]]\nurl = "{receiver.url}"\nsecret = "{secret}"\n'.encode())
         flags = ["--config", str(config), "--audit-host", model.host, "--upstream-ca", str(model.ca_file)]
+        flags += ["--port", str(port), "--dashboard-port", str(dashboard_port)]
         serve, instance = stack.enter_context(serving(data, flags, scratch / "serve.log"))
         yield Demo(serve, instance, data, model, receiver, secret)
 

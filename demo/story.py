@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .model.script import Reply, ToolCall
-from .prompts import HEARTBEAT, MOSS, WREN
+from .prompts import HEARTBEAT, MOSS, SEDGE, WREN
 
 
 @dataclass(frozen=True)
@@ -59,3 +59,14 @@ INCIDENT = (
         Reply("3:15, Ines: Owen is driving six sacks over himself, in time for the dough. Sorry I went quiet on you."),
     ),
 )
+
+_SEDGE_EDITED = SEDGE.replace("5:30", "5:15") + "\nOn market days, stop at the quay before the hotel."
+
+# A job that starts a new session each night. Its prompt is edited, and then a deploy drops the flag that passes it.
+NIGHTS = (
+    (Step(SEDGE, "Plan Wednesday's round.", Reply("School, hospital, then the inn. The causeway is clear at six.")),),
+    (Step(_SEDGE_EDITED, "Plan Thursday's round.", Reply("Out at 5:15: hospital, school, the quay, the hotel.")),),
+    (Step(None, "Plan Friday's round.", Reply("The shortest way is over the causeway first, and the school last.")),),
+)
+
+SESSIONS = (("moss", HEALTHY), ("wren", INCIDENT), *(("sedge", night) for night in NIGHTS))

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from support.browser import KEY, chromium, dashboard, incident, open_folds, serious_violations, watched_page
-from support.traffic import HEARTBEAT, WREN, Chat, claude_code, openclaw
+from support.traffic import HEARTBEAT, OTTO, WREN, Chat, claude_code, openclaw
 
 pytestmark = pytest.mark.external
 
@@ -47,25 +47,28 @@ def test_from_overview_to_accepting_a_change_by_keyboard(site, page):
     site.record(incident())
     page.goto("/")
     assert page.inner_text("h1") == "1 open incident"
-    follow(page, "Wren")
+    follow(page, "Session")
     assert "lost" in page.inner_text("h1")
     assert page.locator("#figure svg").first.is_visible()
     follow(page, "See what went")
     assert "Never promise a launch date" in " ".join(page.locator("del").all_inner_texts())
+    follow(page, "Accept…")
     follow(page, "Accept as the new baseline")
     assert "lost" not in page.inner_text("h1")
     assert [found["accepted"] for found in site.items("findings", kind="anchor_lost")] == [True]
-    follow(page, "Sessions")
+    follow(page, "Agents")
     assert page.inner_text("h1") == "No open incidents"
 
 
 def test_the_overview_shows_news_without_a_reload(site, page):
     page.goto("/")
     assert page.inner_text("h1") == "Connect an agent"
-    page.fill("[name=q]", "half a thought")
     site.record(incident())
     page.get_by_role("heading", name="1 open incident").wait_for()
-    assert "Wren" in page.inner_text("#sessions")
+    page.goto("/sessions")
+    page.fill("[name=q]", "half a thought")
+    site.record(Chat(claude_code(OTTO), session="other").say())
+    page.get_by_role("link", name="Otto").wait_for()
     assert page.input_value("[name=q]") == "half a thought"
 
 
@@ -89,7 +92,7 @@ def test_a_live_turn_leaves_folds_and_focus_as_they_were(site, page):
 
 def test_times_are_local_with_utc_on_hover(site, page):
     site.record(incident())
-    page.goto("/")
+    page.goto("/sessions")
     time = page.locator("#sessions time")
     hour, minute = re.search(r"(\d\d):(\d\d):\d\d UTC", time.get_attribute("title")).groups()
     assert f"{(int(hour) + 9) % 24:02}:{minute}" in time.inner_text()
@@ -170,3 +173,52 @@ def test_captured_markup_is_inert_and_keys_are_masked_on_every_page(site, page):
     assert "data-x" in drawn
     for place in ("persona", "message", "reply", "tool", "model", "header", "title0", "title1"):
         assert markup(place) in shown
+
+
+def test_an_agent_is_looked_into_and_looked_after_from_its_page(site, page):
+    edited = f"{WREN}\nSign each message with an anchor."
+    site.record(
+        *(Chat(claude_code(text), session=f"s{n}", agent="wren").say() for n, text in enumerate([WREN, edited, None]))
+    )
+    site.record(Chat(claude_code(OTTO), session="o", agent="otto").say())
+    page.goto("/")
+    assert page.locator(".agent h2 a").all_inner_texts() == ["wren", "otto"]
+    page.get_by_role("link", name="wren").click()
+    assert "--append-system-prompt" in page.inner_text(".incident .mend")
+    assert "Never promise a launch date" in page.locator(".revision").first.inner_text()
+
+    page.get_by_label("From revision").select_option(index=2)
+    page.get_by_label("To revision").select_option(index=1)
+    page.get_by_role("button", name="Compare").click()
+    assert page.inner_text("h1") == "Revision 1 → revision 2"
+    assert "Sign each message" in page.inner_text("ins >> nth=-1")
+    page.go_back()
+
+    page.get_by_role("link", name="Accept…").click()
+    assert "Sign each message" in " ".join(page.locator("del").all_inner_texts())
+    page.get_by_role("button", name="Accept as the new baseline").click()
+    page.click("#agent")
+    assert "lost" not in page.inner_text("h1")
+    page.get_by_role("button", name="Undo").click()
+    assert "lost" in page.inner_text("h1")
+
+    page.get_by_label("A sentence that every turn").fill("Quote every price with tax included")
+    page.get_by_role("button", name="Pin").click()
+    page.get_by_label("Name", exact=True).fill("Boatyard")
+    page.get_by_role("button", name="Rename").click()
+    assert [(one["name"], one["pins"]) for one in site.items("agents")[:1]] == [
+        ("Boatyard", ["Quote every price with tax included"])
+    ]
+    page.get_by_role("button", name="Unpin").click()
+
+    page.get_by_text("Move a session out").click()
+    page.get_by_label("Session, by its id").fill(site.items("sessions", state="lost")[0]["id"])
+    page.get_by_label("Agent that it belongs to").fill("chores")
+    page.get_by_role("button", name="Move").click()
+    site.catch_up()
+    page.get_by_role("heading", name="chores plain").wait_for()
+    page.get_by_text("Merge it into another agent").click()
+    page.get_by_label("The other agent").select_option(index=1)
+    page.get_by_role("button", name="Merge").click()
+    site.catch_up()
+    page.get_by_role("heading", name="Boatyard lost").wait_for()

@@ -72,7 +72,9 @@ def test_the_api_and_the_page_filter_alike(filled, query, expected):
     every = [session["id"] for session in filled.items("sessions")]
     wanted = [every[index] for index in expected]
     assert [session["id"] for session in filled.items("sessions", **query)] == wanted
-    assert re.findall(r'id="row-(\w+)"', filled.client.get("/", params=query).text) == wanted
+    assert re.findall(r'id="row-(\w+)"', filled.client.get("/sessions", params=query).text) == wanted
+    if query:
+        assert re.findall(r'id="row-(\w+)"', filled.client.get("/", params=query).text) == wanted
 
 
 def test_findings_are_filtered(filled):

@@ -1,5 +1,6 @@
 import json
 import re
+import socket
 
 import httpx
 import pytest
@@ -24,11 +25,20 @@ def test_the_detectors_find_the_incident_and_the_users_own_webhook_hears_nothing
     sessions, findings = (
         json.loads(anchorwatch(name, "--json", "--data-dir", tmp_path).stdout) for name in ("sessions", "findings")
     )
-    by_persona = {session["persona"]: session for session in sessions}
-    assert sorted((one["persona"], one["state"], one["turns"]) for one in sessions) == [
-        ("Moss", "anchored", 4),
-        ("Wren", "anchored", 9),
+    agents = json.loads(anchorwatch("agents", "--json", "--data-dir", tmp_path).stdout)
+    assert [(one["name"], one["state"], one["sessions"]) for one in agents] == [
+        ("sedge", "lost", 3),
+        ("wren", "anchored", 1),
+        ("moss", "anchored", 1),
     ]
+    of_sedge = [one for one in findings if one["agent_id"] == agents[0]["id"]]
+    assert [(one["kind"], bool(one["resolved"])) for one in of_sedge] == [
+        ("anchor_edited", True),
+        ("anchor_lost", False),
+    ]
+    findings = [one for one in findings if one not in of_sedge]
+    by_persona = {session["persona"]: session for session in sessions}
+    assert [by_persona[name]["turns"] for name in ("Moss", "Wren")] == [4, 9]
     assert {finding["session"] for finding in findings} == {by_persona["Wren"]["id"]}
     assert sorted(finding["kind"] for finding in findings) == [
         "anchor_lost",
@@ -39,16 +49,19 @@ def test_the_detectors_find_the_incident_and_the_users_own_webhook_hears_nothing
     [lost] = (finding for finding in findings if finding["kind"] == "anchor_lost")
     assert (lost["chars_before"], lost["chars_after"]) == (44_654, 27_478)
     assert all(finding["kind"] in done.stdout for finding in findings)
-    assert re.findall(r"finding\.(\w+) +anchor_lost", done.stdout) == ["opened", "resolved"]
+    assert re.findall(r"finding\.(\w+) +anchor_lost", done.stdout) == ["opened", "resolved", "opened"]
 
 
 def test_the_dashboard_stays_up_until_the_demo_is_ended_and_nothing_is_left(tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     (output := tmp_path / "output").touch()
-    demo = Forked(["demo"], clean_environment({"TMPDIR": str(scratch)}), output, output)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    demo = Forked(["demo", "--dashboard-port", str(port)], clean_environment({"TMPDIR": str(scratch)}), output, output)
     try:
         url = eventually(lambda: re.search(r"^Dashboard: (\S+)", output.read_text(), re.M))[1]
-        assert "Wren" in httpx.get(url, trust_env=False, timeout=60).text
+        assert f":{port}" in url
+        assert "1 open incident" in httpx.get(url, trust_env=False, timeout=60).text
     finally:
         demo.terminate()
     assert demo.wait(60) == 0

@@ -27,13 +27,25 @@ class Dashboard:
         for chat in chats:
             self._auditor.handle(chat.events)
 
+    def catch_up(self):
+        """Do what a person's decision has left for the auditor."""
+        self._auditor.catch_up()
+
+    def reanalyze(self):
+        self._auditor.reanalyze()
+
     def items(self, noun, **query):
         return self.client.get(f"/api/v1/{noun}", params=query).raise_for_status().json()["items"]
 
     def pages_of(self, chat):
         """The overview, and every page about the newest session, which is this chat's."""
-        session = f"/sessions/{self.items('sessions')[0]['id']}"
-        return ["/", session, f"{session}/diff", f"/turns/{chat.events[0].id}", f"/turns/{chat.events[-1].id}"]
+        newest = self.items("sessions")[0]
+        session, agent = f"/sessions/{newest['id']}", f"/agents/{newest['agent_id']}"
+        changes = [one["id"] for one in self.items("findings", session=newest["id"], kind="anchor_lost")]
+        return [
+            *("/", session, f"{session}/diff", f"/turns/{chat.events[0].id}", f"/turns/{chat.events[-1].id}"),
+            *("/sessions", "/incidents", agent, f"{agent}/compare", *(f"/findings/{id}/accept" for id in changes)),
+        ]
 
 
 @contextmanager
