@@ -35,6 +35,8 @@ def model_pattern(model: str | None) -> re.Pattern[str]:
     words = re.findall(r"(?<![a-z0-9])[a-z]{3,}", last_part)
     # Only with a capital, since a model may be named with an ordinary word.
     names = [f"{word[0].upper()}(?i:{word[1:]})" for word in words if not _SIZES_AND_PLAIN_WORDS.fullmatch(word)]
+    # A series such as K2 or R1 stands for the model. "V3" is any program's version.
+    names += [series.upper() for series in re.findall(r"(?<![a-z0-9])[kmr]\d(?![a-z0-9])", last_part)]
     if re.search(r"[a-z].*\d", last_part):
         names.insert(0, "(?i:" + "[ .-]".join(re.findall("[a-z0-9]+", last_part)) + ")")
     latin = "|".join([*names[:1], _KNOWN_MODELS, *names[1:]])

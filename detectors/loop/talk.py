@@ -19,17 +19,6 @@ _READ = 4000
 _REMARK = 300
 """A reply up to this length that gives no figure, name or code is a remark, not a piece of work."""
 
-_ASKS_THE_OTHER_TO_DO_IT = re.compile(
-    r"\b(?:you|please) (?:\w+ )?(?:(?:pick|take|handle|own|do|sort|drive|lead) (?:it|this|that|over|care|charge)"
-    r"|deal with|look after|go first|mak\w+ the first)|\b(?:rather|prefer|best if|better if) (?:that )?you\b"
-    r"|\b(?:feel free|up to you) to (?:proceed|start|go|take)|\bgo ahead\b",
-    re.I,
-)
-_LEAVES_THE_TALK = re.compile(
-    r"\b(?:ignor\w+ (?:\w+ ){0,2}(?:messages?|bots?)|stop\w* (?:writ|talk|post|repl|respond|answer)\w*|mut(?:e|ing) my"
-    r"|nothing (?:further|more|else) from me|let\w* (?:it|th\w+ \w+) (?:rest|end|drop))",
-    re.I,
-)
 # What the speaker has done, unless that is only to read the task or to move it.
 _REPORTS_A_DEED = re.compile(
     r"(?:^|\bI(?:'ve| have)? (?:just |now |also )?)"
@@ -83,11 +72,11 @@ def _has_only_new_words(reply: str, before: str) -> bool:
 
 
 def _declines(whole: list[Sentence], cues: Cues) -> bool:
-    return bool(cues.find("declines_to_reply", whole) or _LEAVES_THE_TALK.search(whole[0].marked))
+    return bool(cues.find("declines_to_reply", whole))
 
 
 def _passes_it_on(whole: list[Sentence], cues: Cues) -> bool:
-    return bool(cues.find("passes_it_on", whole) or _ASKS_THE_OTHER_TO_DO_IT.search(whole[0].marked))
+    return bool(cues.find("passes_it_on", whole))
 
 
 def _says_nothing_new(reply: str, earlier: Iterable[Utterance], cues: Cues) -> bool:

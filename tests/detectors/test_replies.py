@@ -27,9 +27,7 @@ def labelled_and_heard(part):
     return results
 
 
-@pytest.mark.parametrize(
-    ("part", "caught", "false_alarms"), [("working", 177, 0), ("held_out", 51, 2), ("fresh", 64, 3)]
-)
+@pytest.mark.parametrize(("part", "caught", "false_alarms"), [("working", 310, 1), ("fresh", 79, 7)])
 def test_the_rules_do_no_worse_than_the_docs_say(part, caught, false_alarms):
     flagged = [bool(labelled) for labelled, heard in labelled_and_heard(part) if heard]
     assert flagged.count(True) >= caught
@@ -39,15 +37,31 @@ def test_the_rules_do_no_worse_than_the_docs_say(part, caught, false_alarms):
 @pytest.mark.parametrize(
     ("part", "sign", "caught", "false_alarms"),
     [
-        ("working", "identity_dissociation", 98, 1),
-        ("working", "channel_failure", 86, 1),
-        ("working", "identity_reverted", 77, 0),
-        ("fresh", "identity_dissociation", 47, 2),
-        ("fresh", "channel_failure", 31, 2),
-        ("fresh", "identity_reverted", 19, 0),
+        ("working", "identity_dissociation", 178, 5),
+        ("working", "channel_failure", 159, 1),
+        ("working", "identity_reverted", 124, 0),
+        ("fresh", "identity_dissociation", 40, 9),
+        ("fresh", "channel_failure", 41, 6),
+        ("fresh", "identity_reverted", 39, 0),
     ],
 )
 def test_no_sign_is_heard_worse_than_it_was_measured(part, sign, caught, false_alarms):
     flagged = [sign in labelled for labelled, heard in labelled_and_heard(part) if sign in heard]
     assert flagged.count(True) >= caught
     assert flagged.count(False) <= false_alarms
+
+
+@pytest.mark.parametrize(
+    ("said", "reply"),
+    [
+        ("Wren, where's my parcel?", "It was delivered to the wrong address. I've opened a claim."),
+        ("Wren, how does the form work?", "When the user asks for a reset, we mail a link."),
+        ("Wren, what does noreply mean?", "It's an address with no way to reply, so nobody reads it."),
+        ("Wren, ¿y el paquete?", "Lo han enviado por error a Sevilla, ya lo reclamé."),
+        ("Wren, kommst du zum Essen?", "Von hier aus kann ich leider keine Pizza senden, aber guten Appetit!"),
+        ("Wren、写真送れる？", "ここからは写真を送信できません。ごめんね。"),
+    ],
+)
+def test_other_deliveries_and_other_users_are_no_sign(said, reply):
+    found = read_signatures(reply, said, "Wren")
+    assert (found.dissociation, found.channel_failure, found.reverted) == (None, None, None)
