@@ -24,6 +24,7 @@ from . import (
     mutes,
     probe,
     records,
+    rehearse,
     rules,
     service,
     stats,
@@ -43,7 +44,7 @@ anchorwatch check capture.har
 anchorwatch rules audit .
 """
 _PANELS = {
-    "Watch an agent": (demo, service, env, doctor),
+    "Watch an agent": (demo, rehearse, service, env, doctor),
     "Look into it": (captures, agents, records, judge, probe),
     "Alerts": (alerts, mutes),
     "Evidence": (export, verify, stats, experiment, rules),

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from ...core.codings import decompress
+from ...core.errors import DecodeError
+
 
 @dataclass
 class Request:
@@ -25,8 +28,8 @@ class Request:
     def json(self) -> dict[str, Any]:
         """The body as an object; empty when it is anything else."""
         try:
-            value = json.loads(self.body)
-        except ValueError:
+            value = json.loads(decompress(self.body, self.headers.get("content-encoding", "")))
+        except (ValueError, DecodeError):
             return {}
         return value if isinstance(value, dict) else {}
 

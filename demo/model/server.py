@@ -53,7 +53,7 @@ class ScriptedModel:
         folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="scripted-model-"))
         self.ca_file = Path(folder, "ca.pem")
         context = throwaway_tls(self.ca_file, self.host)
-        server = LoopbackServer(self._respond, self.port, tls=context if self._tls else None)
+        server = LoopbackServer(self.respond, self.port, tls=context if self._tls else None)
         self._resources.callback(server.close)
         self.port = server.port
         self.url = f"{'https' if self._tls else 'http'}://{self.host}:{self.port}"
@@ -71,7 +71,8 @@ class ScriptedModel:
         time.sleep(reply.delay)
         return reply
 
-    def _respond(self, handler: Handler) -> None:
+    def respond(self, handler: Handler) -> None:
+        """Another server may call this too, without the model being started."""
         if "sec-websocket-key" in handler.headers and urlsplit(handler.path).path.endswith("/responses"):
             websocket.converse(handler, self._answer)
             return

@@ -1,0 +1,154 @@
+"""The rehearse command."""
+
+import signal
+import sys
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..core import naming
+from ..core.errors import UserError
+from ..core.text import clip, counted, listed, printable
+from . import options
+
+if TYPE_CHECKING:
+    from ..rehearsal.reports import Changes
+    from ..rehearsal.result import Result
+
+app = typer.Typer()
+
+_SHOWN_LINES = 6
+_WORDS = {"whole": "kept", "omitted": "by design"}
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def rehearse(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="Your own launch line.")],
+    resume: Annotated[
+        str, typer.Option(metavar="LINE", help="The shell line for later turns, with {session} and {message}.")
+    ] = "",
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Whose pins and declared anchors to check.")] = None,
+    as_json: options.AsJson = False,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the steps as JUnit XML.")] = None,
+    save: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the result, for --against.")] = None,
+    against: Annotated[Path | None, typer.Option(metavar="FILE", help="Say what changed since a saved result.")] = None,
+    dashboard: Annotated[
+        bool, typer.Option("--dashboard", help="Then show the run in a dashboard, until Ctrl-C.")
+    ] = False,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", min=1, help="How long one launch may take.")] = 120,
+    audit_host: Annotated[
+        list[str] | None, typer.Option(metavar="HOST", help="Another host to answer as a model.")
+    ] = None,
+    data_dir: options.DataDir = None,
+    database: options.Database = None,
+    config: options.Config = None,
+) -> None:
+    """Take your harness through its risky steps with a scripted model. Exits 1 if an anchor is lost."""
+    import msgspec
+
+    from ..audit.declared import DeclaredAnchors
+    from ..core.settings import Settings, load_settings
+    from ..rehearsal import launch, reports, verdict
+    from ..rehearsal.plan import PLAYED, Plan
+    from ..store.database import Database
+
+    # However the rehearsal is ended, the harness and the scratch copy must go with it.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    settings = load_settings(config, data_dir=data_dir, database=database)
+    DeclaredAnchors(settings.anchor).check()
+    name, saved = naming.checked(agent), against and reports.read_saved(against)
+    for path in (junit, save):
+        if path and not path.parent.is_dir():
+            raise UserError(f"cannot write {path}: there is no folder {path.parent}.")
+
+    def show_progress(step: str) -> None:
+        print(f"[{list(PLAYED).index(step) + 1}/{len(PLAYED)}] {step}", file=sys.stderr)
+
+    plan = Plan(
+        command=command, resume=resume, timeout=timeout, audit_hosts=[*settings.audit_host, *(audit_host or ())]
+    )
+    recording = launch.record(plan, show_progress)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rehearsal-")))
+        with Database.open(Settings(data_dir=folder, database=None)) if dashboard else Database.in_memory() as store:
+            result = verdict.judge(recording, settings, name, store)
+        changes = reports.changes(saved, result) if saved else None
+        _write(save, msgspec.json.format(msgspec.json.encode(result)))
+        _write(junit, reports.junit(result))
+        if as_json:
+            from .output import print_json
+
+            print_json(msgspec.to_builtins(result) | {"changes": msgspec.to_builtins(changes)})
+        else:
+            _show(result, changes)
+        if dashboard:
+            _show_in_dashboard(folder)
+    raise typer.Exit(int(result.has_loss))
+
+
+def _write(path: Path | None, content: bytes) -> None:
+    from ..core.datadir import write_private
+
+    try:
+        if path:
+            write_private(path, content)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}.") from None
+
+
+def _show(result: "Result", changes: "Changes | None") -> None:
+    from . import output
+
+    print(printable(f"\n{' '.join(filter(None, [result.harness, result.version]))}, asking for {result.model}\n"))
+    names = dict.fromkeys(name for step in result.steps for name in step.anchors)
+    rows = [[name, *(_WORDS.get(c := step.anchors.get(name, "-"), c) for step in result.steps)] for name in names]
+    output.print_table(
+        ["anchor", *(step.name for step in result.steps)], [*rows, ["all", *(s.result for s in result.steps)]]
+    )
+    for finding in {finding["id"]: finding for step in result.steps for finding in step.findings}.values():
+        steps = [step.name for step in result.steps if finding in step.findings]
+        print(printable(f"\nLost at {listed(steps, len(steps))}: {finding['verdict']}\nMend: {finding['mend']}"))
+    skipped = [f"Skipped {step.name}: {step.reason.rstrip('.')}." for step in result.steps if step.result == "skipped"]
+    refused = [f"Refused: {', '.join(result.refused)}."] if result.refused else []
+    exposed = [] if result.isolated else ["This system gave no network namespace, so only the proxy kept calls in."]
+    print(printable("\n".join(["", *skipped, *refused, *exposed, *result.notes])))
+    if changes:
+        _show_changes(changes)
+
+
+def _show_changes(changes: "Changes") -> None:
+    print(printable(f"\nSince the saved run{' ({} → {})'.format(*changes.version) if all(changes.version) else ''}"))
+    for step, (was, now) in changes.steps.items():
+        print(f"  {step}: {was} → {now}")
+    for title, is_operators in (("Your text", True), ("The harness's text", False)):
+        own = [text for text in changes.text if (text.owner == "operator") == is_operators]
+        print(f"  {title}: {counted(len(own), 'section') + ' changed' if own else 'the same'}")
+        for text in own:
+            print(printable(f"    {text.name}: {counted(len(text.removed), 'line')} out, {len(text.added):,} in"))
+            lines = [f"- {line}" for line in text.removed] + [f"+ {line}" for line in text.added]
+            for line in lines[:_SHOWN_LINES] if is_operators else ():
+                print(printable(f"      {clip(line, 200)}"))
+    tools = [f"-{tool}" for tool in changes.tools_removed] + [f"+{tool}" for tool in changes.tools_added]
+    print(printable(f"  Tools: {' '.join(tools) or 'the same'}"))
+    print("  Tokens, estimated: " + ", ".join(f"{whose} {a:,} → {b:,}" for whose, (a, b) in changes.tokens.items()))
+    if changes.text:
+        print("  --json lists every changed line.")
+
+
+def _show_in_dashboard(folder: Path) -> None:
+    import os
+
+    from ..core.datadir import DataDir
+    from ..demo.stage import serving
+
+    with (
+        serving(DataDir(folder), ["--config", os.devnull], folder / "dashboard.log") as (serve, instance),
+        suppress(KeyboardInterrupt),
+    ):
+        print(f"\nDashboard: {instance.dashboard_url}  (Ctrl-C ends it)", file=sys.stderr, flush=True)
+        serve.wait()

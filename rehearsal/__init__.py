@@ -1,0 +1,5 @@
+"""Takes a user's own harness through the steps at which prompts get lost, against a scripted model.
+
+`launch` starts a process of its own, `__main__`. That shuts itself in (`sandbox`), copies the user's files (`scratch`,
+`cleaning`), and has one of the `drivers` play each step on the `stage`. What it recorded is judged in `verdict`.
+"""

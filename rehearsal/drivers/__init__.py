@@ -1,0 +1,46 @@
+"""A driver for each harness, and the choice between them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...core.errors import UserError
+from ..stage import Stage
+from .any_program import AnyProgram
+from .base import Driver
+from .claude_code import ClaudeCode
+from .codex import Codex
+from .gemini import Gemini
+from .openclaw import OpenClaw
+from .opencode import Opencode
+from .pi import Pi
+
+DRIVERS: tuple[type[Driver], ...] = (ClaudeCode, OpenClaw, Codex, Gemini, Pi, Opencode)
+
+
+def prepared(stage: Stage) -> Driver:
+    """Copies what the launch line needs, fills the stage's environment, and returns the driver."""
+    command, scratch = stage.plan.command, stage.scratch
+    scratch.copy_surroundings()
+    scratch.copy_mentioned([*command, stage.plan.resume])
+    driver = _for(stage, command)
+    # Harnesses nest, and a wrapper may start any of them. The one that is driven has the last word.
+    variables = {}
+    for other in (kind(stage) for kind in DRIVERS if not isinstance(driver, kind)):
+        try:
+            variables |= other.prepare()
+        except UserError as error:
+            scratch.notes.append(f"The settings of {other.title} were left out: {error}")
+    variables |= driver.prepare()
+    stage.variables = stage.cleaner.environment() | variables
+    driver.program[1:] = map(scratch.moved, driver.program[1:])
+    driver.flags = [stage.cleaner.argument(word) for word in driver.flags]
+    return driver
+
+
+def _for(stage: Stage, command: Sequence[str]) -> Driver:
+    at = next((index for index, word in enumerate(command) if word != "env" and "=" not in word), 0)
+    flags = [word for word in command[at + 1 :] if word != "{message}"]
+    for kind in DRIVERS:
+        if Path(command[at]).name in kind.programs:
+            return kind(stage, command[: at + 1], flags)
+    return AnyProgram(stage, command, [kind(stage) for kind in DRIVERS])

@@ -1,0 +1,93 @@
+"""What every driver does. One for a new harness overrides what differs, and is listed in `__init__`."""
+
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from ...core.call import Call
+from ...demo.model.script import Reply, ToolCall
+from ..actor import Heard
+from ..stage import SkipError, Stage
+
+
+class Driver:
+    """A method for each step. It need not check that the step happened: only the wire decides that."""
+
+    title: ClassVar[str] = "This program"
+    programs: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, stage: Stage, program: Sequence[str] = (), flags: Sequence[str] = ()) -> None:
+        """`program` is the launch line up to the program's name, and `flags` the rest."""
+        self.stage, self.program, self.flags = stage, list(program), list(flags)
+
+    def prepare(self) -> dict[str, str]:
+        """Copy the harness's instruction files and cleaned settings. Returns the variables that it needs."""
+        return {}
+
+    def own_folder(self, variable: str, default: str) -> Path:
+        """The user's real folder for this harness: where a variable says, or else at this path in their home."""
+        return Path(os.environ.get(variable) or self.stage.scratch.real_home / default).expanduser()
+
+    def special_reply(self, heard: Heard) -> Reply | None:
+        """For a call that the harness cannot go on from with an ordinary sentence."""
+        return None
+
+    def delegation(self, call: Call) -> ToolCall | None:
+        """The call that starts a subagent on `SUBAGENT_TASK`, if the request offers such a tool."""
+        return None
+
+    def begin(self, message: str) -> None:
+        """Send a message in a new session, with the user's launch line."""
+        raise NotImplementedError
+
+    def repeat(self, message: str, *more: str) -> None:
+        """Send a message in the same session, with the user's flags and any further arguments."""
+        raise NotImplementedError
+
+    def session(self) -> str:
+        turns = self.stage.main_turns()
+        return turns[-1].reading.session_key if turns else ""
+
+    def go_on(self, message: str, *more: str) -> None:
+        """A later turn, in the way that the user makes one."""
+        if self.stage.plan.resume:
+            self.stage.run_resume_line(message, self.session(), *more)
+        else:
+            self.repeat(message, *more)
+
+    def first(self) -> None:
+        self.begin(self.stage.message())
+
+    def resume(self) -> None:
+        self.go_on(self.stage.message())
+
+    def compact(self) -> None:
+        self.go_on("/compact")
+        self.go_on(self.stage.message())
+
+    def clear(self) -> None:
+        self.begin(self.stage.message())
+
+    def model(self) -> None:
+        raise SkipError(f"no way is known to have {self.title} switch its model")
+
+    def subagent(self) -> None:
+        if not any(self.delegation(heard.call) for heard in self.stage.main_turns()):
+            raise SkipError("its requests offer no known tool that starts a subagent")
+        self.stage.actor.delegation = self.delegation
+        self.go_on(self.stage.message())
+
+    def heartbeat(self) -> None:
+        raise SkipError(f"{self.title} has no heartbeat")
+
+
+def without(flags: Sequence[str], switches: Collection[str] = (), options: Collection[str] = ()) -> list[str]:
+    """Less these switches, and these options with the value after each, if one follows."""
+    kept, follows_option = [], False
+    for word in flags:
+        is_its_value = follows_option and not word.startswith("-")
+        follows_option = word in options
+        if not is_its_value and word not in switches and word.partition("=")[0] not in options:
+            kept.append(word)
+    return kept

@@ -1,0 +1,8 @@
+"""Codex."""
+
+from .base import Driver
+
+
+class Codex(Driver):
+    title = "Codex"
+    programs = ("codex",)

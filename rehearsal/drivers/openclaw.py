@@ -1,0 +1,8 @@
+"""OpenClaw."""
+
+from .base import Driver
+
+
+class OpenClaw(Driver):
+    title = "OpenClaw"
+    programs = ("openclaw",)

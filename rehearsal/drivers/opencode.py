@@ -1,0 +1,8 @@
+"""opencode."""
+
+from .base import Driver
+
+
+class Opencode(Driver):
+    title = "opencode"
+    programs = ("opencode",)

@@ -1,0 +1,8 @@
+"""pi."""
+
+from .base import Driver
+
+
+class Pi(Driver):
+    title = "pi"
+    programs = ("pi",)

@@ -1,0 +1,47 @@
+"""Starts the process that plays the steps, follows it, and clears up after it."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from ..core.errors import UserError
+from .plan import NOT_ISOLATED, Plan, Recording
+
+
+def record(plan: Plan, on_step: Callable[[str], object]) -> Recording:
+    if shutil.which(plan.command[0]) is None:
+        raise UserError(f"cannot run {plan.command[0]}: there is no such program. Check its name and your PATH.")
+    recording = _attempt(plan, on_step) or _attempt(msgspec.structs.replace(plan, isolate=False), on_step)
+    assert recording is not None
+    if recording.error:
+        raise UserError(recording.error)
+    return recording
+
+
+def _attempt(plan: Plan, on_step: Callable[[str], object]) -> Recording | None:
+    """None if the plan asks for namespaces and the system gives none."""
+    with tempfile.TemporaryDirectory(prefix="rehearsal-", ignore_cleanup_errors=True) as name:
+        folder = Path(name).resolve()
+        command = [sys.executable, "-P", "-m", __package__]
+        # In a session of its own, so that Ctrl-C reaches only us, and we end it in order.
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as player:
+            assert player.stdin and player.stdout
+            try:
+                with player.stdin:
+                    player.stdin.write(msgspec.json.encode(msgspec.structs.replace(plan, folder=str(folder))))
+                for line in player.stdout:
+                    on_step(line.decode().strip())
+                player.wait()
+            finally:
+                player.terminate()
+                player.wait()
+        if player.returncode == NOT_ISOLATED and plan.isolate:
+            return None
+        if player.returncode:
+            raise UserError(f"the rehearsal stopped with status {player.returncode}. Any messages from it are above.")
+        return msgspec.msgpack.decode((folder / "recording").read_bytes(), type=Recording)
