@@ -26,11 +26,13 @@ _SETTLING_SECONDS = 0.05
 def main() -> None:
     plan = msgspec.json.decode(sys.stdin.buffer.read(), type=Plan)
     folder = Path(plan.folder)
-    if plan.isolate:
-        try:
-            sandbox.enter(folder, [Path.home().resolve(), Path.cwd()])
-        except OSError:
-            os._exit(NOT_ISOLATED)
+    try:
+        if plan.isolate:
+            sandbox.leave_network()
+        if plan.isolate == "all":
+            sandbox.shut_in(folder, [Path.home().resolve(), Path.cwd()])
+    except OSError:
+        os._exit(NOT_ISOLATED)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     try:
         recording = _record(plan, folder)
@@ -54,7 +56,9 @@ def _record(plan: Plan, folder: Path) -> Recording:
             proxy.refused
         )
         error = f"the rehearsal saw no model call: {error}{refused}"
-    return Recording(steps=steps, refused=list(proxy.refused), notes=scratch.notes, error=error, isolated=plan.isolate)
+    return Recording(
+        steps=steps, refused=list(proxy.refused), notes=scratch.notes, error=error, isolated=bool(plan.isolate)
+    )
 
 
 def _play(stage: Stage, driver: Driver, name: StepName) -> Played:

@@ -10,14 +10,14 @@ from pathlib import Path
 import msgspec
 
 from ..core.errors import UserError
-from .plan import NOT_ISOLATED, Plan, Recording
+from .plan import ISOLATIONS, NOT_ISOLATED, Plan, Recording
 
 
 def record(plan: Plan, on_step: Callable[[str], object]) -> Recording:
     if shutil.which(plan.command[0]) is None:
         raise UserError(f"cannot run {plan.command[0]}: there is no such program. Check its name and your PATH.")
-    recording = _attempt(plan, on_step) or _attempt(msgspec.structs.replace(plan, isolate=False), on_step)
-    assert recording is not None
+    plans = (msgspec.structs.replace(plan, isolate=isolate) for isolate in ISOLATIONS[ISOLATIONS.index(plan.isolate) :])
+    recording = next(filter(None, (_attempt(attempt, on_step) for attempt in plans)))
     if recording.error:
         raise UserError(recording.error)
     return recording

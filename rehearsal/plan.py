@@ -12,6 +12,11 @@ STEPS: tuple[StepName, ...] = get_args(StepName.__value__)
 PLAYED: tuple[StepName, ...] = ("first", "resume", "subagent", "heartbeat", "model", "compact", "clear")
 """The steps that change a session for good come last, so that their losses are not laid to another step."""
 
+type Isolation = Literal["all", "network", ""]
+
+ISOLATIONS: tuple[Isolation, ...] = get_args(Isolation.__value__)
+"""Tried in this order. Some containers give a network namespace and forbid mounts."""
+
 NOT_ISOLATED = 3
 """The exit status with which the process says that the system gives it no namespaces."""
 
@@ -29,7 +34,7 @@ class Plan(Struct, kw_only=True):
     audit_hosts: list[str] = []
     folder: str = ""
     """Where the scratch copy goes."""
-    isolate: bool = True
+    isolate: Isolation = "all"
 
 
 class Played(Struct, kw_only=True):

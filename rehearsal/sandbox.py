@@ -15,16 +15,27 @@ _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 1, 0x20, 0x1000, 0x4000, 0x4
 _PARENT_DEATH_SIGNAL = 1
 
 
-def enter(scratch: Path, protected: list[Path]) -> None:
-    """Raises OSError where the system forbids it. Call it before any thread starts.
+def leave_network() -> None:
+    """Raises OSError where the system forbids it. Call it before any thread starts."""
+    if sys.platform != "linux":
+        raise OSError("only Linux has namespaces")
+    user, group = os.getuid(), os.getgid()
+    if user:
+        # The user keeps their own id, since some harnesses refuse to run as root.
+        os.unshare(os.CLONE_NEWUSER)
+        for name, text in {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}.items():
+            Path("/proc/self", name).write_text(text)
+    os.unshare(os.CLONE_NEWNET)
+    with socket.socket() as control:
+        fcntl.ioctl(control, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
+
+
+def shut_in(scratch: Path, protected: list[Path]) -> None:
+    """Call it after `leave_network`, which gives the right to.
 
     It returns in a child, which is the first process of its namespace: when that ends, the kernel ends all the others.
     """
-    if sys.platform != "linux":
-        raise OSError("only Linux has namespaces")
-    _unshare()
-    with socket.socket() as control:
-        fcntl.ioctl(control, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
+    os.unshare(os.CLONE_NEWNS | os.CLONE_NEWPID)
     _mount("", "/", _RECURSIVE | _PRIVATE)
     # A mount of its own stays writable when a folder around it is not.
     _mount(str(scratch), str(scratch), _BIND)
@@ -35,18 +46,6 @@ def enter(scratch: Path, protected: list[Path]) -> None:
         os._exit(min(abs(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])), 255))
     ctypes.CDLL(None).prctl(_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     _mount("proc", "/proc", 0, kind="proc")
-
-
-def _unshare() -> None:
-    """The user keeps their own id, since some harnesses refuse to run as root."""
-    user, group = os.getuid(), os.getgid()
-    wanted = os.CLONE_NEWNET | os.CLONE_NEWNS | os.CLONE_NEWPID
-    if user == 0:
-        os.unshare(wanted)
-        return
-    os.unshare(wanted | os.CLONE_NEWUSER)
-    for name, text in {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}.items():
-        Path("/proc/self", name).write_text(text)
 
 
 def _make_read_only(folder: Path) -> None:
