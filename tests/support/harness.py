@@ -6,6 +6,7 @@ its own: the scripted model, the receiver and anchorwatch must all be started by
 
 import fcntl
 import functools
+import json
 import os
 import pickle
 import runpy
@@ -24,6 +25,8 @@ ROOT = Path(__file__).resolve().parents[2]
 CACHE = ROOT / ".cache"
 # .ci/run puts programs here that must not replace the machine's own.
 TOOLS = CACHE / "tools" / "bin"
+# This release takes a messaging library from a git host. With the registry's build of it, no install script is needed.
+_NPM_OVERRIDES = {("openclaw", "2026.2.9"): {"libsignal": "6.0.0"}}
 
 
 def unavailable(reason: str) -> NoReturn:
@@ -52,6 +55,9 @@ def npm_install(package: str, version: str, path: str | None = None) -> Path:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "installed").exists():
             command = ["npm", "install", "--prefix", folder, "--no-audit", "--no-fund", f"{package}@{version}"]
+            if overrides := _NPM_OVERRIDES.get((package, version)):
+                (folder / "package.json").write_text(json.dumps({"overrides": overrides}))
+                command += ["--legacy-peer-deps", "--ignore-scripts"]
             done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
             if done.returncode:
                 unavailable(f"npm could not install {package}@{version}: {done.stderr[-500:]}")

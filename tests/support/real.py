@@ -15,6 +15,7 @@ PACKAGES = {
     "pi": ("@earendil-works/pi-coding-agent", "1.10.0", "pi"),
     "opencode": ("opencode-ai", "1.19.5", "opencode"),
     "openclaw": ("openclaw", "2026.9.6", "openclaw"),
+    "openclaw-2026.2.9": ("openclaw", "2026.2.9", "openclaw"),
     "hermes": ("hermes-agent", "0.19.0", "hermes"),
     "nanobot": ("nanobot-ai", "0.3.5", "nanobot"),
     "smolagents": ("smolagents[openai]", "1.26.0", "python"),
