@@ -14,7 +14,7 @@ from standardwebhooks.webhooks import Webhook as Signer
 
 from ..core.client import http_client
 from ..core.settings import Settings, Webhook
-from ..store import deliveries, leases, outbox, receivers
+from ..store import agent_views, deliveries, leases, outbox, receivers
 from ..store.database import Connection, Database
 from ..store.errors import DatabaseError
 from . import formats, grouping
@@ -81,9 +81,18 @@ class Sender:
                 return True
             receivers.update(connection, self._webhook, ready=now + self._pace)
             still_open = leases.still_open(connection, self._webhook, alerts[0].cause) if self._is_chat else 0
-        self._unsaved = alerts, self.post(client, alerts[0].id, [alert.payload for alert in alerts], still_open)
+            events = [alert.payload for alert in alerts]
+            names = self._agent_names(connection, events)
+        self._unsaved = alerts, self.post(client, alerts[0].id, events, still_open, names)
         self._save_attempt()
         return True
+
+    def _agent_names(self, connection: Connection, events: list[Event]) -> dict[str, str]:
+        """Read at sending, so that a rename counts. A name may come from the traffic, so it is captured text."""
+        if not self._is_chat or not self._webhook.captured_text:
+            return {}
+        agents = {event["data"].get("agent_id") for event in events}
+        return {agent: agent_views.name_of(connection, agent) or "" for agent in agents if agent}
 
     def _has_work(self, connection: Connection, now: float, hurry: bool) -> bool:
         if now < receivers.get(connection, self._webhook).ready:
@@ -114,9 +123,16 @@ class Sender:
                 outbox.record_attempt(connection, alert.id, "failed" if spent else status, answer.text, due)
         self._unsaved = None
 
-    def post(self, client: httpx.Client, alert: str, events: list[Event], still_open: int = 0) -> Answer:
+    def post(
+        self,
+        client: httpx.Client,
+        alert: str,
+        events: list[Event],
+        still_open: int = 0,
+        names: dict[str, str] | None = None,
+    ) -> Answer:
         """One request, in the webhook's format. It neither reads nor writes the store."""
-        body, now = json.dumps(self._body(events, still_open)), datetime.now(UTC)
+        body, now = json.dumps(self._body(events, still_open, names or {})), datetime.now(UTC)
         headers = {
             "content-type": "application/json",
             "webhook-id": alert,
@@ -138,12 +154,12 @@ class Sender:
             log.warning("the webhook at %s %s: %s", deliveries.masked_name(self._webhook), outcome, answer.text)
         return answer
 
-    def _body(self, events: list[Event], still_open: int) -> dict[str, Any]:
+    def _body(self, events: list[Event], still_open: int, names: dict[str, str]) -> dict[str, Any]:
         if not self._webhook.captured_text:
             events = [without_captured_text(event) for event in events]
         if not self._is_chat:
             return events[0]
-        return formats.CHAT[self._webhook.format](compose(events, still_open, self._settings.public_url))
+        return formats.CHAT[self._webhook.format](compose(events, still_open, self._settings.public_url, names))
 
 
 def start_senders(database: Database, settings: Settings, stopping: threading.Event) -> list[Sender]:

@@ -1,6 +1,6 @@
 """What an alert says, before a chat format escapes it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -44,19 +44,30 @@ def without_captured_text(event: Event) -> Event:
     verdict = f"{_headline(finding['kind']).capitalize()}{turn}."
     mend = "Read the finding in the dashboard, or with 'anchorwatch findings'."
     kept = {name: value if name in _OWN_FIELDS else None for name, value in finding.items()}
-    ours = {"verdict": verdict, "mend": mend, "summary": f"{verdict} {mend}", "detail": "", "evidence": {}}
+    ours: dict[str, Any] = {
+        "verdict": verdict,
+        "mend": mend,
+        "summary": f"{verdict} {mend}",
+        "detail": "",
+        "evidence": {},
+    }
+    if whole := finding["evidence"].get("last_whole_turn"):
+        ours["evidence"] = {"last_whole_turn": whole}  # An id of ours, on which the link to the diff depends.
     return event | {"data": kept | ours}
 
 
-def compose(events: Sequence[Event], still_open: int, public_url: str | None) -> Message:
-    """One message for events of one cause. It shows the newest finding that is still open."""
+def compose(events: Sequence[Event], still_open: int, public_url: str | None, names: Mapping[str, str]) -> Message:
+    """One message for events of one cause. It shows the newest finding that is still open.
+
+    `names` holds the agents' names, by their ids.
+    """
     findings = list({event["data"]["id"]: event["data"] for event in events}.values())
     ended = {event["data"]["id"] for event in events if event["type"] == "finding.resolved"}
     lasting = [finding for finding in findings if finding["id"] not in ended]
     shown = (lasting or findings)[-1]
     tone = shown["severity"] if lasting else "resolved"
     label = "Partly resolved" if not lasting and still_open else tone.capitalize()
-    agent = listed(list(dict.fromkeys(clip(finding["persona"] or finding["harness"], 30) for finding in findings)), 3)
+    agent = listed(list(dict.fromkeys(clip(_agent(finding, names), 60) for finding in findings)), 3)
     paragraphs = [f"Was: {shown['verdict']}" if not lasting else shown["verdict"]]
     if lasting:
         paragraphs += [shown["mend"] and f"Mend: {shown['mend']}", shown["evidence"].get("guard")]
@@ -71,8 +82,22 @@ def compose(events: Sequence[Event], still_open: int, public_url: str | None) ->
         title=f"{label}: {_headline(shown['kind'])}{_spread(findings)}{f' – {agent}' if agent else ''}",
         paragraphs=[paragraph for paragraph in paragraphs if paragraph],
         tone=tone,
-        link=public_url and public_url.rstrip("/") + (f"/turns/{shown['exchange']}" if shown["exchange"] else "/"),
+        link=public_url and public_url.rstrip("/") + _page(shown),
     )
+
+
+def _agent(finding: dict[str, Any], names: Mapping[str, str]) -> str:
+    """An alert that an earlier release queued has no agent's id."""
+    return names.get(finding.get("agent_id") or "") or finding["persona"] or str(finding["harness"])
+
+
+def _page(finding: dict[str, Any]) -> str:
+    """The diff, where there is an earlier prompt to compare with."""
+    if finding["session"] and finding["evidence"].get("last_whole_turn"):
+        return f"/sessions/{finding['session']}/diff?to={finding['turn']}"
+    if finding["exchange"]:
+        return f"/turns/{finding['exchange']}"
+    return "/"
 
 
 def _headline(kind: str) -> str:

@@ -19,6 +19,13 @@ Webhooks = Annotated[
     list[str] | None, typer.Option("--webhook", metavar="URL", help="In place of the settings' webhooks. Repeatable.")
 ]
 
+_HELD = {
+    "queued": "queued: it waits for its turn",
+    "paused": "paused: the receiver asked for a pause",
+    "muted": "muted: it is sent when the mute ends, if the finding is still open",
+    "dropped": "dropped: the finding ended during a mute, so it is never sent",
+}
+
 
 @app.command()
 def test(webhook: Webhooks = None, as_json: options.AsJson = False, config: options.Config = None) -> None:
@@ -83,7 +90,9 @@ def _lines(alert: "AlertView") -> list[str]:
         lines.append(f"  {number}. {local_time(attempt['time'])}  {attempt['answer']}")
     if alert["answer"] and not alert["attempts"]:
         lines.append(f"  {alert['answer']}")
-    if alert["next_attempt"]:
+    if alert["state"] in _HELD:
+        lines.append(f"  {_HELD[alert['state']]}")
+    if alert["next_attempt"] and alert["state"] in ("retrying", "paused"):
         lines.append(f"  next attempt from {local_time(alert['next_attempt'])}")
     return lines
 

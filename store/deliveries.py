@@ -4,14 +4,14 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import Literal, TypedDict, get_args
 from urllib.parse import urlsplit
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, and_, case, func, select
 
 from ..core.errors import UserError
 from ..core.settings import Webhook
-from . import receivers, views
+from . import mutes, receivers, tables, views
 from .errors import NotFoundError
 from .filters import AlertFilter, Conditions
 from .outbox import webhook_key
@@ -19,6 +19,12 @@ from .tables import attempts, outbox
 
 _LAST_ATTEMPTS = 20
 """A receiver that is away for three days is tried some 900 times."""
+
+_LONGEST_PACE = 1
+"""Seconds between two chat messages. A receiver that is not ready for longer has asked for a pause."""
+
+type State = Literal["failed", "retrying", "paused", "queued", "muted", "dropped", "delivered"]
+"""Tells apart what `status` calls pending. An alert is dropped when its finding ends during a mute."""
 
 ALL = AlertFilter()
 FAILING = AlertFilter(failing=True)
@@ -38,6 +44,8 @@ class AlertView(TypedDict):
     persona: str | None
     webhook: str
     status: str
+    state: State
+    can_redeliver: bool
     answer: str | None
     created: str
     next_attempt: str | None
@@ -67,7 +75,7 @@ def list_alerts(
 def _page(
     connection: Connection, webhooks: Sequence[Webhook], conditions: Conditions, limit: int | None, cursor: str | None
 ) -> views.Page[AlertView]:
-    query = select(outbox).where(*conditions)
+    query = select(outbox, _state().label("state"), _ready().label("ready")).where(*conditions)
     rows, following = views.paged(connection, query, outbox.c.created, outbox.c.id, limit, cursor)
     names = {webhook_key(webhook): masked_name(webhook) for webhook in webhooks}
     tried, counts = _attempts(connection, [row.id for row in rows])
@@ -81,15 +89,43 @@ def _page(
             persona=row.payload["data"]["persona"],
             webhook=names.get(row.webhook, f"webhook #{row.webhook[:6]}"),
             status=row.status,
+            state=row.state,
+            can_redeliver=row.webhook in names and row.state in ("delivered", "failed", "retrying"),
             answer=views.masked(row.answer),
             created=views.iso(row.created),
-            next_attempt=views.iso(row.due) if row.status == "pending" else None,
+            next_attempt=views.iso(max(row.due, row.ready or 0)) if row.status == "pending" else None,
             attempt_count=counts.get(row.id, 0),
             attempts=tried[row.id],
         )
         for row in rows
     ]
     return views.Page(items, following)
+
+
+def _ready() -> ColumnElement[float]:
+    """The time before which an alert's webhook takes nothing."""
+    receiver = tables.receivers.c
+    return select(receiver.ready).where(receiver.webhook == outbox.c.webhook).correlate(outbox).scalar_subquery()
+
+
+def _state() -> ColumnElement[str]:
+    now = time.time()
+    return case(
+        (outbox.c.status == "muted", "dropped"),
+        (outbox.c.status != "pending", outbox.c.status),
+        (mutes.holds_alert(now), "muted"),
+        (_ready() > now + _LONGEST_PACE, "paused"),
+        (outbox.c.attempts > 0, "retrying"),
+        else_="queued",
+    )
+
+
+def count_by_state(connection: Connection) -> dict[str, int]:
+    """The gravest first, without the states that no alert is in."""
+    states = select(_state().label("state")).select_from(outbox).subquery()
+    query = select(states.c.state, func.count().label("alerts")).group_by(states.c.state)
+    counts = {row.state: row.alerts for row in connection.execute(query)}
+    return {state: counts[state] for state in get_args(State.__value__) if state in counts}
 
 
 def _attempts(connection: Connection, alerts: list[str]) -> tuple[dict[str, list[AttemptView]], dict[str, int]]:
@@ -127,14 +163,26 @@ def has_failed_since(connection: Connection, webhook: Webhook, since: float) -> 
     return _count(connection, *FAILING.conditions(), outbox.c.webhook == webhook_key(webhook), tried.exists()) > 0
 
 
-def redeliver(connection: Connection, webhooks: Sequence[Webhook], chosen: AlertFilter) -> int:
-    """Make alerts due now, with the quick retries of a new one, even to a webhook that was gone. Returns how many."""
+def redeliver(
+    connection: Connection, webhooks: Sequence[Webhook], chosen: AlertFilter, *, attempts_seen: int | None = None
+) -> int:
+    """Make alerts due now, with the quick retries of a new one, even to a webhook that was gone. Returns how many.
+
+    Asking twice sends once. An alert that is already queued is left alone, since a sender may hold its lease. So is one
+    that was redelivered after the person saw it with `attempts_seen` attempts.
+    """
     by_key = {webhook_key(webhook): webhook for webhook in webhooks}
     sendable = outbox.c.webhook.in_(list(by_key))
     for key in connection.scalars(select(outbox.c.webhook).where(*chosen.conditions(), sendable).distinct()).all():
         receivers.update(connection, by_key[key], gone=None)
+    queued = _count(connection, *chosen.conditions(), sendable)
+    to_queue = [sendable, ~and_(outbox.c.status == "pending", outbox.c.attempts == 0)]
+    if attempts_seen:
+        # The outbox counts attempts from the last redelivery, and the log counts them all.
+        logged = select(func.count()).where(attempts.c.alert == outbox.c.id).scalar_subquery()
+        to_queue.append(logged - outbox.c.attempts < attempts_seen)
     values = {"status": "pending", "due": time.time(), "attempts": 0}
-    queued = connection.execute(outbox.update().where(*chosen.conditions(), sendable).values(values)).rowcount
+    connection.execute(outbox.update().where(*chosen.conditions(), *to_queue).values(values))
     if not queued and count(connection, chosen):
         raise UserError(
             "the alert's webhook is not in the settings, and the store keeps no URL. Give it with --webhook."

@@ -102,6 +102,8 @@ class AlertFilter:
     undelivered: bool = False
     failing: bool = False
     """Tried, and not delivered."""
+    arrived: bool | None = None
+    """False chooses the muted ones too, which `undelivered` leaves out because nothing will send them."""
 
     def conditions(self) -> Conditions:
         found = [outbox.c.id == self.id] if self.id else []
@@ -109,6 +111,9 @@ class AlertFilter:
             found.append(outbox.c.status.in_(["pending", "failed"]))
         if self.failing:
             found.append(outbox.c.attempts > 0)
+        if self.arrived is not None:
+            delivered = outbox.c.status == "delivered"
+            found.append(delivered if self.arrived else ~delivered)
         return found
 
 

@@ -15,7 +15,7 @@ from anchorwatch.alerts.message import Message
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.settings import Settings, Webhook, load_settings
-from anchorwatch.store import leases, mutes, tables
+from anchorwatch.store import assignments, leases, mutes, tables, views
 from support.chat import Clock, StandIn, discord_accepts, slack_accepts
 from support.cli import anchorwatch
 from support.traffic import WREN, Audited, Chat, claude_code
@@ -73,12 +73,34 @@ def test_a_message_says_who_what_when_the_mend_and_where(rig, format):
     rig = rig(format)
     chat = rig.lose()
     (message,) = rig.after(3)
-    link = f"https://watch.example.org/turns/{chat.events[2].id}"
+    with rig.database.read() as connection:
+        [session] = views.list_sessions(connection).items
+    link = f"https://watch.example.org/sessions/{session['id']}/diff?to=2"
     for part in ("Critical: anchor lost", "Wren", "left the system prompt", "Since 28 May", "--append-system", link):
         assert part in message
     rig.turn(chat, WREN)
     assert "Resolved: anchor lost" in rig.after(3)[1]
     assert rig.server.paths[0] == "/hook?thread_id=7" + ("&wait=true" if format == "discord" else "")
+
+
+@pytest.mark.parametrize("captured_text", [True, False])
+def test_a_message_names_the_agent_as_it_is_now_called_and_links_to_the_diff(rig, captured_text):
+    rig = rig("slack", captured_text=captured_text)
+    rig.lose()
+    with rig.database.write() as connection:
+        [session] = views.list_sessions(connection).items
+        assignments.rename(connection, session["agent_id"], "Night porter")
+    (message,) = rig.after(3)
+    assert ("anchor lost – Night porter" in message) == captured_text
+    assert f"/sessions/{session['id']}/diff?to=2|" in message
+
+
+def test_a_finding_with_no_earlier_prompt_links_to_its_turn(rig):
+    rig = rig("slack")
+    chat = Chat(claude_code(WREN), session="s").say("Is the slipway free?", "HEARTBEAT_OK")
+    rig.auditor.handle(chat.events)
+    (message,) = rig.after(3)
+    assert f"https://watch.example.org/turns/{chat.events[0].id}|" in message
 
 
 @pytest.mark.parametrize("filler", ["x", "&", "😀", "*", "@", "\ud800", "a://"], ids=ascii)
