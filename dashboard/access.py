@@ -1,6 +1,7 @@
 """Who may ask: the Host check, the token and its login page, and the refusal of cross-site writes."""
 
 import hmac
+import re
 from collections.abc import Awaitable, Callable
 from typing import Annotated
 from urllib.parse import urlencode, urlsplit
@@ -8,6 +9,7 @@ from urllib.parse import urlencode, urlsplit
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
 
+from ..core.digest import short_id
 from ..core.hosts import is_loopback
 from ..core.settings import Settings
 from .backend import TheBackend
@@ -15,8 +17,9 @@ from .rendering import local_path, render
 
 router = APIRouter(include_in_schema=False)
 
-_COOKIE = "anchorwatch"
-_OPEN_PATHS = ("/healthz", "/readyz", "/login")
+_LOGIN_SECONDS = 30 * 86400
+_BEARER = re.compile(r"^bearer +", re.IGNORECASE)
+_OPEN_PATHS = ("/healthz", "/readyz", "/login", "/logout")
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -47,8 +50,9 @@ class Gate:
         path = request.url.path
         if not self._token or path in _OPEN_PATHS or path.startswith("/static/"):
             return None
-        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-        if _same(bearer, self._token) or _same(request.cookies.get(_COOKIE, ""), _ticket(self._token)):
+        bearer = _BEARER.sub("", request.headers.get("authorization", ""))
+        cookie = request.cookies.get(_cookie_name(request), "")
+        if _same(bearer, self._token) or _same(cookie, _ticket(self._token)):
             return None
         linked, for_program = request.query_params.get("token", ""), path.startswith(("/api/", "/metrics"))
         rest = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
@@ -99,13 +103,41 @@ def login(
     return _logged_in(request, wanted, back)
 
 
+@router.post("/logout")
+def logout(request: Request) -> Response:
+    response = RedirectResponse("/login", 303)
+    response.delete_cookie(_cookie_name(request), httponly=True, secure=_came_over_tls(request))
+    return response
+
+
 def _logged_in(request: Request, token: str, back: str) -> Response:
     response = RedirectResponse(local_path(back), 303)
     # Lax, so that the link in an alert opens without a second login.
     response.set_cookie(
-        _COOKIE, _ticket(token), max_age=30 * 86400, httponly=True, samesite="lax", secure=request.url.scheme == "https"
+        _cookie_name(request),
+        _ticket(token),
+        max_age=_LOGIN_SECONDS,
+        httponly=True,
+        samesite="lax",
+        secure=_came_over_tls(request),
     )
     return response
+
+
+def _cookie_name(request: Request) -> str:
+    """Browsers keep cookies by host alone, so the name must tell the ports apart."""
+    return f"anchorwatch_{short_id(request.headers.get('host', ''))}"
+
+
+def _came_over_tls(request: Request) -> bool:
+    """A reverse proxy ends the TLS, and may not say so. Any sign will do, since a false one only narrows the cookie."""
+    headers = request.headers
+    if request.url.scheme == "https" or headers.get("x-forwarded-proto", "").startswith("https"):
+        return True
+    if headers.get("origin", "").startswith("https://"):
+        return True
+    public = urlsplit(request.app.state.backend.settings.public_url or "")
+    return public.scheme == "https" and public.netloc == headers.get("host")
 
 
 def _ticket(token: str) -> str:

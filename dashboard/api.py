@@ -1,6 +1,8 @@
 """The JSON API."""
 
+import difflib
 import logging
+from importlib.metadata import entry_points
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -8,14 +10,17 @@ from pydantic import BaseModel, Field
 
 from ..core.datadir import DataDir
 from ..core.errors import UserError
-from ..core.finding import Severity
+from ..core.finding import SEVERITIES, Severity
+from ..core.settings import finding_kind
 from ..core.spool import STILL_WAITING, Spool
 from ..export.output import remove_unfinished
-from ..store import agent_views, decisions, deletion, exchanges, lookup, nodes, revisions, views
+from ..store import agent_views, decisions, deletion, exchanges, incident_views, lookup, nodes, revisions, views
 from ..store.agent_views import AgentView
+from ..store.database import Connection
 from ..store.errors import NotFoundError
 from ..store.filters import FindingFilter
 from ..store.health import Health
+from ..store.incident_views import IncidentView
 from ..store.revisions import RevisionView
 from ..store.views import FindingView, Page, SessionView
 from .backend import Reader, TheBackend, Writer
@@ -112,8 +117,34 @@ def list_findings(
     cursor: Cursor = None,
 ) -> Page[FindingView]:
     """Findings, the newest first. `session` is an id, the start of one, or a name."""
+    _check_kind(connection, kind)
     chosen = FindingFilter(session=session, agent=agent, kind=kind, severity=severity, open=open)
     return views.list_findings(connection, chosen, limit=limit, cursor=cursor)
+
+
+def _check_kind(connection: Connection, kind: str) -> None:
+    """An empty list for a misspelt kind would read as "all is well"."""
+    if not kind or kind in SEVERITIES:
+        return
+    if views.list_findings(connection, FindingFilter(kind=kind), limit=1).items or _may_be_of_a_plugin(kind):
+        return
+    choices = difflib.get_close_matches(kind.lower(), SEVERITIES, n=1) or list(SEVERITIES)
+    raise UserError(f"there is no kind of finding {kind!r}. Try {', '.join(choices)}.")
+
+
+def _may_be_of_a_plugin(kind: str) -> bool:
+    """A plug-in does not declare its kinds, and may not have found anything yet."""
+    try:
+        finding_kind(kind)
+    except ValueError:
+        return False
+    return any(not point.module.startswith("anchorwatch.") for point in entry_points(group="anchorwatch.detectors"))
+
+
+@router.get("/incidents")
+def list_incidents(connection: Reader) -> Page[IncidentView]:
+    """All open incidents, one for each agent and cause. The agents with a critical one come first."""
+    return Page(incident_views.list_incidents(connection), None)
 
 
 @router.get("/findings/{id}")

@@ -1,6 +1,8 @@
 """The FastAPI application."""
 
+from functools import cache
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -24,6 +26,7 @@ from . import (
     overview,
     pages,
     rules,
+    schema,
 )
 from .backend import Backend
 from .rendering import render
@@ -53,6 +56,13 @@ def create_app(settings: Settings) -> FastAPI:
     for error in (UserError, RequestValidationError, HTTPException, DatabaseError):
         app.add_exception_handler(error, _explain)
 
+    @cache
+    def openapi() -> dict[str, Any]:
+        document = FastAPI.openapi(app)
+        schema.correct(document, needs_token=bool(settings.dashboard_token))
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]
     return app
 
 
