@@ -13,15 +13,22 @@ app = typer.Typer()
 
 @app.command()
 def doctor(data_dir: DataDir = None, database: Database = None, config: Config = None, as_json: AsJson = False) -> None:
-    """Find out why calls are not being recorded. Exits with 1 if there is a fault."""
+    """Find out why calls are not being recorded, and name open incidents. Exits with 1 if there is a fault."""
     from ..core import harnesses, plugins, wire
+    from ..core.datadir import DataDir
     from ..core.settings import load_settings
     from ..detectors import detectors
     from ..runtime.checks import fault
     from ..runtime.checkup import examine
+    from ..runtime.instance import find
+    from . import incidents
 
     settings = load_settings(config, data_dir=data_dir, database=database)
     checks = list(examine(settings, os.environ))
+    answers = not any(check.name == "dashboard_silent" for check in checks)
+    instance = find(DataDir(settings.data_dir), patience=1)
+    open_incidents = incidents.find_open(settings, instance, dashboard_answers=answers)
+    checks += incidents.checks(open_incidents)
     for load in (wire.formats, harnesses.profiles, detectors):
         load()
     checks += [fault("plugin_failed", problem, "Upgrade or uninstall its package.") for problem in plugins.skipped]
@@ -35,4 +42,6 @@ def doctor(data_dir: DataDir = None, database: Database = None, config: Config =
             if check.mend:
                 print(f"{'':<6} {printable(check.mend)}")
         print(f"\n{len(faults) or 'No'} fault{'' if len(faults) == 1 else 's'} found.")
+        if open_incidents:
+            print(f"Incidents: {incidents.summary(open_incidents)[0]}")
     raise typer.Exit(1 if faults else 0)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -21,6 +22,10 @@ Limit = Annotated[int | None, typer.Option("--limit", min=1, help="Show at most 
 
 
 OfAgent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent's.")]
+
+
+def _filter(flag: str, metavar: str, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, show_default=False)
 
 
 @contextmanager
@@ -60,6 +65,12 @@ def writing(config: Path | None, data_dir: Path | None, database: str | None) ->
 @app.command()
 def sessions(
     agent: OfAgent = None,
+    state: Annotated[str, _filter("--state", "STATE", "Only those in this state, such as lost.")] = "",
+    harness: Annotated[str, _filter("--harness", "NAME", "Only this harness's.")] = "",
+    persona: Annotated[str, _filter("--persona", "NAME", "Only those with this persona.")] = "",
+    since: Annotated[str, _filter("--since", "TIME", "Active since this time, or for a span such as 24h or 7d.")] = "",
+    until: Annotated[str, _filter("--until", "TIME", "Begun by this time. A date takes in its day.")] = "",
+    search: Annotated[str, _filter("--search", "WORDS", "Only those that hold these words.")] = "",
     as_json: options.AsJson = False,
     limit: Limit = None,
     data_dir: options.DataDir = None,
@@ -71,14 +82,35 @@ def sessions(
     from ..store.filters import SessionFilter
     from . import output
 
+    chosen = SessionFilter(
+        agent=agent or "",
+        state=state,
+        harness=harness,
+        persona=persona,
+        since=_in_utc(since),
+        until=_in_utc(until, end=True),
+        words=search,
+    )
     with reading(config, data_dir, database) as connection:
-        found = views.list_sessions(connection, SessionFilter(agent=agent or ""), limit=limit).items
+        found = views.list_sessions(connection, chosen, limit=limit).items
     if as_json:
         output.print_json(found)
     elif found:
         output.print_sessions(found)
+    elif chosen != SessionFilter():
+        print("No session matches these filters.")
     else:
         print("No sessions yet. Start an agent with 'anchorwatch run -- COMMAND', or import a capture.")
+
+
+def _in_utc(given: str, *, end: bool = False) -> str:
+    """The list shows local times, so a time is read as local, as `export` reads it. The filter takes UTC."""
+    from ..store.selection import parse_time
+
+    moment = parse_time(given, end=end)
+    if moment is None:
+        return ""
+    return datetime.fromtimestamp(moment, UTC).isoformat()
 
 
 @app.command()

@@ -13,6 +13,7 @@ import typer
 
 from ..core import datadir, naming
 from ..core.errors import UserError
+from ..core.text import counted
 from .options import AgentName, AsJson, Config, Database, DataDir
 
 if TYPE_CHECKING:
@@ -196,15 +197,18 @@ def _note(message: str) -> None:
 
 @app.command()
 def status(data_dir: DataDir = None, database: Database = None, config: Config = None, as_json: AsJson = False) -> None:
-    """Show whether the proxy is running, where, and what it has recorded."""
+    """Show whether the proxy is running, where, what it has recorded, and which agents have open incidents."""
     from rich.filesize import decimal
 
     from ..runtime.instance import find
     from ..runtime.status import report
+    from . import incidents
 
-    data = _folder(config, data_dir)
+    settings = _settings(config, data_dir=data_dir, database=database)
+    data = datadir.DataDir(settings.data_dir)
     instance = find(data)
     facts = report(data, instance)
+    facts["incidents"] = incidents.find_open(settings, instance, dashboard_answers=facts["dashboard_answers"])
     if as_json:
         print(json.dumps(facts, indent=2))
         return
@@ -220,9 +224,24 @@ def status(data_dir: DataDir = None, database: Database = None, config: Config =
     print("Calls      " + ", ".join(f"{facts['health'][name]:,} {name}" for name in _COUNTS if name in facts["health"]))
     if problem := facts["health"]["store_error"]:
         print(f"Problem    {problem}")
-    if guarded := {name: count for name, count in facts["health"].get("guard", {}).items() if count}:
-        print("Guard      " + ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in guarded.items()))
+    if instance:
+        _print_switches(instance, facts["health"])
     print(f"Data       {data.root} ({decimal(facts['data_bytes'])})")
+    print("Incidents  " + "\n           ".join(incidents.summary(facts["incidents"])))
+
+
+def _print_switches(instance: "Instance", health: dict[str, Any]) -> None:
+    from ..runtime.status import guard_state, webhook_state
+
+    guard, webhooks = guard_state(instance), webhook_state(instance)
+    if instance.only == "dashboard":
+        guard = webhooks = "set on the proxies' nodes"
+    if done := [f"{count:,} {name.replace('_', ' ')}" for name, count in health.get("guard", {}).items() if count]:
+        guard += f"; so far {', '.join(done)}"
+    if failed := health.get("failed_alerts"):
+        webhooks += f"; {counted(failed, 'alert')} did not arrive"
+    print(f"Guard      {guard}")
+    print(f"Webhooks   {webhooks}")
 
 
 @app.command()

@@ -19,7 +19,7 @@ from ..core.spool import Spool
 from .checks import Check, fault
 from .instance import Instance, find
 from .shell_checks import CONNECT, examine_shell
-from .status import ask_dashboard
+from .status import ask_dashboard, guard_state, webhook_state
 
 LEAST_FREE = 100 * limits.MB
 _LONGEST_WAIT = 300
@@ -36,6 +36,7 @@ def examine(settings: Settings, variables: Mapping[str, str]) -> Iterator[Check]
         yield fault("not_running", f"Nothing is serving from {data.root}.", mend)
     else:
         yield _proxy(instance)
+        yield from _switches(instance, health)
         yield from examine_shell(instance, data, variables)
         if health is None:
             yield fault("dashboard_silent", f"The dashboard at {instance.dashboard_url} does not answer.", _RESTART)
@@ -59,6 +60,25 @@ def _proxy(instance: Instance) -> Check:
         if connection.recv(16).startswith(b"HTTP/"):
             return Check("proxy", "ok", f"The proxy answers at {instance.proxy_url}.")
     return fault("proxy_silent", f"The proxy at {instance.proxy_url} does not answer.", _RESTART)
+
+
+def _switches(instance: Instance, health: dict[str, Any] | None) -> Iterator[Check]:
+    """Both may be off by choice, so neither is a fault."""
+    if instance.only == "dashboard":
+        return
+    guard = f"The guard is {guard_state(instance)}."
+    if instance.guard and not instance.guard_dry_run:
+        yield Check("guard", "ok", guard)
+    else:
+        yield Check("guard", "note", guard)
+    webhooks = f"Webhooks are {webhook_state(instance)}."
+    if not instance.webhooks:
+        yield Check("webhooks", "note", webhooks, "To be alerted, restart with --webhook URL.")
+    elif health and health["failed_alerts"]:
+        message = f"{webhooks} Alerts that did not arrive: {health['failed_alerts']:,}."
+        yield Check("webhooks", "note", message, "'anchorwatch alerts log --failing' says why.")
+    else:
+        yield Check("webhooks", "ok", webhooks)
 
 
 def _connections(seen: list[Sighting], audited: AuditedHosts) -> Iterator[Check]:

@@ -42,6 +42,11 @@ class Instance(msgspec.Struct, kw_only=True):
     children: dict[str, int] = {}
     reverse: dict[str, str] = {}
     """The upstream that each of our base URLs stands for."""
+    guard: list[str] | None = None
+    """None, like `webhooks`, when the running release is too old to say."""
+    guard_dry_run: bool = False
+    webhooks: list[str] | None = None
+    """The format of each. Their addresses are secret."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Instance":
@@ -59,6 +64,9 @@ class Instance(msgspec.Struct, kw_only=True):
             upstream_ca=str(settings.upstream_ca) if settings.upstream_ca else None,
             reverse={f"{origin}:{route.port}": route.url for route in settings.reverse},
             only=settings.only,
+            guard=list(settings.guard),
+            guard_dry_run=settings.guard_dry_run,
+            webhooks=[webhook.format for webhook in settings.webhook],
             fingerprints=_fingerprints(settings),
         )
 

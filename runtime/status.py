@@ -11,6 +11,8 @@ from ..core.datadir import DataDir
 from ..core.spool import Spool
 from .instance import Instance
 
+_UNKNOWN = "unknown until the proxy is restarted"
+
 
 def report(data: DataDir, instance: Instance | None) -> dict[str, Any]:
     """Holds no secret. Without a dashboard to ask, `health` has only the counts that the spool knows."""
@@ -22,12 +24,34 @@ def report(data: DataDir, instance: Instance | None) -> dict[str, Any]:
         "proxy_url": instance and instance.proxy_url,
         "dashboard_url": instance and instance.dashboard_url,
         "dashboard_answers": health is not None,
+        "guard": instance and instance.guard,
+        "guard_dry_run": instance and instance.guard_dry_run,
+        "webhooks": instance and instance.webhooks,
         "ca": str(data.ca_certificate) if data.ca_certificate.exists() else None,
         "data_dir": str(data.root),
         "data_bytes": _size(data.root),
         "health": health
         or {"pending": spool.pending(), "dropped": spool.dropped(), "store_error": spool.store_error.read() or None},
     }
+
+
+def guard_state(instance: Instance) -> str:
+    if instance.guard is None:
+        return _UNKNOWN
+    if not instance.guard:
+        return "off"
+    guards = ", ".join(instance.guard)
+    if instance.guard_dry_run:
+        return f"in a dry run ({guards}), so it changes no call"
+    return f"on ({guards})"
+
+
+def webhook_state(instance: Instance) -> str:
+    if instance.webhooks is None:
+        return _UNKNOWN
+    if not instance.webhooks:
+        return "off, so nobody is alerted"
+    return f"on ({', '.join(instance.webhooks)})"
 
 
 def ask_dashboard(instance: Instance, what: str) -> Any:

@@ -50,14 +50,15 @@ class Database:
             event.listen(self.engine, "begin", _begin_sqlite)
 
     @classmethod
-    def open(cls, settings: Settings) -> "Database":
-        url = _url(settings)
+    def open(cls, settings: Settings, *, as_it_is: bool = False) -> "Database":
+        """With `as_it_is`, a store that would have to be made or migrated is refused."""
+        url = _url(settings, create=not as_it_is)
         try:
             database = cls(url, **_POSTGRESQL if url.get_backend_name() == "postgresql" else {})
         except (ArgumentError, ImportError):
             raise UserError(f"cannot use a {url.drivername} database. Use sqlite:/// or postgresql://.") from None
         try:
-            database._migrate()
+            database._migrate(allowed=not as_it_is)
         except DBAPIError as error:
             database.close()
             shown = url.set(query={}).render_as_string()
@@ -102,7 +103,7 @@ class Database:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _migrate(self) -> None:
+    def _migrate(self, *, allowed: bool = True) -> None:
         with self.read() as connection:
             found = _revision(connection)
         if found == REVISION:
@@ -112,6 +113,8 @@ class Database:
                 f"the store is from a newer release (format {found}; this one reads up to {REVISION}). "
                 "Upgrade anchorwatch, or choose another --data-dir."
             )
+        if not allowed:
+            raise UserError("the store is empty or from an earlier release. Start 'anchorwatch serve' to migrate it.")
         from alembic import command
         from alembic.config import Config
 
@@ -128,7 +131,7 @@ def _revision(connection: Connection) -> str | None:
     return connection.scalar(text("SELECT version_num FROM alembic_version"))  # type: ignore[no-any-return]
 
 
-def _url(settings: Settings) -> URL:
+def _url(settings: Settings, *, create: bool = True) -> URL:
     try:
         url = make_url(settings.database) if settings.database else None
     except (ArgumentError, ValueError):
@@ -138,6 +141,8 @@ def _url(settings: Settings) -> URL:
         return url.set(drivername="postgresql+psycopg")
     url = url or URL.create("sqlite", database=str(DataDir(settings.data_dir).create().database))
     if url.get_backend_name() == "sqlite" and url.database and not os.path.exists(url.database):
+        if not create:
+            raise UserError(f"there is no store at {url.database}. Check --database.")
         try:
             # SQLite gives its WAL the mode of this file.
             os.close(os.open(url.database, os.O_CREAT | os.O_WRONLY, 0o600))

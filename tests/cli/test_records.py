@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from anchorwatch.audit.pipeline import Auditor
+from anchorwatch.core.settings import Settings
 from support.cli import anchorwatch
 from support.traffic import OTTO, WREN, Chat, as_har, claude_code
 
@@ -65,3 +67,27 @@ def test_no_findings_reassures_only_once_a_session_is_recorded(tmp_path):
     assert "no session is recorded" in anchorwatch("findings", *store).stdout
     anchorwatch("import", capture(tmp_path / "a.har.gz", None), *store)
     assert anchorwatch("findings", *store).stdout == "No findings.\n"
+
+
+def test_sessions_are_filtered(database, tmp_path):
+    auditor = Auditor(database, Settings())
+    auditor.handle(Chat(claude_code(WREN), session="a", agent="porter").say().say(system=claude_code()).events)
+    auditor.handle(Chat(claude_code(OTTO), session="b", agent="clerk").say("Is the zeppelin moored?").events)
+
+    def run(*flags):
+        return anchorwatch("sessions", *flags, "--data-dir", tmp_path / "data")
+
+    day = run().stdout.splitlines()[1].split()[-2]
+    for flags, personas in [
+        (["--state", "lost"], {"Wren"}),
+        (["--persona", "Otto"], {"Otto"}),
+        (["--search", "zeppelin"], {"Otto"}),
+        (["--harness", "claude-code", "--agent", "porter"], {"Wren"}),
+        (["--since", day, "--until", day], {"Wren", "Otto"}),
+        (["--until", "2020-01-01"], set()),
+        (["--since", "1h"], set()),
+    ]:
+        assert {session["persona"] for session in json.loads(run(*flags, "--json").stdout)} == personas, flags
+    assert run("--harness", "codex").stdout == "No session matches these filters.\n"
+    assert "no state 'gone'" in run("--state", "gone").stderr
+    assert "is not a time" in run("--since", "lately").stderr
