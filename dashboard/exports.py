@@ -4,8 +4,10 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator
+from datetime import datetime, timedelta, timezone, tzinfo
 from pathlib import Path
 from typing import Annotated, BinaryIO, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import StreamingResponse
@@ -18,6 +20,7 @@ from ..export import survey
 from ..export.formats import FORMATS
 from ..export.output import quiet, scratch_prefix
 from ..export.privacy import Privacy
+from ..store import lookup
 from ..store.database import Connection
 from ..store.selection import Selection, parse_time
 from .backend import Reader, TheBackend
@@ -26,6 +29,9 @@ from .rendering import render
 router = APIRouter(include_in_schema=False)
 
 _NOTHING = "there is nothing to export. Go back and widen the filters."
+_MINUTES_A_DAY = 24 * 60
+_LONGEST_NAME_PART = 30
+"""Keeps a file's name within the 255 bytes that file systems allow."""
 
 Text = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
 
@@ -40,6 +46,10 @@ class Order(BaseModel):
     finding: Text = ""
     names: Annotated[str, Field(max_length=4000)] = ""
     """More to mask, with commas or line ends between."""
+    zone: Text = ""
+    """The browser's time zone. With none, days are those of this machine."""
+    utc_offset: Annotated[int, Field(gt=-_MINUTES_A_DAY, lt=_MINUTES_A_DAY)] = 0
+    """In minutes. It stands in for a zone that this machine does not know by the browser's name for it."""
 
     def privacy(self, settings: Settings, connection: Connection) -> Privacy:
         privacy = Privacy.from_settings(settings, self.text == "raw", self.text != "none")
@@ -50,11 +60,44 @@ class Order(BaseModel):
     def selection(self) -> Selection:
         return Selection(
             sessions=[self.session] if self.session else (),
-            since=parse_time(self.since),
-            until=parse_time(self.until, end=True),
+            since=self._moment(self.since),
+            until=self._moment(self.until, end=True),
             harness=self.harness or None,
             finding=self.finding or None,
         )
+
+    def file_name(self, connection: Connection) -> str:
+        """What was chosen, and when. A session goes by its id, since its name may be private."""
+        parts = ["anchorwatch"]
+        if self.session:
+            parts.append(lookup.session_id(connection, self.session)[:8])
+        parts += [self.harness, self.finding]
+        if self.since:
+            parts.append(f"from-{self.since}")
+        if self.until:
+            parts.append(f"to-{self.until}")
+        parts.append(self.text.replace("none", "no-text"))
+        parts.append(datetime.now(self._time_zone()).strftime("%Y%m%dT%H%M%S"))
+        plain = [re.sub(r"[^A-Za-z0-9_-]", "", part)[:_LONGEST_NAME_PART] for part in parts]
+        return f"{'-'.join(filter(None, plain))}.{FORMATS[self.format].suffix}"
+
+    def _moment(self, given: str, *, end: bool = False) -> float | None:
+        """As an end, a day is taken in whole."""
+        try:
+            day = datetime.strptime(given, "%Y-%m-%d").replace(tzinfo=self._time_zone())
+            if end:
+                day += timedelta(days=1)
+            return day.timestamp()
+        except (ValueError, OverflowError):
+            return parse_time(given, end=end)
+
+    def _time_zone(self) -> tzinfo | None:
+        if not self.zone:
+            return None
+        try:
+            return ZoneInfo(self.zone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            return timezone(timedelta(minutes=self.utc_offset))
 
 
 @router.post("/export/preview")
@@ -71,7 +114,7 @@ def preview(request: Request, backend: TheBackend, connection: Reader, order: An
 def export(backend: TheBackend, order: Annotated[Order, Form()]) -> StreamingResponse:
     """A POST, so that no other site can start one. It is written first, so a failure is a page, not half a file."""
     chosen = FORMATS[order.format]
-    selection, name = order.selection(), f"anchorwatch-{order.text.replace('none', 'no-text')}.{chosen.suffix}"
+    selection = order.selection()
     try:
         # The system's temporary folder may be held in memory.
         root = DataDir(backend.settings.data_dir).create().root
@@ -81,6 +124,7 @@ def export(backend: TheBackend, order: Annotated[Order, Form()]) -> StreamingRes
         ):
             if not chosen.count(connection, selection):
                 raise UserError(_NOTHING)
+            name = order.file_name(connection)
             chosen.write(connection, selection, order.privacy(backend.settings, connection), Path(folder, name), quiet)
             # An open file outlives its name, so a download that is given up leaves nothing behind.
             file = Path(folder, name).open("rb")  # noqa: SIM115
