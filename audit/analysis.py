@@ -78,7 +78,9 @@ class Analysis:
         turns.add(connection, record)
         _take_in_early_side_calls(connection, record)
         links.publish(connection, record, published + _unanswered(earlier, placement, record))
-        self._index(connection, record, [record.said, *(part.text for part in clues.reading.anchors)])
+        # The record holds only the start of the message, and none of a tool's result.
+        message = clues.reading.said if record.said else ""
+        self._index(connection, record, [message, *(part.text for part in clues.reading.anchors)])
         self._awaited[request.id] = clues
 
     def response(self, connection: Connection, response: Response) -> order.RedoError | None:
