@@ -53,10 +53,13 @@ class Scratch:
             return str(self.of(text))
         return text
 
-    def copy_surroundings(self) -> None:
-        """The working folder, and the rule files of the folders above it."""
-        self.copy_tree(self.real_folder, deepest=0 if self.real_home.is_relative_to(self.real_folder) else MOST_FILES)
-        for above in (self.real_folder, *self.real_folder.parents):
+    def copy_surroundings(self, folder: Path | None = None) -> None:
+        """The working folder or another, and the rule files of the folders above it."""
+        folder = folder or self.real_folder
+        if folder.is_dir():
+            self.of(folder).mkdir(parents=True, exist_ok=True)
+        self.copy_tree(folder, deepest=0 if self.real_home.is_relative_to(folder) else MOST_FILES)
+        for above in (folder, *folder.parents):
             self.copy(*(above / name for name in _RULE_FILES))
             if (above / ".git").exists():
                 self._empty_repository(above)
@@ -138,6 +141,16 @@ class Scratch:
             return
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_text(text, "utf-8")
+
+    def remove(self, real: Path) -> None:
+        """The copy of a file or a folder, if there is one."""
+        copy = self.of(real)
+        if self._is_linked(copy):
+            return
+        if copy.is_dir():
+            shutil.rmtree(copy)
+        else:
+            copy.unlink(missing_ok=True)
 
     def as_real(self, body: bytes) -> bytes:
         """With the user's own paths, so that findings name them and two runs can be compared."""
