@@ -5,14 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from rapidfuzz.distance import Indel
+from rapidfuzz.distance import Indel, Postfix, Prefix
 
 from .turn import Part
 
 _HEADING = re.compile(r"^(?=#{1,2} \S)", re.M)
 _WORD = re.compile(r"[\u3000-\u9fff]|\w+|\s+|.")
 _CONTEXT = 2
+# Comparing word by word takes quadratic time, so a longer pair has one stretch marked.
 _WORDS_UP_TO = 4000
+# Lines that share less than this are different lines, and marks would only clutter them.
+_ALIKE = 0.6
 
 
 @dataclass
@@ -100,10 +103,27 @@ def _changed(removed: list[str], added: list[str]) -> Iterator[Line]:
 
 
 def _marked(old: str, new: str) -> tuple[Line, Line]:
-    if len(old) + len(new) <= _WORDS_UP_TO and Indel.normalized_similarity(old, new) > 0.6:
+    if len(old) + len(new) > _WORDS_UP_TO:
+        return _marked_between_ends(old, new)
+    if Indel.normalized_similarity(old, new) > _ALIKE:
         old_words, new_words = _WORD.findall(old), _WORD.findall(new)
         steps = Indel.opcodes(old_words, new_words)
         left = [(s.tag != "equal", "".join(old_words[s.src_start : s.src_end])) for s in steps if s.tag != "insert"]
         right = [(s.tag != "equal", "".join(new_words[s.dest_start : s.dest_end])) for s in steps if s.tag != "delete"]
         return Line("-", left), Line("+", right)
     return Line("-", [(False, old)]), Line("+", [(False, new)])
+
+
+def _marked_between_ends(old: str, new: str) -> tuple[Line, Line]:
+    """Marks what lies between the start and the end that both lines share."""
+    head = Prefix.similarity(old, new)
+    tail = Postfix.similarity(old[head:], new[head:])
+    if head + tail <= _ALIKE * min(len(old), len(new)):
+        return Line("-", [(False, old)]), Line("+", [(False, new)])
+
+    def spans(text: str) -> list[tuple[bool, str]]:
+        end = len(text) - tail
+        stretches = [(False, text[:head]), (True, text[head:end]), (False, text[end:])]
+        return [(changed, stretch) for changed, stretch in stretches if stretch]
+
+    return Line("-", spans(old)), Line("+", spans(new))

@@ -5,9 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Form
 from fastapi.responses import RedirectResponse
 
-from ..store import decisions
+from ..store import decisions, views
+from ..store.errors import NotFoundError
 from . import api
-from .backend import TheBackend, Writer
+from .backend import Backend, TheBackend, Writer
 from .rendering import local_path
 
 router = APIRouter(include_in_schema=False)
@@ -35,8 +36,22 @@ def name(
 
 @router.post("/sessions/{id}/delete")
 def delete(backend: TheBackend, id: str) -> RedirectResponse:
-    api.delete_session(backend, id)
-    return RedirectResponse("/", 303)
+    """A session that is already gone is no error, since a form may be sent twice."""
+    try:
+        api.delete_session(backend, id)
+    except NotFoundError:
+        if _names_a_session(backend, id):
+            raise
+    return RedirectResponse("/sessions", 303)
+
+
+def _names_a_session(backend: Backend, given: str) -> bool:
+    with backend.database.read() as connection:
+        try:
+            views.get_session(connection, given)
+        except NotFoundError:
+            return False
+    return True
 
 
 @router.post("/findings/{id}/release")

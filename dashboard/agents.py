@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from ..export.html import within_budget
+from ..export.diff_parts import within_budget
 from ..store import (
     agent_activity,
     agent_views,
@@ -60,7 +60,7 @@ def agent_page(request: Request, connection: Reader, id: str, skip: Skip = 0) ->
         revisions=shown,
         skip=skip,
         changes=changes,
-        accepted=views.list_findings(connection, replace(own, accepted=True), limit=_ACCEPTED).items,
+        accepted=views.list_findings(connection, replace(own, accepted=True), limit=_ACCEPTED),
         sessions=views.list_sessions(connection, SessionFilter(agent=id), limit=_SESSIONS),
         other_agents={other: name for other, name in agent_views.names(connection).items() if other != id},
         merges=assignments.merges_of(connection, id),
@@ -80,7 +80,13 @@ def compare_page(
     history = revisions.entries(connection, agent["id"])
     old, new, sections = revisions.compare(connection, history, before, after)
     return render(
-        request, "compare.html", agent=agent, history=history, before=old, after=new, sections=within_budget(sections)
+        request,
+        "compare.html",
+        agent=agent,
+        history=history,
+        before=old,
+        after=new,
+        sections=within_budget(sections, request.query_params),
     )
 
 
@@ -94,5 +100,5 @@ def accept_page(request: Request, connection: Reader, id: str) -> Response:
         finding=finding,
         agent=agent_views.get_agent(connection, finding["agent_id"]) if finding["agent_id"] else None,
         resolves=len(resolves),
-        sections=within_budget(comparison.shown_by(connection, finding)),
+        sections=within_budget(comparison.shown_by(connection, finding), request.query_params),
     )

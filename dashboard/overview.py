@@ -83,10 +83,12 @@ def incidents_page(
     cursor: str | None = None,
 ) -> Response:
     chosen = FindingFilter(agent=agent, kind=kind, open=True)
+    page = views.list_findings(connection, chosen, limit=_INCIDENTS, cursor=cursor)
     return render(
         request,
         "incidents.html",
         agent=agent_views.get_agent(connection, agent) if agent else None,
         count=views.count_findings(connection, chosen),
-        page=views.list_findings(connection, chosen, limit=_INCIDENTS, cursor=cursor),
+        page=page,
+        states=views.session_states(connection, page.items),
     )

@@ -1,17 +1,15 @@
 """The pages of one session: its story, its diff and its turns."""
 
 from dataclasses import replace
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Literal
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Request, Response
 
-from ..core import wire
-from ..core.call import Call, Reply
-from ..core.errors import DecodeError
-from ..core.exchange import Request as CapturedRequest
-from ..core.exchange import Response as CapturedResponse
-from ..export.figure import Unit, draw_timeline
-from ..export.html import within_budget
+from ..core.finding import ANCHOR_AWAY
+from ..export.diff_parts import within_budget
+from ..export.figure import Unit, draw_for_page, hidden_lanes
 from ..store import (
     agent_views,
     comparison,
@@ -23,41 +21,63 @@ from ..store import (
     views,
 )
 from ..store.conversation import conversation
+from ..store.database import Connection
 from ..store.errors import NotFoundError
 from ..store.filters import FindingFilter
-from ..store.timeline import timeline
+from ..store.timeline import Column, timeline
+from ..store.views import FindingView
+from . import uncut
 from .backend import Reader
 from .downloads import find_exchange
 from .rendering import render
 
 router = APIRouter(include_in_schema=False)
+router.include_router(uncut.router)
 
 Number = Annotated[int | None, Query(ge=1, lt=2**31)]
 
 _INCIDENTS = 10
+_PAST = 20
+_CHANGES = 3
 _TURNS = 80
+# An open page keeps its first turn and grows to this many, so that nothing slides away under the reader.
+_LIVE_TURNS = 120
+# Rows for paper repeat the timeline's markup, so a page carries only so many.
+_PRINTED_ROWS = 4
 
 
 @router.get("/sessions/{id}")
 def session_page(
-    request: Request, connection: Reader, id: str, until: Number = None, unit: Unit = "characters"
+    request: Request,
+    connection: Reader,
+    id: str,
+    until: Number = None,
+    start: Number = None,
+    unit: Unit = "characters",
+    lanes: Literal["all"] | None = None,
 ) -> Response:
+    """`start` is the first turn that an open page already shows."""
     session = views.get_session(connection, id)
-    own = FindingFilter(session=session["id"])
     oldest = turns.nearest(connection, session["id"], 1, later=True) or 1
-    last = turns.nearest(connection, session["id"], until or session["turns"]) or oldest
-    first = turns.nearest(connection, session["id"], last - _TURNS + 1, later=True) or oldest
+    newest = turns.nearest(connection, session["id"], until or session["turns"]) or oldest
+    first, last = _stretch(connection, session["id"], start, newest)
     following = turns.nearest(connection, session["id"], last + 1, later=True) or last
-    drawn = timeline(connection, session, last)
+    drawn = timeline(connection, session, newest)
     still_open = decisions.open_findings(connection, session["id"], _INCIDENTS)[::-1]
+    own_shown = sum(finding["session"] == session["id"] for finding in still_open)
+    resolved = FindingFilter(session=session["id"], open=False, turns=range(newest + 1))
+    link = partial(_column_address, request)
     return render(
         request,
         "session.html",
         session=session,
         agent_name=agent_views.name_of(connection, session["agent_id"]),
         open=sorted(still_open, key=lambda finding: finding["severity"] != "critical"),
-        past=views.list_findings(connection, replace(own, open=False, turns=range(last + 1)), limit=20).items,
-        figure=draw_timeline(drawn, unit, links=True),
+        more_open=views.count_findings(connection, FindingFilter(session=session["id"], open=True)) - own_shown,
+        past=views.list_findings(connection, resolved, limit=_PAST),
+        past_loss=_last_loss(connection, resolved),
+        figure=draw_for_page(drawn, unit, link=link, every_lane=bool(lanes), printed_rows=_PRINTED_ROWS),
+        hidden_lanes=0 if lanes else hidden_lanes(drawn),
         earlier=drawn.earlier,
         unit=unit,
         runs=conversation(connection, session, first, last),
@@ -66,6 +86,31 @@ def session_page(
         oldest=oldest,
         later=min(following + _TURNS - 1, session["turns"]),
     )
+
+
+def _stretch(connection: Connection, session: str, start: int | None, newest: int) -> tuple[int, int]:
+    """The first and the last turn of the conversation that the page shows."""
+    wanted = min(start or newest - _TURNS + 1, newest)
+    first = turns.nearest(connection, session, wanted, later=True) or newest
+    last = turns.nearest(connection, session, min(first + _LIVE_TURNS - 1, newest)) or first
+    return first, last
+
+
+def _column_address(request: Request, column: Column) -> str:
+    """A fold leads to the first of the turns that it stands for."""
+    if not column.folded:
+        return f"/turns/{column.turn.id}"
+    first = column.turn.number + 1
+    kept = {name: value for name, value in request.query_params.items() if name in ("unit", "lanes")}
+    return f"?{urlencode({**kept, 'until': first + _TURNS - 1})}#turn-{first}"
+
+
+def _last_loss(connection: Connection, among: FindingFilter) -> FindingView | None:
+    losses = []
+    for kind in ANCHOR_AWAY:
+        losses += views.list_findings(connection, replace(among, kind=kind), limit=1).items
+    alerts = [loss for loss in losses if loss["severity"] != "info"]
+    return max(alerts, key=lambda loss: loss["opened"], default=None)
 
 
 @router.get("/sessions/{id}/diff")
@@ -84,17 +129,26 @@ def diff_page(
         if finding["session"] != session["id"] or finding["turn"] <= found.after.number
     ]
     return render(
-        request, "diff.html", session=session, diff=found, sections=within_budget(found.sections), changes=changes[:3]
+        request,
+        "diff.html",
+        session=session,
+        diff=found,
+        sections=within_budget(found.sections, request.query_params),
+        changes=changes[:_CHANGES],
+        more_changes=len(changes[_CHANGES:]),
     )
 
 
 @router.get("/turns/{id}")
-def turn_page(request: Request, connection: Reader, id: str) -> Response:
+def turn_page(
+    request: Request, connection: Reader, id: str, messages: Number = None, parts: uncut.Skip = 0
+) -> Response:
+    """`messages` is the number of the last message to show, and `parts` how many parts of the prompt to pass over."""
     asked, answered = find_exchange(connection, id)
     turn = turns.get(connection, id)
     if turn is None:
         raise NotFoundError(f"exchange {id} was not understood as a turn. It is kept at /turns/{id}/raw.")
-    call, reply = _decoded(asked, answered)
+    call, reply = uncut.decoded(asked, answered)
     session = views.get_session(connection, turn.session) if turn.session else None
     around = [turn.number - 1, turn.number + 1] if session and turn.role == "main" else []
     return render(
@@ -112,17 +166,11 @@ def turn_page(request: Request, connection: Reader, id: str) -> Response:
         answered=answered,
         call=call,
         reply=reply,
+        last_message=min(messages or len(call.messages), len(call.messages)),
+        skipped_parts=parts,
     )
 
 
 @router.get("/docs")
 def api_page(request: Request) -> Response:
     return render(request, "api.html", spec=request.app.openapi())
-
-
-def _decoded(request: CapturedRequest, response: CapturedResponse | None) -> tuple[Call, Reply | None]:
-    try:
-        call = wire.decode_call(request)
-    except DecodeError:
-        call = Call(api="unknown")
-    return call, wire.decode_reply(call.api, response) if response else None

@@ -38,7 +38,13 @@ def render(request: Request, template: str, *, status_code: int = 200, **values:
         query = {name: value for name, value in (dict(request.query_params) | changes).items() if value}
         return f"{request.url.path}?{urlencode(query)}".rstrip("?")
 
-    html = templates.get_template(template).render(values, address_with=address_with)
+    settings = request.app.state.backend.settings
+    html = templates.get_template(template).render(
+        values,
+        address_with=address_with,
+        needs_token=bool(settings.dashboard_token),
+        site_url=(settings.public_url or str(request.base_url)).rstrip("/"),
+    )
     version = address(html)
     if request.headers.get("x-page-version") == version:
         return Response(status_code=204)

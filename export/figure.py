@@ -1,8 +1,9 @@
 """Draws a session's anchor timeline as SVG. It carries its own colours, and a page may override them by class."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 from unicodedata import east_asian_width
 
 from jinja2 import Environment, PackageLoader
@@ -35,6 +36,9 @@ CONDITIONS = {
 }
 
 _LEFT, _PLOT, _LINE, _LANE, _BARS = 150, 860, 18, 28, 56
+_NARROWEST, _FOLD, _WIDEST = 36, 50, 92
+# A picture of this width still has 7 pt text on A4. A printed row leaves room in it for lane names and a last flag.
+_PAPER, _ROW = 860, 576
 _LANES = 8
 _CHAR = 6.6
 
@@ -75,53 +79,121 @@ def _templates() -> Environment:
     )
 
 
-def draw_timeline(timeline: Timeline, unit: Unit = "characters", *, links: bool = False) -> Markup:
-    """`links` makes each turn lead to its page on the dashboard."""
-    for turn in (column.turn for column in timeline.columns if column.turn.idle.get("finding")):
-        turn.lanes = turn.lanes | {"no progress": "looping"}
-    cells = _cells(timeline.columns, unit)
-    flags = _flags(cells)
-    lanes = _lanes(timeline.columns)
-    top = 12 + _LINE * (1 + max((flag.row for flag in flags), default=-1))
-    bars = top + _LANE * max(len(lanes), 1) + 22
-    estimated = unit == "tokens" and any(column.turn.estimated for column in timeline.columns)
-    legend = _legend(timeline.columns, lanes)
-    ends = [cells[-1].x + cells[-1].width, legend[-1][0] + 90, *(flag.x + 10 + _width(flag.text) for flag in flags)]
-    svg = _templates().get_template("timeline.svg")
+def draw_timeline(timeline: Timeline, unit: Unit = "characters") -> Markup:
+    """One picture that stands on its own."""
+    picture = _Picture(timeline.columns, unit, every_lane=False)
+    return _svg(picture.layout(picture.cells(timeline.columns, _PLOT)), "timeline")
+
+
+def draw_for_page(
+    timeline: Timeline,
+    unit: Unit = "characters",
+    *,
+    link: Callable[[Column], str] | None = None,
+    every_lane: bool = False,
+    printed_rows: int | None = None,
+) -> Markup:
+    """The picture, its lane names again to stay in view while it scrolls, and its rows for paper if it is too wide.
+
+    `link` gives the address that a column leads to. `printed_rows` keeps only so many of the last rows.
+    """
+    picture = _Picture(timeline.columns, unit, every_lane=every_lane)
+    whole = picture.layout(picture.cells(timeline.columns, _PLOT))
+    rows = []
+    if whole["width"] > _PAPER:
+        rows = _rows(timeline.columns)
+    printed = rows[-(printed_rows or len(rows)) :]
+    frame = _templates().get_template("figure.html")
     return Markup(
-        svg.render(
-            cells=cells,
-            flags=flags,
-            lanes={name: _fitted(name, _LEFT - 18) for name in lanes},
-            legend=legend,
-            links=links,
-            unit=f"{unit} (estimated)" if estimated else unit,
-            kinds=KINDS,
-            conditions=CONDITIONS,
-            left=_LEFT,
-            line=_LINE,
-            lane=_LANE,
-            top=top,
-            base=bars + _BARS,
-            width=round(max(ends)) + 12,
+        frame.render(
+            whole=_svg(whole | {"link": link}, "timeline"),
+            names=_svg(whole | {"width": _LEFT - 4, "cells": [], "flags": [], "legend": []}, "lane-names"),
+            rows=[
+                _svg(picture.layout(picture.cells(row, _ROW, widest=_row_column(rows))), "timeline-row")
+                for row in printed
+            ],
+            is_cut=len(printed) < len(rows),
         )
     )
 
 
-def _cells(columns: list[Column], unit: Unit) -> list[_Cell]:
-    width = round(min(max(_PLOT / len(columns), 36), 92))
-    cells, x = [], float(_LEFT)
+def hidden_lanes(timeline: Timeline) -> int:
+    """How many lanes a picture leaves out, unless it is asked for every one."""
+    return max(len(_lanes(timeline.columns, None)) - _LANES, 0)
+
+
+class _Picture:
+    """What all the rows of one timeline share: their lanes, and the scale of their bars."""
+
+    def __init__(self, columns: list[Column], unit: Unit, *, every_lane: bool) -> None:
+        for turn in (column.turn for column in columns if column.turn.idle.get("finding")):
+            turn.lanes = turn.lanes | {"no progress": "looping"}
+        self._unit = unit
+        self._lanes = _lanes(columns, None if every_lane else _LANES)
+        self._hidden = len(_lanes(columns, None)) - len(self._lanes)
+        self._largest = max(map(self._size, columns)) or 1
+        self._is_estimated = unit == "tokens" and any(column.turn.estimated for column in columns)
+
+    def _size(self, column: Column) -> int:
+        return column.turn.tokens if self._unit == "tokens" else column.turn.chars
+
+    def cells(self, columns: list[Column], room: int, widest: int = _WIDEST) -> list[_Cell]:
+        width = round(min(max(room / len(columns), _NARROWEST), widest))
+        cells, x = [], float(_LEFT)
+        for column in columns:
+            cells.append(_Cell(column, x, max(width, _FOLD) if column.folded else width, self._size(column)))
+            x += cells[-1].width
+        labelled, free_from = -1, 0.0
+        for cell in cells:
+            cell.bar = round(max(_BARS * cell.size / self._largest, 1), 1)
+            half = _width(f"{cell.size:,}") / 2
+            has_changed = abs(cell.size - labelled) > 0.01 * self._largest
+            if has_changed and cell.middle - half >= free_from and not cell.column.folded:
+                cell.size_label, labelled, free_from = f"{cell.size:,}", cell.size, cell.middle + half - 4
+        return cells
+
+    def layout(self, cells: list[_Cell]) -> dict[str, Any]:
+        flags = _flags(cells)
+        top = 12 + _LINE * (1 + max((flag.row for flag in flags), default=-1))
+        bars = top + _LANE * max(len(self._lanes), 1) + 22
+        legend = _legend([cell.column for cell in cells], self._lanes)
+        ends = [cells[-1].x + cells[-1].width, legend[-1][0] + 90, *(flag.x + 10 + _width(flag.text) for flag in flags)]
+        return {
+            "cells": cells,
+            "flags": flags,
+            "lanes": {name: _fitted(name, _LEFT - 18) for name in self._lanes},
+            "hidden_lanes": self._hidden,
+            "legend": legend,
+            "unit": f"{self._unit} (estimated)" if self._is_estimated else self._unit,
+            "top": top,
+            "base": bars + _BARS,
+            "width": round(max(ends)) + 12,
+        }
+
+
+def _svg(layout: dict[str, Any], name: str) -> Markup:
+    svg = _templates().get_template("timeline.svg")
+    return Markup(
+        svg.render(layout, css_class=name, kinds=KINDS, conditions=CONDITIONS, left=_LEFT, line=_LINE, lane=_LANE)
+    )
+
+
+def _rows(columns: list[Column]) -> list[list[Column]]:
+    rows: list[list[Column]] = [[]]
+    used = 0
     for column in columns:
-        size = column.turn.tokens if unit == "tokens" else column.turn.chars
-        cells.append(_Cell(column, x, max(width, 50) if column.folded else width, size))
-        x += cells[-1].width
-    largest, labelled, free_from = max(cell.size for cell in cells) or 1, -1, 0.0
-    for cell in cells:
-        cell.bar = round(max(_BARS * cell.size / largest, 1), 1)
-        half = _width(f"{cell.size:,}") / 2
-        if abs(cell.size - labelled) > 0.01 * largest and cell.middle - half >= free_from and not cell.column.folded:
-            cell.size_label, labelled, free_from = f"{cell.size:,}", cell.size, cell.middle + half - 4
-    return cells
+        width = _FOLD if column.folded else _NARROWEST
+        if used + width > _ROW:
+            rows.append([])
+            used = 0
+        rows[-1].append(column)
+        used += width
+    return rows
+
+
+def _row_column(rows: list[list[Column]]) -> int:
+    """A lone row may spread out. Several keep their columns in line."""
+    return _WIDEST if len(rows) == 1 else _NARROWEST
 
 
 def _flags(cells: list[_Cell]) -> list[_Flag]:
@@ -138,13 +210,13 @@ def _flags(cells: list[_Cell]) -> list[_Flag]:
     return flags
 
 
-def _lanes(columns: list[Column]) -> list[str]:
+def _lanes(columns: list[Column], most: int | None) -> list[str]:
     """With too many anchors for one picture, those in trouble come first."""
     troubled: dict[str, bool] = {}
     for column in columns:
         for name, condition in column.turn.lanes.items():
             troubled[name] = troubled.get(name, False) or condition not in ("whole", "omitted", "unknown")
-    chosen = set(sorted(troubled, key=lambda name: not troubled[name])[:_LANES])
+    chosen = set(sorted(troubled, key=lambda name: not troubled[name])[:most])
     return [name for name in troubled if name in chosen]
 
 

@@ -1,18 +1,14 @@
 """What the report and the dashboard's pages share. Every value is escaped and has its keys masked."""
 
 from datetime import UTC, datetime
-from itertools import islice
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 from markupsafe import Markup
 
-from ..core.diff import Line, Section
 from ..core.redact import mask_keys
 from ..core.text import clip, clip_middle, counted, printable
+from .advice import mend_now
 from .figure import KINDS
-
-_DIFF_LINES = 1200
-_DIFF_CHARS = 120_000
 
 
 def environment(*packages: str) -> Environment:
@@ -32,6 +28,7 @@ def environment(*packages: str) -> Environment:
         "clip_middle": clip_middle,
         "counted": counted,
         "masked": mask_keys,
+        "mend_now": mend_now,
     }
     templates.globals["KINDS"] = KINDS
     return templates
@@ -46,18 +43,3 @@ def _when(time: float | str) -> Markup:
     moment = datetime.fromisoformat(time) if isinstance(time, str) else datetime.fromtimestamp(time, UTC)
     shown = moment.strftime("%Y-%m-%d %H:%M:%S UTC")
     return Markup('<time datetime="{}" title="{}">{}</time>').format(moment.isoformat(timespec="seconds"), shown, shown)
-
-
-def within_budget(sections: list[Section]) -> list[tuple[Section, list[Line], bool]]:
-    """Each section, the lines of it that fit on one page, and whether that is all of them."""
-    shown, lines_left, chars_left = [], _DIFF_LINES, _DIFF_CHARS
-    for section in sections[:200]:
-        source, lines = section.lines(), []
-        for line in islice(source, lines_left if chars_left > 0 else 0):
-            lines.append(line)
-            chars_left -= min(len(line.text), 4000) + 4 * len(line.spans)
-            if chars_left <= 0:
-                break
-        lines_left -= len(lines)
-        shown.append((section, lines, next(source, None) is None))
-    return shown

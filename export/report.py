@@ -3,13 +3,14 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 
 from markupsafe import Markup
 
-from ..core.diff import Line, Section
+from ..core.diff import Section
 from ..store import turns
 from ..store.comparison import Comparison, compare_turns
 from ..store.conversation import Run, conversation
@@ -18,13 +19,17 @@ from ..store.errors import NotFoundError
 from ..store.selection import Selection
 from ..store.views import FindingView, SessionView
 from . import shown
-from .html import environment, within_budget
+from .diff_parts import DiffPart, Excerpt
+from .figure import draw_for_page
+from .html import environment
 from .output import Progress, private_file, quiet, tracked
 from .privacy import Privacy
 
 _STRETCH = 80
+# A file has no page to lead to for the rest, so it holds every lane, diff line and subagent call.
+_draw = partial(draw_for_page, every_lane=True)
 
-type _Diff = tuple[Comparison, list[tuple[Section, list[Line], bool]]]
+type _Diff = tuple[Comparison, DiffPart]
 
 
 @dataclass
@@ -65,7 +70,7 @@ def _chapter(connection: Connection, selection: Selection, privacy: Privacy, vie
     return _Chapter(
         shown.session(view, privacy),
         [shown.finding(finding, privacy) for finding in findings],
-        [svg for _, svg in shown.timelines(connection, view, numbers, privacy)][::-1],
+        [svg for _, svg in shown.timelines(connection, view, numbers, privacy, _draw)][::-1],
         _diffs(connection, view, findings, privacy),
         _stretches(connection, view, numbers, privacy),
     )
@@ -83,21 +88,21 @@ def _diffs(connection: Connection, view: SessionView, findings: list[FindingView
             yield found, _sections(found.sections, privacy)
 
 
-def _sections(sections: list[Section], privacy: Privacy) -> list[tuple[Section, list[Line], bool]]:
+def _sections(sections: list[Section], privacy: Privacy) -> DiffPart:
     """Masked before they are cut into lines and words, where no pattern could find an address."""
-    masked = [Section(privacy.text(s.name), s.owner, privacy.text(s.before), privacy.text(s.after)) for s in sections]
-    # Of a section itself the page prints only name and sizes, and the sizes must be those of the real text.
-    return [
-        (replace(section, name=twin.name), lines, whole)
-        for section, (twin, lines, whole) in zip(sections, within_budget(masked), strict=False)
-    ]
+    excerpts = []
+    for section in sections:
+        masked = replace(section, before=privacy.text(section.before), after=privacy.text(section.after))
+        # Of a section itself the page prints only name and sizes, and the sizes must be those of the real text.
+        excerpts.append(Excerpt(replace(section, name=privacy.text(section.name)), list(masked.lines())))
+    return DiffPart(excerpts, {section.owner for section in sections})
 
 
 def _stretches(connection: Connection, view: SessionView, numbers: range, privacy: Privacy) -> Iterator[list[Run]]:
     first = turns.nearest(connection, view["id"], numbers.start, later=True)
     while first and first in numbers:
         last = min(first + _STRETCH - 1, numbers[-1])
-        runs = conversation(connection, view, first, last)
+        runs = conversation(connection, view, first, last, whole=True)
         for step in (step for run in runs for step in run.steps):
             step.turn, step.leaked = shown.turn(step.turn, privacy), privacy.text(step.leaked)
             step.findings = [shown.finding(finding, privacy) for finding in step.findings]

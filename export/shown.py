@@ -1,6 +1,6 @@
 """Sessions, findings and timelines as a report or a bundle shows them: each captured string has passed `Privacy`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import PureWindowsPath
 
 from markupsafe import Markup
@@ -53,7 +53,11 @@ def turn(record: TurnRecord, privacy: Privacy) -> TurnRecord:
 
 
 def timelines(
-    connection: Connection, view: SessionView, numbers: range, privacy: Privacy
+    connection: Connection,
+    view: SessionView,
+    numbers: range,
+    privacy: Privacy,
+    draw: Callable[[Timeline], Markup] = draw_timeline,
 ) -> Iterator[tuple[int, Markup]]:
     """Each picture with its last turn, the latest first. An eventful session needs several."""
     last = numbers[-1] if numbers else None
@@ -65,7 +69,7 @@ def timelines(
             if column.turn.number + column.folded >= numbers.start
         ]
         if columns:
-            yield last, draw_timeline(Timeline(columns, whole.earlier))
+            yield last, draw(Timeline(columns, whole.earlier))
         last = whole.earlier
 
 

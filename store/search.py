@@ -1,4 +1,4 @@
-"""Finds sessions by the words in the operator's text, people's messages and replies.
+"""Finds sessions by their names and ids, and by the words in the operator's text, people's messages and replies.
 
 The index is a plain table, since the two databases' own full-text search have nothing in common.
 """
@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, false, select
 
 from ..core.redact import mask_keys
 from .database import insert_new
-from .tables import sessions, words
+from .tables import names, sessions, words
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\W_{_UNSPACED}]+")
@@ -22,7 +22,10 @@ _RARE = 200
 _REMEMBERED_SESSIONS = 24
 _REMEMBERED_WORDS = 6000
 _LONGEST = 24
-_INDEXED_CHARS = 200_000
+# About 250,000 tokens. It bounds the work that one message can cause.
+_INDEXED_CHARS = 1_000_000
+# A shorter word would begin some session's id by chance.
+_ID_START = re.compile(rb"[0-9a-f]{4,}")
 
 
 @lru_cache(maxsize=8)
@@ -52,8 +55,15 @@ class Indexer:
 
 
 def matching(connection: Connection, query: str) -> list[ColumnElement[bool]]:
-    """Conditions on sessions: each word of the query begins a word in them."""
-    return [_holding(connection, word) for word in sorted(words_of(query), key=len)[-8:]] or [false()]
+    """Conditions on sessions: each word of the query begins a word in them or in their name, or begins their id."""
+    named = {row.session: row.name for row in connection.execute(select(names.c.session, names.c.name))}
+    conditions = []
+    for start in sorted(words_of(query), key=len)[-8:]:
+        condition = _holding(connection, start)
+        if labelled := _with_name(named, start) + _with_id(connection, start):
+            condition |= sessions.c.id.in_(labelled)
+        conditions.append(condition)
+    return conditions or [false()]
 
 
 def _holding(connection: Connection, start: bytes) -> ColumnElement[bool]:
@@ -61,3 +71,16 @@ def _holding(connection: Connection, start: bytes) -> ColumnElement[bool]:
     holders = select(words.c.session).where(words.c.word.between(start, start + b"\xff"))
     few = connection.scalars(holders.limit(_RARE)).all()
     return sessions.c.id.in_(set(few)) if len(few) < _RARE else holders.where(words.c.session == sessions.c.id).exists()
+
+
+def _with_name(named: dict[str, str], start: bytes) -> list[str]:
+    """Names are few and can change, so they are read each time and stay out of the index."""
+    likely = [session for session, name in named.items() if start.decode() in name.casefold()]
+    return [session for session in likely if any(word.startswith(start) for word in words_of(named[session]))]
+
+
+def _with_id(connection: Connection, start: bytes) -> list[str]:
+    if not _ID_START.fullmatch(start):
+        return []
+    prefix = start.decode()
+    return list(connection.scalars(select(sessions.c.id).where(sessions.c.id.between(prefix, prefix + "g"))))

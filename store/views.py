@@ -110,6 +110,12 @@ def get_session(connection: Connection, given: str) -> SessionView:
     return _session(connection.execute(_SESSIONS.where(sessions.c.id == lookup.session_id(connection, given))).one())
 
 
+def session_states(connection: Connection, of: list[FindingView]) -> dict[str, str]:
+    """How the sessions of these findings stand today, by their ids."""
+    query = select(sessions.c.id, sessions.c.state).where(sessions.c.id.in_({finding["session"] for finding in of}))
+    return {row.id: row.state for row in connection.execute(query)}
+
+
 def get_finding(connection: Connection, given: str) -> FindingView:
     """By its id, or the start of it."""
     return _finding(connection.execute(_FINDINGS.where(findings.c.id == lookup.finding_id(connection, given))).one())

@@ -1,8 +1,8 @@
-// Only what a server cannot do: local time, the clipboard, and keeping the reader's place when a page refreshes.
+// Only what a server cannot do: local time, the clipboard, double clicks, and keeping the reader's place.
 "use strict";
 
 const version = document.getElementById("version").dataset;
-let place = { open: [], scroll: 0 };
+let place = { open: [], scroll: 0, landmarks: [] };
 
 function showLocalTimes() {
   for (const time of document.querySelectorAll("time")) {
@@ -27,6 +27,17 @@ document.addEventListener("htmx:configRequest", (event) => {
   if (document.hidden) event.preventDefault();
 });
 
+// What the reader sees, nearest to the top first. At the very top there is none, so that news comes into view.
+function landmarks() {
+  if (scrollY === 0) return [];
+  return [...document.querySelectorAll("main [id]")]
+    .filter((element) => element.checkVisibility?.() ?? element.offsetParent)
+    .map((element) => ({ id: element.id, box: element.getBoundingClientRect() }))
+    .filter(({ box }) => box.bottom > 0 && box.top < innerHeight)
+    .map(({ id, box }) => ({ id, top: box.top }))
+    .sort((one, other) => Math.abs(one.top) - Math.abs(other.top));
+}
+
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   if (detail.xhr.status !== 200) return;
   version.version = detail.xhr.getResponseHeader("x-page-version");
@@ -34,6 +45,7 @@ document.addEventListener("htmx:beforeSwap", ({ detail }) => {
     open: [...document.querySelectorAll("details[id][open]")].map((details) => details.id),
     summary: document.activeElement.closest("summary")?.parentElement.id,
     scroll: document.getElementById("figure")?.scrollLeft,
+    landmarks: landmarks(),
   };
 });
 
@@ -42,15 +54,79 @@ document.addEventListener("htmx:afterSwap", () => {
   document.getElementById(place.summary)?.firstElementChild.focus({ preventScroll: true });
   document.getElementById("figure")?.scrollTo(place.scroll, 0);
   showLocalTimes();
+  const kept = place.landmarks.find(({ id }) => document.getElementById(id));
+  if (kept) scrollBy(0, document.getElementById(kept.id).getBoundingClientRect().top - kept.top);
 });
+
+// By the status of a refresh that failed: what happened, and the label and address of what to do.
+const FAILURES = {
+  0: ["The dashboard is not answering, so this page may be out of date."],
+  401: ["You are logged out, or the token has changed, so this page is no longer updated.", "Log in again", location.pathname + location.search],
+  404: ["What this page shows has been deleted.", "Go to the sessions", "/sessions"],
+  503: ["The dashboard or its store is away, so this page may be out of date."],
+};
+// These two come from a reverse proxy that cannot reach the dashboard.
+FAILURES[502] = FAILURES[504] = FAILURES[0];
 
 document.addEventListener("htmx:afterRequest", ({ detail }) => {
-  document.getElementById("offline").hidden = Boolean(detail.successful);
+  const notice = document.getElementById("offline");
+  const status = String(detail.xhr.status);
+  notice.hidden = Boolean(detail.successful);
+  if (notice.hidden || notice.dataset.status === status) return;
+  notice.dataset.status = status;
+  const [text, label, href] = FAILURES[status] ?? [`The dashboard answered with error ${status}, so this page may be out of date.`];
+  notice.textContent = text;
+  if (!label) return;
+  notice.append(" ", Object.assign(document.createElement("a"), { href, textContent: label }));
 });
 
+// A download leaves its page open, so the same form may be sent again after this time.
+const RESEND_AFTER_MS = 3000;
+let lastSent = {};
+
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.method !== "post") return;
+  const order = `${form.action} ${new URLSearchParams(new FormData(form, event.submitter))}`;
+  if (order === lastSent.order && event.timeStamp - lastSent.time < RESEND_AFTER_MS) {
+    event.preventDefault();
+    return;
+  }
+  lastSent = { order, time: event.timeStamp };
+});
+
+addEventListener("pageshow", () => {
+  lastSent = {};
+});
+
+// A filter loads its own page again, which should open where the reader was.
+document.addEventListener("submit", ({ target: form }) => {
+  if (form.method !== "get" || new URL(form.action).pathname !== location.pathname) return;
+  sessionStorage.setItem(`scroll ${location.pathname}`, scrollY);
+});
+
+function returnToFilter() {
+  const top = sessionStorage.getItem(`scroll ${location.pathname}`);
+  sessionStorage.removeItem(`scroll ${location.pathname}`);
+  if (top) scrollTo(0, Number(top));
+}
+
+// Not every browser opens the fold that holds the turn that a link names.
+function revealTarget() {
+  const target = document.getElementById(location.hash.slice(1));
+  const fold = target?.parentElement.closest("details:not([open])");
+  if (!fold) return;
+  fold.open = true;
+  target.scrollIntoView();
+}
+
+addEventListener("hashchange", revealTarget);
+
 showLocalTimes();
+returnToFilter();
+revealTarget();
 
 // A timeline that is wider than its frame opens on its latest finding.
 const figure = document.getElementById("figure");
-const flag = [...(figure?.querySelectorAll(".flag") ?? [])].at(-1);
+const flag = [...(figure?.querySelectorAll(".timeline .flag") ?? [])].at(-1);
 if (flag) figure.scrollLeft = flag.getBoundingClientRect().right - figure.getBoundingClientRect().right + 40;

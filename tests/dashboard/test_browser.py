@@ -90,6 +90,23 @@ def test_a_live_turn_leaves_folds_and_focus_as_they_were(site, page):
     assert not any("UTC" in shown for shown in page.locator("time").all_text_contents())
 
 
+def test_the_lists_of_incidents_and_sessions_lead_from_the_first_screen(site, page):
+    site.record(incident(agent="wren"), Chat(claude_code(OTTO), session="other", agent="otto").say())
+    page.goto("/")
+    page.get_by_role("link", name="List the incidents").click()
+    page.get_by_role("heading", name="1 open finding").wait_for()
+    page.get_by_role("button", name="Acknowledge").click()
+    page.get_by_text("acknowledged").wait_for()
+    assert page.url.endswith("/incidents")
+    page.get_by_role("link", name="Sessions").click()
+    page.locator("[role=search] [name=agent]").select_option(label="otto")
+    with page.expect_navigation():
+        page.get_by_role("button", name="Filter").click()
+    assert page.locator("#sessions .who").all_inner_texts() == ["Otto"]
+    page.get_by_role("link", name="otto", exact=True).click()
+    page.get_by_role("heading", name="otto anchored").wait_for()
+
+
 def test_times_are_local_with_utc_on_hover(site, page):
     site.record(incident())
     page.goto("/sessions")
@@ -185,13 +202,13 @@ def test_an_agent_is_looked_into_and_looked_after_from_its_page(site, page):
     assert page.locator(".agent h2 a").all_inner_texts() == ["wren", "otto"]
     page.get_by_role("link", name="wren").click()
     assert "--append-system-prompt" in page.inner_text(".incident .mend")
-    assert "Never promise a launch date" in page.locator(".revision").first.inner_text()
+    assert "Never promise a launch date" in page.locator("article.revision").first.inner_text()
 
     page.get_by_label("From revision").select_option(index=2)
     page.get_by_label("To revision").select_option(index=1)
     page.get_by_role("button", name="Compare").click()
     assert page.inner_text("h1") == "Revision 1 → revision 2"
-    assert "Sign each message" in page.inner_text("ins >> nth=-1")
+    assert "Sign each message" in " ".join(page.locator("details[open] ins").all_inner_texts())
     page.go_back()
 
     page.get_by_role("link", name="Accept…").click()

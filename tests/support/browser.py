@@ -34,6 +34,12 @@ class Dashboard:
     def reanalyze(self):
         self._auditor.reanalyze()
 
+    def copy_rows(self, table, condition, changes):
+        """Many records like a real one, without the traffic that it would take."""
+        with self._auditor._database.write() as connection:
+            row = connection.execute(table.select().where(condition)).mappings().first()
+            connection.execute(table.insert(), [{**row, **change} for change in changes])
+
     def items(self, noun, **query):
         return self.client.get(f"/api/v1/{noun}", params=query).raise_for_status().json()["items"]
 
