@@ -40,6 +40,10 @@ class Cleaner:
 
     def read(self, real: Path, drop: Collection[str] = ()) -> Settings:
         """A file of JSON, JSON5 or TOML, cleaned, less the keys in `drop` at any depth. Empty if there is none."""
+        return self.cleaned(self.parse(real), drop)
+
+    def parse(self, real: Path) -> Settings:
+        """The same, not cleaned."""
         try:
             text = decode_file(real.read_bytes())
             parsed = tomllib.loads(text) if real.suffix == ".toml" else json5.loads(text.strip() or "{}")
@@ -49,7 +53,10 @@ class Cleaner:
             raise UserError(f"cannot read the settings in {real}: {error}. Mend the file.") from None
         if not isinstance(parsed, dict):
             raise UserError(f"{real} holds no table of settings. Mend the file.")
-        return dict(self._cleaned("", parsed, drop))
+        return parsed
+
+    def cleaned(self, settings: Settings, drop: Collection[str] = ()) -> Settings:
+        return dict(self._cleaned("", settings, drop))
 
     def write(self, real: Path, settings: Settings) -> None:
         """Into the place of the file's copy."""
@@ -87,6 +94,8 @@ class Cleaner:
         name, _, value = word.partition("=")
         if _BASE_URL.search(name.replace("-", "_")) and "://" in value:
             return f"{name}={self._base_url(value.strip('\'"'))}"
+        if value.startswith("/"):
+            return f"{name}={self._scratch.moved(value)}"
         return self._scratch.moved(word)
 
     def _base_url(self, url: str) -> str:

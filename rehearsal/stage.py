@@ -22,6 +22,9 @@ from .proxy import ClosedProxy
 from .scratch import Scratch
 
 _PLACEHOLDER = re.compile(r"""(["']?)\{(message|session)\}\1""")
+_ABSOLUTE_PATH = re.compile(r"""(?<=[\s="'])/[\w./-]+(?![^\s"';&|)])""")
+_MODEL_OPTION = re.compile(r"(python[\d.]* -m)| (?:-m|--model)[ =]\S+")
+"""Most programs refuse an option that is given twice. Python's own -m is another thing."""
 
 
 class SkipError(Exception):
@@ -130,7 +133,10 @@ class Stage:
     def run_resume_line(self, message: str, session: str, *more: str, **variables: str) -> str:
         """The user's own line for a later turn, with any further arguments after it."""
         values = {"message": message, "session": session}
-        line = _PLACEHOLDER.sub(lambda found: shlex.quote(values[found[2]]), self.plan.resume.strip())
+        line = _ABSOLUTE_PATH.sub(lambda found: self.scratch.moved(found[0]), self.plan.resume.strip())
+        if "--model" in more:
+            line = _MODEL_OPTION.sub(r"\1", line)
+        line = _PLACEHOLDER.sub(lambda found: shlex.quote(values[found[2]]), line)
         stdin = "" if "{message}" in self.plan.resume else message
         return self.run(["sh", "-c", f"{line} {shlex.join(more)}"], stdin, **variables)
 

@@ -66,6 +66,8 @@ def _output(reply: Reply) -> Iterator[Json]:
         yield {"type": "message", "id": _new_id("msg"), "role": "assistant", "status": "completed", "content": content}
     for call in reply.tool_calls:
         ids = {"id": _new_id("fc"), "call_id": _new_id("call"), "status": "completed"}
+        if call.namespace:
+            ids["namespace"] = call.namespace
         yield {"type": "function_call", **ids, "name": call.name, "arguments": json.dumps(dict(call.input))}
 
 

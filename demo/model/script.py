@@ -38,6 +38,8 @@ class Request:
 class ToolCall:
     name: str
     input: Mapping[str, Any] = field(default_factory=dict)
+    namespace: str = ""
+    """The group of tools that it is in. Only the Responses API has these."""
 
 
 @dataclass(frozen=True)
