@@ -50,6 +50,7 @@ def _record(plan: Plan, folder: Path) -> Recording:
         driver = drivers.prepared(stage)
         actor.special = driver.special_reply
         steps = [_play(stage, driver, name) for name in PLAYED]
+        version = driver.version() if stage.main_turns() else ""
     error = "" if stage.main_turns() else steps[0].problem or f"it ended, and said: {stage.last_words}"
     if error:
         refused = f" It asked for {', '.join(proxy.refused)}; if the model is there, pass --audit-host." * bool(
@@ -57,7 +58,12 @@ def _record(plan: Plan, folder: Path) -> Recording:
         )
         error = f"the rehearsal saw no model call: {error}{refused}"
     return Recording(
-        steps=steps, refused=list(proxy.refused), notes=scratch.notes, error=error, isolated=bool(plan.isolate)
+        steps=steps,
+        refused=list(proxy.refused),
+        notes=scratch.notes,
+        error=error,
+        isolated=bool(plan.isolate),
+        version=version,
     )
 
 

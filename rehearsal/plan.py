@@ -52,3 +52,4 @@ class Recording(Struct, kw_only=True):
     error: str = ""
     """Why nothing could be played."""
     isolated: bool = False
+    version: str = ""

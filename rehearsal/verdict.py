@@ -43,7 +43,7 @@ def judge(recording: Recording, settings: Settings, agent: str, database: Databa
     first = main[0].record
     return Result(
         harness=first.harness,
-        version=first.version,
+        version=recording.version or first.version,
         model=mask_keys(first.model),
         steps=[steps[name] for name in STEPS],
         isolated=recording.isolated,

@@ -29,6 +29,10 @@ class Driver:
         """The user's real folder for this harness: where a variable says, or else at this path in their home."""
         return Path(os.environ.get(variable) or self.stage.scratch.real_home / default).expanduser()
 
+    def version(self) -> str:
+        """For a harness whose calls do not show its version, or show that of another inside it."""
+        return ""
+
     def special_reply(self, heard: Heard) -> Reply | None:
         """For a call that the harness cannot go on from with an ordinary sentence."""
         return None
