@@ -103,11 +103,13 @@ def _bloated(load: list[RuleFile], budget: int) -> Iterator[Problem]:
     total = sum(file.tokens for file in load)
     if total <= budget:
         return
-    sections = Counter[str]()
+    texts: dict[tuple[str, str], list[str]] = {}
     for file in load:
         for rule in split_rules(file.text):
-            sections[rule.heading or file.path] += estimate(rule.text)
-    costliest = listed([f'"{clip(name, 60)}" ({tokens:,})' for name, tokens in sections.most_common(3)])
+            texts.setdefault((file.path, rule.heading or file.path), []).append(rule.text)
+    # Estimated whole, since each estimate is rounded up, and those of its rules would add up to more than the file's.
+    sections = Counter({section: estimate("\n".join(rules)) for section, rules in texts.items()})
+    costliest = listed([f'"{clip(name, 60)}" ({tokens:,})' for (_, name), tokens in sections.most_common(3)])
     imports = " with its imports" if len(load) > 1 else ""
     message = f"About {total:,} tokens{imports}, over the budget of {budget:,}. Shorten the costliest: {costliest}."
     yield Problem("bloated", load[0].path, 1, message)

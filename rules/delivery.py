@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..core.harnesses import profile_of
@@ -16,6 +17,7 @@ from .carried import named_path
 from .files import RuleFile
 from .sessions import repository_directories
 from .split import Rule, split_rules, words_of
+from .tree import Tree
 
 _IMPORT = re.compile(r"(?<!\S)@[\w~./]")
 
@@ -27,6 +29,10 @@ class Delivery:
     """The recorded calls that carried any version of the file."""
     tokens_last_week: int
     problems: list[Problem]
+    cuts: dict[str, int]
+    """By harness, the line at which the latest copies were cut. Touching the file does not clear it."""
+    is_current: bool
+    """False if each of the latest copies differs from the file as it stands."""
 
 
 def delivery(connection: Connection, root: Path, files: list[RuleFile], now: float) -> list[Delivery]:
@@ -45,8 +51,19 @@ def delivery(connection: Connection, root: Path, files: list[RuleFile], now: flo
         carried = [(prompt, part) for prompt in prompts if (part := traced.carrier(prompt))]
         tokens = sum(prompt.calls_last_week * traced.tokens(part, prompt.harness) for prompt, part in carried)
         problems = list(_problems(connection, traced, judged))
-        found.append(Delivery(file, sum(prompt.calls for prompt, _ in carried), tokens, problems))
+        calls = sum(prompt.calls for prompt, _ in carried)
+        found.append(Delivery(file, calls, tokens, problems, *_latest_copies(traced, judged)))
     return found
+
+
+def at_recorded_lines(root: Path, problems: list[Problem], deliveries: list[Delivery]) -> list[Problem]:
+    """`over_limit` predicts where a harness cuts. Where calls show that cut, it takes their line."""
+    recorded = {}
+    for sent in deliveries:
+        for harness, line in sent.cuts.items():
+            predicted = profile_of(harness).loading.cuts(Tree(root))
+            recorded |= {(cut.path, cut.message): line for cut in predicted if cut.path == sent.file.path}
+    return [replace(one, line=recorded.get((one.file, one.message), one.line)) for one in problems]
 
 
 def _is_in_checkout(directory: Path, root: Path) -> bool:
@@ -122,6 +139,18 @@ def _problems(connection: Connection, traced: _Traced, prompts: Sequence[Prompt]
             fault = _absence(connection, traced, own[-1])
         if fault:
             yield Problem("not_delivered", traced.file.path, *fault)
+
+
+def _latest_copies(traced: _Traced, prompts: Sequence[Prompt]) -> tuple[dict[str, int], bool]:
+    """Each harness's last copy: of those sent since the file changed, or else of all. Gives `cuts` and `is_current`."""
+    carried = [(prompt, part) for prompt in prompts if prompt.is_main and (part := traced.carrier(prompt))]
+    with suppress(OSError):  # It has just been deleted.
+        changed = traced.path.stat().st_mtime
+        carried = [(prompt, part) for prompt, part in carried if prompt.last_sent > changed] or carried
+    last = {prompt.harness: part for prompt, part in carried}
+    faults = {harness: fault for harness, part in last.items() if (fault := _fault(traced, part, harness))}
+    cuts = {harness: line for harness, (line, _) in faults.items() if last[harness].cut}
+    return cuts, not last or len(faults) < len(last)
 
 
 def _fault(traced: _Traced, part: StoredPart, harness: str) -> tuple[int, str] | None:

@@ -34,7 +34,12 @@ def audit(
 
     files = find_rule_files(folder)
     deliveries = _deliveries(load_settings(config, data_dir=data_dir, database=database), folder, files)
-    problems = problems_in(folder, budget) + [problem for sent in deliveries for problem in sent.problems]
+    problems = problems_in(folder, budget)
+    if deliveries:
+        from ...rules.delivery import at_recorded_lines
+
+        problems = at_recorded_lines(folder, problems, deliveries)
+        problems += [problem for sent in deliveries for problem in sent.problems]
     costs = {sent.file.path: sent.tokens_last_week for sent in deliveries}
     if as_json:
         print_json(

@@ -1,5 +1,6 @@
 """Whether rule files reached the model, what they cost, and the page that shows it."""
 
+import json
 import os
 import time
 import uuid
@@ -18,6 +19,7 @@ from anchorwatch.rules.rounds import Rounds
 from anchorwatch.store.database import Database
 from anchorwatch.store.prompt_use import WEEK
 from support.browser import KEY, chromium, dashboard, watched_page
+from support.cli import anchorwatch
 from support.traffic import Chat, claude_code, exchange, openclaw
 
 TIDE, PRICE, LOG = "- Check the tide first.\n", "- Quote **every** price with tax.\n", "- Log each launch.\n"
@@ -149,6 +151,30 @@ def test_openclaw_cuts_the_middle(root):
     prompt = prompt.replace("Work in one folder.", f"Your working directory is: {root}")
     [problem] = problems(traced(root, Chat(prompt).say().events))
     assert (problem.line, "sent it cut" in problem.message) == (4, True)
+
+
+def test_a_cut_is_forgotten_only_when_a_whole_copy_arrives(root):
+    long = "".join(f"- Buoy {number:05} is checked daily.\n" for number in range(2000))
+    write(root, {"AGENTS.md": long}, changed=AFTER)
+    cut = codex(root, long[: 32 * 1024])
+    touched = traced(root, cut)["AGENTS.md"]
+    assert (list(touched.cuts), touched.is_current, touched.problems) == (["codex"], False, [])
+    write(root, {"AGENTS.md": RULES})
+    mended = traced(root, cut + codex(root, RULES))["AGENTS.md"]
+    assert (mended.cuts, mended.is_current) == ({}, True)
+
+
+def test_the_command_gives_one_cut_one_line(root, database, tmp_path):
+    rules = "".join(f"- Buoy {number:05}\n  is checked daily.\n" for number in range(2000))
+    write(root, {"AGENTS.md": rules})
+    Auditor(database, Settings()).handle(codex(root, rules[: 32 * 1024]))
+
+    def lines(folder):
+        done = anchorwatch("rules", "audit", root, "--json", "--data-dir", folder)
+        return {problem["kind"]: problem["line"] for problem in json.loads(done.stdout)["problems"]}
+
+    predicted, recorded = lines(tmp_path / "no store"), lines(tmp_path / "data")
+    assert recorded["over_limit"] == recorded["not_delivered"] != predicted["over_limit"]
 
 
 def record_lately(site, events):
