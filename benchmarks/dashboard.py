@@ -20,7 +20,7 @@ from sqlalchemy import func, select
 
 from anchorwatch.core.settings import Settings
 from anchorwatch.dashboard.app import create_app
-from anchorwatch.store import tables, turns
+from anchorwatch.store import prompts, tables, turns
 from anchorwatch.store.database import Database
 
 MOST_MS = 200
@@ -63,7 +63,9 @@ def _routes(client: httpx.Client, database: Database, filled: Filled) -> dict[st
     with database.read() as connection:
         turn = turns.numbered(connection, filled.long, filled.long_turns // 2)
         large_turn = turns.numbered(connection, filled.large, 3)
-    assert turn and large_turn
+        assert turn and large_turn
+        sizes = [part.chars for part, _ in prompts.load(connection, large_turn.prompt)]
+    longest_part = sizes.index(max(sizes)) + 1
     long = f"/sessions/{filled.long}"
     agent, revisions = f"/agents/{filled.edited}", get(f"agents/{filled.edited}/revisions").json()["items"]
     loss = get("findings?kind=anchor_lost&open=true&limit=1").json()["items"][0]
@@ -93,11 +95,15 @@ def _routes(client: httpx.Client, database: Database, filled: Filled) -> dict[st
         "long session": long,
         "long session, middle": f"{long}?until={filled.long_turns // 2}&unit=tokens",
         "long session, start": f"{long}?until=80",
+        "long session, findings": f"{long}/findings",
+        "long session, calls": f"{long}/calls?turn=1",
         "diff, long session": f"{long}/diff",
         "diff, first to last turn": f"{long}/diff?from=1&to={filled.long_turns}",
         "diff, 450 KB prompt": f"/sessions/{filled.large}/diff?from=2&to=3",
+        "diff, 450 KB prompt, part 2": f"/sessions/{filled.large}/diff?from=2&to=3&part=2",
         "turn": f"/turns/{turn.id}",
         "turn, 450 KB prompt": f"/turns/{large_turn.id}",
+        "turn, a whole prompt part": f"/turns/{large_turn.id}/prompt/{longest_part}",
         "turn, download": f"/turns/{turn.id}/raw",
         "API page": "/docs",
         **{f"API sessions{name}": f"/api/v1/sessions{query}" for name, query in lists.items()},

@@ -36,6 +36,8 @@ CONDITIONS = {
 }
 
 _LEFT, _PLOT, _LINE, _LANE, _BARS = 150, 860, 18, 28, 56
+# The kinds and numbers of the turns take this much room under the bars.
+_AXIS = 52
 _NARROWEST, _FOLD, _WIDEST = 36, 50, 92
 # A picture of this width still has 7 pt text on A4. A printed row leaves room in it for lane names and a last flag.
 _PAPER, _ROW = 860, 576
@@ -93,7 +95,7 @@ def draw_for_page(
     every_lane: bool = False,
     printed_rows: int | None = None,
 ) -> Markup:
-    """The picture, its lane names again to stay in view while it scrolls, and its rows for paper if it is too wide.
+    """The picture, its lane names and legend again to stay in view while it scrolls, and rows for paper if needed.
 
     `link` gives the address that a column leads to. `printed_rows` keeps only so many of the last rows.
     """
@@ -108,6 +110,7 @@ def draw_for_page(
         frame.render(
             whole=_svg(whole | {"link": link}, "timeline"),
             names=_svg(whole | {"width": _LEFT - 4, "cells": [], "flags": [], "legend": []}, "lane-names"),
+            legend=_svg(_only_legend(whole), "pinned-legend"),
             rows=[
                 _svg(picture.layout(picture.cells(row, _ROW, widest=_row_column(rows))), "timeline-row")
                 for row in printed
@@ -169,6 +172,13 @@ class _Picture:
             "base": bars + _BARS,
             "width": round(max(ends)) + 12,
         }
+
+
+def _only_legend(layout: dict[str, Any]) -> dict[str, Any]:
+    """The foot of a picture. What stands above the legend is moved out past the upper edge."""
+    rise = layout["base"] + _AXIS
+    moved = {"top": layout["top"] - rise, "base": layout["base"] - rise, "width": round(layout["legend"][-1][0]) + 130}
+    return layout | moved | {"cells": [], "flags": [], "lanes": {}}
 
 
 def _svg(layout: dict[str, Any], name: str) -> Markup:

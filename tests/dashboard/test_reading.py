@@ -143,7 +143,8 @@ def test_lane_names_stay_in_view_of_a_wide_timeline(site, page):
     page.locator("#figure").evaluate("(figure) => figure.scrollTo(9999, 0)")
     frame = page.locator("#figure").bounding_box()
     assert page.locator("svg.timeline").bounding_box()["x"] < frame["x"] - 300
-    assert page.locator("svg.lane-names").bounding_box()["x"] == pytest.approx(frame["x"], abs=2)
+    for pinned in ("svg.lane-names", "svg.pinned-legend"):
+        assert page.locator(pinned).bounding_box()["x"] == pytest.approx(frame["x"], abs=2)
 
 
 def test_a_wide_timeline_opens_on_its_latest_finding(site, page):
@@ -220,6 +221,15 @@ def test_paper_holds_folded_turns_and_a_legible_timeline(site, page, tmp_path, p
     labels = re.findall(r'yMin="([\d.]+)" xMax="[\d.]+" yMax="([\d.]+)">kind<', words)
     assert len(labels) == 3
     assert min(float(bottom) - float(top) for top, bottom in labels) >= 7
+
+
+def test_the_printed_list_of_sessions_breaks_no_word(site, page, tmp_path):
+    program = shutil.which("pdftotext") or unavailable("needs pdftotext on PATH")
+    site.record(incident(agent="harbourmaster", model="seaworthy"))
+    page.goto("/sessions")
+    page.pdf(path=tmp_path / "paper.pdf", format="A4", margin=dict.fromkeys(["left", "right"], "2cm"))
+    words = subprocess.check_output([program, tmp_path / "paper.pdf", "-"], text=True, timeout=30).split()
+    assert {"harbourmaster", "seaworthy"} <= set(words)
 
 
 def test_the_header_breaks_no_word_on_a_phone(browser, tmp_path):
