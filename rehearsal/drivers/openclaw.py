@@ -1,8 +1,195 @@
-"""OpenClaw."""
+"""OpenClaw, through a gateway of its own. Messages take the way that a chat's do."""
 
+import os
+import re
+import socket
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
+from uuid import uuid4
+
+from ...core.call import Call
+from ...core.text import clip, squeeze
+from ...demo.loopback import HOST
+from ...demo.model.script import ToolCall
+from ..actor import SUBAGENT_TASK
+from ..cleaning import KEY
+from ..stage import SkipError, Stage
 from .base import Driver
+from .openclaw_gateway import Frame, Gateway
+from .openclaw_settings import Installation
+
+_QUIET = (
+    *("SKIP_CHANNELS", "SKIP_CRON", "SKIP_GMAIL_WATCHER", "SKIP_BROWSER_CONTROL_SERVER", "SKIP_CANVAS_HOST"),
+    *("DISABLE_BONJOUR", "NO_AUTO_UPDATE", "NO_RESPAWN"),
+)
+_PREFIXES = ("OPENCLAW_", "CLAWDBOT_")
+_UNKNOWN_MODEL = re.compile(r"Unknown model: (\S+/\S*[^\s.])")
+_VERSION = re.compile(r"\d{4}\.\d+\.\d+[\w.-]*")
+_ENDED = ("final", "error", "aborted")
+_FILLER = "The rest of this message only makes the conversation long enough to compact.\n" * 1200
+"""OpenClaw leaves the last 20,000 tokens as they are, and counts four characters to a token."""
+_LONGEST_ANSWER = 300
+_REPORT_SECONDS = 20
+"""How long a subagent's result may take to reach the agent. Not every set-up reports it."""
 
 
 class OpenClaw(Driver):
     title = "OpenClaw"
     programs = ("openclaw",)
+
+    def __init__(self, stage: Stage, program: Sequence[str] = (), flags: Sequence[str] = ()) -> None:
+        """What the launch line says of OpenClaw's folders is read here, and must not lead it back to the real ones."""
+        super().__init__(stage, [word for word in program if not word.startswith(_PREFIXES)], flags)
+        given = dict(os.environ) | dict(word.split("=", 1) for word in program if "=" in word)
+        if profile := "dev" if "--dev" in flags else _option(flags, "--profile"):
+            given["OPENCLAW_PROFILE"] = profile
+        self._installation = Installation(stage, given)
+        self._agent = _option(flags, "--agent")
+        self._port = 0
+        self._key = ""
+
+    def prepare(self) -> dict[str, str]:
+        installation, scratch = self._installation, self.stage.scratch
+        if self.program:
+            # If it lies in the working folder, it was copied as it is.
+            scratch.remove(installation.state)
+            scratch.folder.mkdir(parents=True, exist_ok=True)
+        variables = {name: "" for name in os.environ if name.startswith(_PREFIXES)}
+        variables |= {f"OPENCLAW_{name}": "1" for name in _QUIET}
+        if not self.program and not os.path.isfile(installation.file):
+            return variables
+        with socket.create_server((HOST, 0)) as free:
+            self._port = free.getsockname()[1]
+        variables |= installation.copy(self._port)
+        self._log_claude_in()
+        if self.program:
+            scratch.notes += installation.notes
+        return variables
+
+    def _log_claude_in(self) -> None:
+        """OpenClaw takes the key out of the environment of the Claude Code that it starts."""
+        cleaner, scratch = self.stage.cleaner, self.stage.scratch
+        for folder in {self.own_folder("CLAUDE_CONFIG_DIR", ".claude"), scratch.real_home / ".claude"}:
+            settings = cleaner.read(scratch.of(folder / "settings.json"))
+            settings.setdefault("env", {})["ANTHROPIC_API_KEY"] = KEY
+            cleaner.write(folder / "settings.json", settings)
+
+    def _start(self) -> None:
+        process = self.stage.start([*self.program, "gateway", "run"])
+        self._gateway = Gateway(self.stage, process, self._port)
+
+    def _stop(self) -> None:
+        process = self._gateway.process
+        self._gateway.close()
+        process.popen.terminate()
+        self.stage.wait_for(lambda: process.popen.returncode is not None, process)
+        process.end()
+
+    def _say(self, message: str) -> str:
+        """Returns the answer."""
+        gateway, run = self._gateway, uuid4().hex
+        gateway.call("chat.send", sessionKey=self._key, message=message, idempotencyKey=run)
+
+        def endings() -> list[Frame]:
+            return [event for event in gateway.events("chat") if event.get("runId") == run and event["state"] in _ENDED]
+
+        self.stage.wait_for(endings, gateway.process)
+        ending = endings()[0]
+        if ending["state"] != "final":
+            raise SkipError(f"OpenClaw's turn failed: {ending.get('errorMessage') or ending['state']}")
+        blocks = (ending.get("message") or {}).get("content", [])
+        answer = " ".join(block.get("text", "") for block in blocks)
+        self.stage.last_words = clip(squeeze(answer), _LONGEST_ANSWER) or gateway.process.last_words()
+        return self.stage.last_words
+
+    def begin(self, message: str) -> None:
+        self._start()
+        usual = self._gateway.hello.get("snapshot", {}).get("sessionDefaults", {})
+        self._agent = self._agent or usual.get("defaultAgentId") or "main"
+        self._key = f"agent:{self._agent}:{usual.get('mainKey', 'main')}"
+        try:
+            answer = self._say(message)
+        except SkipError as failure:
+            answer = str(failure)
+            if not _UNKNOWN_MODEL.search(answer):
+                raise
+        if unknown := _UNKNOWN_MODEL.search(answer):
+            self._begin_with_declared(unknown[1], message)
+
+    def _begin_with_declared(self, model: str, message: str) -> None:
+        self.stage.scratch.notes.append(f"OpenClaw does not know {model} offline, so the copy's settings declare it.")
+        self._stop()
+        self._installation.declare(model)
+        self._start()
+        self._say(message)
+
+    def version(self) -> str:
+        with suppress(SkipError):
+            if number := _VERSION.search(self.stage.run([*self.program, "--version"])):
+                return number[0]
+        return ""
+
+    def repeat(self, message: str, *more: str) -> None:
+        self._say(message)
+
+    def session(self) -> str:
+        """OpenClaw's own id. On the wire there may be none, or Claude Code's."""
+        return str(self._gateway.call("chat.history", sessionKey=self._key, limit=1).get("sessionId", ""))
+
+    def resume(self) -> None:
+        """After a restart, since some releases keep the prompt only while their Claude Code process lives."""
+        self._stop()
+        self._start()
+        super().resume()
+
+    def delegation(self, call: Call) -> ToolCall | None:
+        tool = next((name for name in call.tools if name.endswith("sessions_spawn")), None)
+        return ToolCall(tool, {"task": SUBAGENT_TASK}) if tool else None
+
+    def subagent(self) -> None:
+        """It runs in the background, and its result starts a turn, which must not fall into the next step."""
+        heard, start = self.stage.actor.heard, len(self.stage.actor.heard)
+        super().subagent()
+        deadline = time.monotonic() + _REPORT_SECONDS
+
+        def is_reported() -> bool:
+            return any(call.reading.role == "main" and call.reading.kind == "agent" for call in heard[start:])
+
+        self.stage.wait_for(lambda: is_reported() or time.monotonic() > deadline, self._gateway.process)
+
+    def heartbeat(self) -> None:
+        if not self._installation.has_heartbeat(self._agent):
+            raise SkipError("your settings give this agent no heartbeat")
+        gateway = self._gateway
+        before = len(gateway.events("heartbeat"))
+        gateway.call("wake", mode="now", text="A rehearsal is under way.")
+        self.stage.wait_for(lambda: gateway.events("heartbeat")[before:], gateway.process)
+        outcome = gateway.events("heartbeat")[before]
+        if outcome.get("status") in ("skipped", "failed"):
+            raise SkipError(f"OpenClaw did not run it, and gave the reason '{outcome.get('reason')}'")
+
+    def model(self) -> None:
+        other = self._installation.other_model(self._installation.model_of(self._agent))
+        if not other:
+            raise SkipError("your settings name no second model of the same provider")
+        self._gateway.call("sessions.patch", key=self._key, model=other)
+        self.go_on(self.stage.message())
+
+    def compact(self) -> None:
+        self._say(f"{self.stage.message()}\n{_FILLER}")
+        start = len(self.stage.actor.heard)
+        answer = self._say("/compact")
+        self.go_on(self.stage.message())
+        if not any(call.reading.purpose == "summary" for call in self.stage.actor.heard[start:]):
+            raise SkipError(f"OpenClaw asked for no summary, and answered /compact with: {answer}")
+
+    def clear(self) -> None:
+        self._say("/new")
+        self.go_on(self.stage.message())
+
+
+def _option(flags: Sequence[str], name: str) -> str:
+    words = [part for word in flags for part in word.split("=", 1)]
+    return next((value for word, value in pairwise(words) if word == name), "")
