@@ -27,6 +27,7 @@ from . import (
     pages,
     rules,
     schema,
+    uncut,
 )
 from .backend import Backend
 from .rendering import render
@@ -40,6 +41,7 @@ def create_app(settings: Settings) -> FastAPI:
         api,
         agent_actions,
         overview,
+        uncut,
         pages,
         downloads,
         agents,

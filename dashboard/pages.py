@@ -32,7 +32,6 @@ from .downloads import find_exchange
 from .rendering import render
 
 router = APIRouter(include_in_schema=False)
-router.include_router(uncut.router)
 
 Number = Annotated[int | None, Query(ge=1, lt=2**31)]
 
