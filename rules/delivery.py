@@ -58,7 +58,7 @@ def delivery(connection: Connection, root: Path, files: list[RuleFile], now: flo
 
 def at_recorded_lines(root: Path, problems: list[Problem], deliveries: list[Delivery]) -> list[Problem]:
     """`over_limit` predicts where a harness cuts. Where calls show that cut, it takes their line."""
-    recorded = {}
+    recorded: dict[tuple[str, str], int] = {}
     for sent in deliveries:
         for harness, line in sent.cuts.items():
             predicted = profile_of(harness).loading.cuts(Tree(root))

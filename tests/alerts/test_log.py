@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -11,10 +12,10 @@ from standardwebhooks.webhooks import Webhook as Verifier
 from anchorwatch.alerts.by_hand import send_due, send_sample
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings, Webhook
-from anchorwatch.store import deliveries, outbox, tables
+from anchorwatch.store import deliveries, mutes, outbox, tables
 from support.browser import dashboard, incident
 from support.cli import anchorwatch
-from support.traffic import as_har
+from support.traffic import WREN, as_har, claude_code
 
 HIDDEN = "path-that-is-secret"
 SECRET = "whsec_c2lnbmluZyBrZXkgZm9yIHRlc3Rz"
@@ -89,6 +90,29 @@ def test_the_log_shows_each_answer_and_redelivery_keeps_the_id(failed, receiver)
     head, first, second = anchorwatch("alerts", "log", *flags).stdout.splitlines()
     assert head.startswith(f"delivered {alert['id']}") and HIDDEN not in head
     assert first.endswith("HTTP 503") and second.endswith("HTTP 200")
+
+
+@pytest.mark.both_databases
+def test_asking_twice_for_what_was_seen_once_redelivers_once(database, receiver):
+    settings = Settings(webhook=[receiver.url])
+    Auditor(database, settings, alert=True).handle(incident().events)
+    send_due(database, settings, settings.webhook[0])
+    for seen, state, requests in [(1, "queued", 2), (1, "delivered", 2), (2, "queued", 3)]:
+        with database.write() as connection:
+            deliveries.redeliver(connection, settings.webhook, deliveries.ALL, attempts_seen=seen)
+            assert deliveries.count_by_state(connection) == {state: 1}
+        send_due(database, settings, settings.webhook[0])
+        assert len(receiver.got) == requests
+
+
+def test_the_log_says_what_a_mute_does_to_an_alert(database, receiver, tmp_path):
+    auditor, chat = Auditor(database, Settings(webhook=[receiver.url]), alert=True), incident()
+    with database.write() as connection:
+        mutes.add(connection, "", "", time.time() + 3600)
+    auditor.handle(chat.events)
+    assert "muted: it is sent when" in anchorwatch("alerts", "log", "--data-dir", tmp_path / "data").stdout
+    auditor.handle(chat.say(system=claude_code(WREN)).events)
+    assert "dropped: the finding ended" in anchorwatch("alerts", "log", "--data-dir", tmp_path / "data").stdout
 
 
 def test_the_dashboard_leads_from_a_failure_to_its_redelivery(failed, database, receiver):
