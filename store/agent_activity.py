@@ -70,10 +70,11 @@ def last_days(connection: Connection, shown: Sequence[AgentView], now: float) ->
     has_anchors = set(
         connection.scalars(select(tables.revisions.c.agent).where(tables.revisions.c.agent.in_(ids)).distinct())
     )
-    states = {}
+    states: dict[str, list[str]] = {}
     for row in connection.execute(_ACTIVE_DAYS, {"start": start, "agents": ids}):
         usual = "anchored" if row.id in has_anchors else "plain"
-        states[row.id] = [usual if had_calls else "" for had_calls in row[1:]]
+        active: Sequence[object] = row[1:]
+        states[row.id] = [usual if had_calls else "" for had_calls in active]
     ended = func.coalesce(_finding.resolved, now)
     incidents = select(_finding.agent_id, _finding.severity, _finding.opened, ended)
     incidents = incidents.where(_finding.agent_id.in_(ids), _finding.kind.in_(ANCHOR_AWAY), ended >= start)
