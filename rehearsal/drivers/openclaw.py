@@ -10,11 +10,14 @@ from itertools import pairwise
 from uuid import uuid4
 
 from ...core.call import Call
+from ...core.harnesses.base import last_texts
+from ...core.harnesses.openclaw import NAME
 from ...core.text import clip, squeeze
 from ...demo.loopback import HOST
-from ...demo.model.script import ToolCall
-from ..actor import SUBAGENT_TASK
+from ...demo.model.script import Reply, ToolCall
+from ..actor import SUBAGENT_TASK, Heard
 from ..cleaning import KEY
+from ..plan import SUMMARY_MARK
 from ..stage import SkipError, Stage
 from .base import Driver
 from .openclaw_gateway import Frame, Gateway
@@ -31,8 +34,9 @@ _ENDED = ("final", "error", "aborted")
 _FILLER = "The rest of this message only makes the conversation long enough to compact.\n" * 1200
 """OpenClaw leaves the last 20,000 tokens as they are, and counts four characters to a token."""
 _LONGEST_ANSWER = 300
-_REPORT_SECONDS = 20
-"""How long a subagent's result may take to reach the agent. Not every set-up reports it."""
+_SPAWN = "sessions_spawn"
+_BACKGROUND_SHARE = 0.25
+"""Of the timeout: how long a subagent may take to start, and its result to reach the agent. Neither need happen."""
 
 
 class OpenClaw(Driver):
@@ -47,7 +51,7 @@ class OpenClaw(Driver):
             given["OPENCLAW_PROFILE"] = profile
         self._installation = Installation(stage, given)
         self._agent = _option(flags, "--agent")
-        self._port = 0
+        self._port, self._token = 0, uuid4().hex
         self._key = ""
 
     def prepare(self) -> dict[str, str]:
@@ -62,7 +66,7 @@ class OpenClaw(Driver):
             return variables
         with socket.create_server((HOST, 0)) as free:
             self._port = free.getsockname()[1]
-        variables |= installation.copy(self._port)
+        variables |= installation.copy(self._port, self._token)
         self._log_claude_in()
         if self.program:
             scratch.notes += installation.notes
@@ -78,7 +82,7 @@ class OpenClaw(Driver):
 
     def _start(self) -> None:
         process = self.stage.start([*self.program, "gateway", "run"])
-        self._gateway = Gateway(self.stage, process, self._port)
+        self._gateway = Gateway(self.stage, process, self._port, self._token)
 
     def _stop(self) -> None:
         process = self._gateway.process
@@ -138,26 +142,57 @@ class OpenClaw(Driver):
         """OpenClaw's own id. On the wire there may be none, or Claude Code's."""
         return str(self._gateway.call("chat.history", sessionKey=self._key, limit=1).get("sessionId", ""))
 
+    def special_reply(self, heard: Heard) -> Reply | None:
+        """OpenClaw throws away a summary that lacks the headings which it asked for."""
+        if heard.reading.purpose != "summary" or heard.reading.harness != NAME:
+            return None
+        headings = dict.fromkeys(re.findall(r"^## .+", "\n".join(last_texts(heard.call)), re.M))
+        return Reply("\n\n".join([*(f"{heading}\nNone." for heading in headings), f"That is all ({SUMMARY_MARK})."]))
+
     def resume(self) -> None:
         """After a restart, since some releases keep the prompt only while their Claude Code process lives."""
         self._stop()
+        if self._hides_spawning():
+            self._installation.allow_tool(_SPAWN)
         self._start()
         super().resume()
 
     def delegation(self, call: Call) -> ToolCall | None:
-        tool = next((name for name in call.tools if name.endswith("sessions_spawn")), None)
+        tool = next((name for name in call.tools if name.endswith(_SPAWN)), None)
         return ToolCall(tool, {"task": SUBAGENT_TASK}) if tool else None
+
+    def _hides_spawning(self) -> bool:
+        """Newer releases have the model reach most tools by running code, which the scripted model never asks for."""
+        call = self.stage.main_turns()[0].call
+        can_invoke = "tools.invoke" in self._gateway.hello.get("features", {}).get("methods", [])
+        return can_invoke and not self.delegation(call) and any(_SPAWN in text for text in call.leading())
 
     def subagent(self) -> None:
         """It runs in the background, and its result starts a turn, which must not fall into the next step."""
         heard, start = self.stage.actor.heard, len(self.stage.actor.heard)
-        super().subagent()
-        deadline = time.monotonic() + _REPORT_SECONDS
+        if self._hides_spawning():
+            self._spawn()
+        else:
+            super().subagent()
 
-        def is_reported() -> bool:
-            return any(call.reading.role == "main" and call.reading.kind == "agent" for call in heard[start:])
+        def wait_for(role: str, *kinds: str) -> bool:
+            deadline = time.monotonic() + self.stage.plan.timeout * _BACKGROUND_SHARE
 
-        self.stage.wait_for(lambda: is_reported() or time.monotonic() > deadline, self._gateway.process)
+            def has_come() -> bool:
+                readings = (call.reading for call in heard[start:])
+                return any(reading.role == role and (not kinds or reading.kind in kinds) for reading in readings)
+
+            self.stage.wait_for(lambda: has_come() or time.monotonic() > deadline, self._gateway.process)
+            return has_come()
+
+        if wait_for("subagent"):
+            wait_for("main", "agent")
+            self.go_on(self.stage.message())
+
+    def _spawn(self) -> None:
+        outcome = self._gateway.call("tools.invoke", name=_SPAWN, args={"task": SUBAGENT_TASK}, sessionKey=self._key)
+        if not outcome.get("ok"):
+            raise SkipError(f"OpenClaw refused {_SPAWN}: {outcome.get('error', {}).get('message')}")
 
     def heartbeat(self) -> None:
         if not self._installation.has_heartbeat(self._agent):
@@ -175,7 +210,10 @@ class OpenClaw(Driver):
         if not other:
             raise SkipError("your settings name no second model of the same provider")
         self._gateway.call("sessions.patch", key=self._key, model=other)
-        self.go_on(self.stage.message())
+        try:
+            self.go_on(self.stage.message())
+        finally:
+            self._gateway.call("sessions.patch", key=self._key, model=None)
 
     def compact(self) -> None:
         self._say(f"{self.stage.message()}\n{_FILLER}")

@@ -14,7 +14,6 @@ from wsproto import ConnectionType, WSConnection
 from wsproto.events import Ping, Request, TextMessage
 
 from ...demo.loopback import HOST
-from ..cleaning import KEY
 from ..stage import Process, SkipError, Stage
 
 type Frame = dict[str, Any]
@@ -29,8 +28,8 @@ _RETRY_SECONDS = 0.5
 class Gateway:
     """Waits until the process listens and lets us in. Raises `SkipError` if it ends, hangs or refuses."""
 
-    def __init__(self, stage: Stage, process: Process, port: int) -> None:
-        self._stage, self.process, self._port = stage, process, port
+    def __init__(self, stage: Stage, process: Process, port: int, token: str) -> None:
+        self._stage, self.process, self._port, self._token = stage, process, port, token
         self._device = Ed25519PrivateKey.generate()
         self.hello: Frame = {}
         stage.wait_for(self._connect, process)
@@ -76,14 +75,14 @@ class Gateway:
         """The gateway pairs with a new device unasked, if it is on loopback and has the token."""
         public = self._device.public_key().public_bytes_raw()
         name, nonce, now = hashlib.sha256(public).hexdigest(), challenge["nonce"], challenge["ts"]
-        claim = f"v2|{name}|{_CLIENT['id']}|{_CLIENT['mode']}|{_ROLE}|{_SCOPE}|{now}|{KEY}|{nonce}"
+        claim = f"v2|{name}|{_CLIENT['id']}|{_CLIENT['mode']}|{_ROLE}|{_SCOPE}|{now}|{self._token}|{nonce}"
         signature = _base64(self._device.sign(claim.encode()))
         device = {"id": name, "publicKey": _base64(public), "signature": signature, "signedAt": now, "nonce": nonce}
         return _PROTOCOLS | {
             "client": _CLIENT,
             "role": _ROLE,
             "scopes": [_SCOPE],
-            "auth": {"token": KEY},
+            "auth": {"token": self._token},
             "device": device,
         }
 

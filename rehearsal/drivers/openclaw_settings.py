@@ -25,6 +25,9 @@ _VARIABLE = re.compile(r"\$\{([A-Z_][A-Z0-9_]*)\}")
 _NEVER_DUE = "24h"
 _NO_INTERVAL = re.compile(r"0+[a-z]*")
 _CLAUDE_PROVIDERS = ("anthropic", "claude-cli")
+_CLAUDE_MODELS = ("claude-haiku-4-5", "claude-sonnet-4-5")
+_CLAUDE_CODE_MODELS = ("claude-opus-5", "claude-sonnet-5")
+"""For a model that OpenClaw does not list under Claude Code, it goes to the API instead."""
 _APIS = {
     "anthropic": ("anthropic-messages", "https://api.anthropic.com"),
     "openai": ("openai-responses", "https://api.openai.com/v1"),
@@ -47,7 +50,7 @@ class Installation:
         self.settings: Settings = {}
         self.notes: list[str] = []
 
-    def copy(self, port: int) -> dict[str, str]:
+    def copy(self, port: int, token: str) -> dict[str, str]:
         """Returns the variables that lead OpenClaw to the copy."""
         try:
             theirs = self._read(self.file)
@@ -60,7 +63,7 @@ class Installation:
         except (AttributeError, TypeError) as error:
             raise UserError(f"{self.file} is not as OpenClaw writes it ({error}). Run 'openclaw doctor'.") from None
         self.settings |= {
-            "gateway": {"mode": "local", "bind": "loopback", "port": port, "auth": {"mode": "token", "token": KEY}},
+            "gateway": {"mode": "local", "bind": "loopback", "port": port, "auth": {"mode": "token", "token": token}},
             "update": {"checkOnStart": False},
             "discovery": {"mdns": {"mode": "off"}},
             "logging": {"file": str(self._scratch.temporary / "openclaw.log")},
@@ -90,12 +93,25 @@ class Installation:
         for other in (*self._defaults().get("models", {}), *listed):
             if other != model and other.startswith(f"{provider}/") and "*" not in other:
                 return str(other)
-        if provider in _CLAUDE_PROVIDERS:
-            return f"{provider}/claude-{'sonnet' if 'haiku' in name else 'haiku'}-4-5"
-        return ""
+        if provider not in _CLAUDE_PROVIDERS:
+            return ""
+        has_runtime = "agentRuntime" in self._defaults().get("models", {}).get(model, {})
+        choices = _CLAUDE_CODE_MODELS if has_runtime else _CLAUDE_MODELS
+        return next(f"{provider}/{choice}" for choice in choices if not name.startswith(choice))
+
+    def allow_tool(self, name: str) -> None:
+        """Lets us call it through the gateway, from the next start. Older releases refuse the setting."""
+        self._read_back()
+        self.settings["gateway"]["tools"] = {"allow": [name]}
+        self._stage.cleaner.write(self.file, self.settings)
+
+    def _read_back(self) -> None:
+        """OpenClaw adds to the file as it runs."""
+        self.settings = self._stage.cleaner.parse(self._scratch.of(self.file))
 
     def declare(self, model: str) -> None:
         """For a model that OpenClaw knows only from a list on the network."""
+        self._read_back()
         provider, _, name = model.partition("/")
         api, address = _APIS.get(provider, ("openai-completions", f"{self._stage.proxy.url}/v1"))
         providers = self.settings.setdefault("models", {}).setdefault("providers", {})
@@ -211,16 +227,15 @@ class Installation:
                 provider["baseUrl"] = self._stage.cleaner.value("baseUrl", address if is_known else "http://model/v1")
 
     def _offer_other_models(self) -> None:
-        """Gives each agent's model one to switch to, with the same settings."""
-        allowed = self._defaults().get("models", {})
+        """Gives each agent's model one to switch to, with the same settings. Only a listed model may be chosen."""
         for model in filter(None, map(self.model_of, ("", *self.agents()))):
             listed = self._providers().get(model.partition("/")[0], {}).get("models", [])
             if len(listed) == 1 and not self.other_model(model):
                 listed.append(listed[0] | {"id": f"{listed[0].get('id')}-other"})
-            if allowed and (other := self.other_model(model)):
-                allowed.setdefault(
-                    other, {key: value for key, value in allowed.get(model, {}).items() if key != "alias"}
-                )
+            if other := self.other_model(model):
+                allowed = self._defaults().setdefault("models", {})
+                own = allowed.setdefault(model, {})
+                allowed.setdefault(other, {key: value for key, value in own.items() if key != "alias"})
 
     def _keys(self) -> dict[str, str]:
         """In place of those that the user keeps in OpenClaw's .env file and its store of logins."""
