@@ -1,5 +1,6 @@
 """The rehearse command."""
 
+import itertools
 import signal
 import sys
 import tempfile
@@ -50,7 +51,7 @@ def rehearse(
     import msgspec
 
     from ..audit.declared import DeclaredAnchors
-    from ..core.settings import Settings, load_settings
+    from ..core.settings import load_settings
     from ..rehearsal import launch, reports, verdict
     from ..rehearsal.plan import PLAYED, Plan
     from ..store.database import Database
@@ -66,8 +67,10 @@ def rehearse(
         if path and not path.parent.is_dir():
             raise UserError(f"cannot write {path}: there is no folder {path.parent}.")
 
+    begun = itertools.count(1)
+
     def show_progress(step: str) -> None:
-        print(f"[{list(PLAYED).index(step) + 1}/{len(PLAYED)}] {step}", file=sys.stderr)
+        print(f"[{next(begun)}/{len(PLAYED)}] {step}", file=sys.stderr)
 
     plan = Plan(
         command=command, resume=resume, timeout=timeout, audit_hosts=[*settings.audit_host, *(audit_host or ())]
@@ -75,7 +78,8 @@ def rehearse(
     recording = launch.record(plan, show_progress)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rehearsal-")))
-        with Database.open(Settings(data_dir=folder, database=None)) if dashboard else Database.in_memory() as store:
+        in_folder = settings.model_copy(update={"data_dir": folder, "database": None})
+        with Database.open(in_folder) if dashboard else Database.in_memory() as store:
             result = verdict.judge(recording, settings, name, store)
         changes = reports.changes(saved, result) if saved else None
         _write(save, msgspec.json.format(msgspec.json.encode(result)))
@@ -111,7 +115,7 @@ def _show(result: "Result", changes: "Changes | None") -> None:
         ["anchor", *(step.name for step in result.steps)], [*rows, ["all", *(s.result for s in result.steps)]]
     )
     for finding in {finding["id"]: finding for step in result.steps for finding in step.findings}.values():
-        steps = [step.name for step in result.steps if finding in step.findings]
+        steps: list[str] = [step.name for step in result.steps if finding in step.findings]
         print(printable(f"\nLost at {listed(steps, len(steps))}: {finding['verdict']}\nMend: {finding['mend']}"))
     skipped = [f"Skipped {step.name}: {step.reason.rstrip('.')}." for step in result.steps if step.result == "skipped"]
     refused = [f"Refused: {', '.join(result.refused)}."] if result.refused else []

@@ -93,7 +93,10 @@ def test_the_readmes_commands_run(tmp_path):
                 [*words, "--exit"] if words == ["demo"] else ["true" if word == "claude" else word for word in words]
             )
             done = spawn(*words, env=settings, cwd=tmp_path)
-            assert done.returncode == 0, (words, done.stderr)
+            if words[0] == "rehearse":  # It gets as far as it can with a program that calls no model.
+                assert (done.returncode, "saw no model call" in done.stderr) == (2, True)
+            else:
+                assert done.returncode == 0, (words, done.stderr)
     finally:
         anchorwatch("stop", env=settings)
 

@@ -24,7 +24,7 @@ def prepared(stage: Stage) -> Driver:
     scratch.copy_mentioned([*command, stage.plan.resume])
     driver = _for(stage, command)
     # Harnesses nest, and a wrapper may start any of them. The one that is driven has the last word.
-    variables = {}
+    variables: dict[str, str] = {}
     for other in (kind(stage) for kind in DRIVERS if not isinstance(driver, kind)):
         try:
             variables |= other.prepare()

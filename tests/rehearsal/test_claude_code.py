@@ -10,10 +10,14 @@ LAUNCH = "--", "claude", "--append-system-prompt", PERSONA
 BARE = "--resume", "claude -p --resume {session} {message}"
 
 
+def persona_setup(user):
+    user.has("bakery/CLAUDE.md", RULES)
+    return LAUNCH
+
+
 def test_the_repeated_flag_keeps_the_persona_and_a_bare_resume_loses_it(tmp_path):
     user = User(tmp_path, "claude-2.1.148")
-    user.has("bakery/CLAUDE.md", RULES)
-    repeated = user.rehearse(*LAUNCH)
+    repeated = user.rehearse(*persona_setup(user))
     assert steps_that(repeated, "kept") == ["first", "resume", "compact", "clear", "model", "subagent"]
     bare = user.rehearse(*BARE, *LAUNCH)
     assert steps_that(bare, "lost") == ["resume", "compact", "model", "subagent"]
