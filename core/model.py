@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Literal
@@ -23,6 +24,8 @@ AT_THE_LIMIT = "the model reached its limit on output tokens, in which its think
 _LARGEST_REPLY = 16 * limits.MB
 _OPENAI_HOST = re.compile(r"(?:^|\.)api\.openai\.com$|\.openai\.azure\.com$")
 _NEWER_OPENAI_MODEL = re.compile(r"gpt-[5-9]|o\d")
+# Servers word their refusal of a schema in too many ways to tell it from that of any other field.
+_BAD_REQUEST = (400, 422)
 
 
 class ModelError(Exception):
@@ -39,6 +42,17 @@ class TryLater(ModelError):
     def __init__(self, message: str, detail: str = "", seconds: float | None = None) -> None:
         super().__init__(message, detail)
         self.seconds = seconds
+
+
+class BadRequest(ModelError):
+    """The server did not accept the body."""
+
+
+class CutShort(ModelError):
+    """The reply stopped at the limit on output tokens, so what came of it is no answer."""
+
+    def __init__(self) -> None:
+        super().__init__(AT_THE_LIMIT)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +88,13 @@ class Model:
         content = json.dumps({"model": self.name} | body | (options or {})).encode()
         return send(client, api, url, own_headers | dict(headers or {}), content, self.seconds)
 
+    def structured(self, schema: Json) -> Json:
+        """The options that hold a reply to a JSON schema."""
+        if self.api == "anthropic":
+            return {"output_config": {"format": {"type": "json_schema", "schema": schema}}}
+        named = {"name": "answer", "strict": True, "schema": schema}
+        return {"response_format": {"type": "json_schema", "json_schema": named}}
+
     def _messages(self, system: str, messages: list[Json], most: int) -> tuple[str, str, dict[str, str], Json]:
         headers = {"anthropic-version": "2023-06-01"}
         if self.key:
@@ -98,11 +119,35 @@ def anthropic_base(url: str) -> str:
     return url.rstrip("/").removesuffix("/messages").removesuffix("/v1")
 
 
-def ask(client: httpx.Client, endpoint: Endpoint, instructions: str, question: str, most_tokens: int = 4000) -> str:
-    reply = Model.of(endpoint).chat(client, instructions, [{"role": "user", "content": question}], most_tokens)
+def ask(
+    client: httpx.Client,
+    endpoint: Endpoint,
+    instructions: str,
+    question: str,
+    most_tokens: int = 4000,
+    *,
+    schema: Json | None = None,
+) -> str:
+    """Raises CutShort if the reply reached `most_tokens`.
+
+    A server that refuses `schema` is asked again without it, and some ignore it. So the instructions must describe the
+    answer too, and the caller must check it. Strict servers want each object as `object_schema` makes it.
+    """
+    model, messages = Model.of(endpoint), [{"role": "user", "content": question}]
+    reply = None
+    if schema:
+        with suppress(BadRequest):
+            reply = model.chat(client, instructions, messages, most_tokens, options=model.structured(schema))
+    if reply is None:
+        reply = model.chat(client, instructions, messages, most_tokens)
     if reply.hit_limit:
-        raise ModelError(AT_THE_LIMIT)
+        raise CutShort
     return reply.text
+
+
+def object_schema(**fields: Json) -> Json:
+    """The schema of an object with all these fields and no other."""
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
 def send(client: httpx.Client, api: str, url: str, headers: Mapping[str, str], body: bytes, seconds: float) -> Reply:
@@ -119,6 +164,8 @@ def send(client: httpx.Client, api: str, url: str, headers: Mapping[str, str], b
     detail = f"{summary}: {received.decode(errors='replace')}" if reply.error == f"HTTP {status}" else reply.error
     if status in (408, 429) or status >= 500:
         raise TryLater(summary, detail, _retry_after(response))
+    if status in _BAD_REQUEST:
+        raise BadRequest(summary, detail)
     raise ModelError(summary, detail)
 
 
