@@ -200,6 +200,10 @@ class JudgeSettings(Endpoint):
 
 class RulesSettings(Endpoint):
     timeout_seconds: float = Field(300, gt=0)
+    part_characters: int = Field(40_000, ge=2000)
+    """Of sessions in one request, beside the rules."""
+    total_characters: int = Field(600_000, gt=0)
+    """Of sessions in one round. The newest two are read whole even if they are longer."""
 
 
 class Cue(Table):

@@ -43,6 +43,8 @@ class Problem:
     file: str
     line: int | None
     message: str
+    moved: tuple[str, str] | None = None
+    """Of a stale path whose new place is known: the path as the rule has it, and as it should be."""
 
 
 def audit(root: Path, budget: int = 5000) -> list[Problem]:
@@ -88,7 +90,9 @@ def _rules(load: list[RuleFile]) -> list[tuple[str, Rule]]:
 def _empty(file: RuleFile) -> Iterator[Problem]:
     said = [words_of(unit) for _, rule in _rules([file]) for unit in sentences(rule.text)]
     is_main = ENTRY.fullmatch(file.path)
-    if is_main and all(_BLANK.search(unit) or _PLATITUDE.search(unit) for unit in said):
+    if is_main and file.path.endswith("AGENTS.override.md") and not file.text.strip():
+        yield Problem("empty", file.path, 1, "While it is empty, Codex loads no rules from this folder. Delete it.")
+    elif is_main and all(_BLANK.search(unit) or _PLATITUDE.search(unit) for unit in said):
         yield Problem("empty", file.path, 1, "It says nothing of this project. Add its commands and conventions.")
 
 

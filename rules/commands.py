@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from ..core.text import listed
+from .missing import may_be_outside
 from .tree import Tree
 
 _NODE_LOCKS = {
@@ -32,6 +33,8 @@ _OWN_VERBS = (
 _BUILT_IN = frozenset(_OWN_VERBS.split())
 _BINARIES = {"tsc": "typescript", "changeset": "changesets", "ng": "angular", "sb": "storybook"}
 _NAME = re.compile(r"\w[\w:./-]*", re.A)
+_PACKAGE = re.compile(r"""["']?@?\w[\w@/.^~=<>,\[\]"'-]*""")
+_ANY_PACKAGE = ("package", "package-name", "pkg", "name", "dependency")
 _PLACEHOLDERS = ("script", "script-name", "target", "command", "name", "foo", "xxx", "sure")
 
 
@@ -60,11 +63,10 @@ def _other_manager(tree: Tree, folder: str, words: list[str], locks: dict[str, t
         return None
     if manager in ("bun", "uv") and verb not in _INSTALLS:
         return None  # Both are also used just to run things.
-    if (
-        verb in ("dlx", "create", "global", "--version", "-v")
-        or _manifest(tree, "package.json").get("name") in words[2:]
-    ):
+    if verb in ("dlx", "create", "global", "--version", "-v"):
         return None
+    if verb in _INSTALLS and any(_PACKAGE.fullmatch(word) and word not in _ANY_PACKAGE for word in words[2:]):
+        return None  # It may be how others install this project, or a tool, each with their own manager.
     while True:
         used = [name for name, files in locks.items() if any(tree.has(posixpath.join(folder, file)) for file in files)]
         declared = str(_manifest(tree, posixpath.join(folder, "package.json")).get("packageManager")).partition("@")[0]
@@ -91,7 +93,7 @@ def _stale_script(tree: Tree, words: list[str]) -> str | None:
         return None
     manifests = [_manifest(tree, path) for path in tree.ending_in("package.json")]
     if not manifests:
-        return f"runs the script {name}, but there is no package.json"
+        return None if may_be_outside(tree, "package.json") else f"runs the script {name}, but there is no package.json"
     if not all(manifests) or any(name in _keys(manifest, "scripts") for manifest in manifests):
         return None
     packages = [key for m in manifests for field in ("dependencies", "devDependencies") for key in _keys(m, field)]
@@ -112,6 +114,8 @@ def _stale_target(tree: Tree, words: list[str]) -> str | None:
     if any(map(tree.ending_in, ("CMakeLists.txt", "configure", "configure.ac", "Makefile.PL"))):
         return None  # The Makefile is generated.
     paths = [path for path in tree.files if re.search(r"(?:^|/)(?:GNUm|M|m)akefile[.\w]*$|\.mk$", path)]
+    if not paths and may_be_outside(tree, "Makefile"):
+        return None
     text = "\n".join(map(tree.text, paths)).replace("\\\n", " ")
     targets = " ".join(re.findall(r"^([^\s#:=][^#:=\n]*):(?!:?=)", text, re.M)).split()
     if any(fnmatchcase(words[0], re.sub(r"%|\$[({].*", "*", target)) for target in targets):

@@ -33,6 +33,8 @@ class Edit(msgspec.Struct, frozen=True, kw_only=True):
     skill: str = ""
     reason: str = ""
     quotes: tuple[Quote, ...] = ()
+    weakens: str = ""
+    """The prohibition of the file that would no longer hold as it does now."""
 
     @property
     def id(self) -> str:

@@ -1,5 +1,6 @@
 """The edits that the audit supports with no model and no session."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from ..core.text import clip, sentences
@@ -13,27 +14,49 @@ from .split import Rule, words_of
 def audit_edits(problems: Sequence[Problem], gates: Gates) -> list[Edit]:
     """`problems` are those of the gates' file."""
     rules, edits = list(gates.rules.values()), dict[str, Edit]()
-    for problem in problems:
-        rule = next((rule for rule in rules if rule.line <= (problem.line or 0) <= rule.last_line), None)
-        if rule and _removable(problem, rule, rules):
-            reason = f"The audit found it {problem.kind} at line {problem.line}: {problem.message}"
-            edits.setdefault(rule.id, Edit(action="remove", rule=rule.id, old=rule.text, reason=reason))
+    for rule in rules:
+        own = [problem for problem in problems if rule.line <= (problem.line or 0) <= rule.last_line]
+        if edit := _removal(rule, own, rules) or _new_paths(rule, own):
+            edits[rule.id] = edit
     found = list(edits.values())
     for move in _moves([rule for rule in rules if rule.id not in edits], gates):
         if len(found) >= MOST_EDITS_FAR_OVER or gates.tokens_after(found) <= gates.budget:
             break
         if move.id not in gates.refused and gates.tokens_after([move]) < gates.tokens:
-            found.append(move)
+            found.append(gates.marked(move))
     return found
 
 
-def _removable(problem: Problem, rule: Rule, rules: list[Rule]) -> bool:
-    if problem.kind == "duplicate":
-        # A safety rule goes only if the same words stay, higher up in this file.
-        above = {words_of(other.text) for other in rules if other.line < rule.line}
-        return not rule.is_safety or words_of(rule.text) in above
-    # A longer rule says more than the one stale thing, and needs rewriting instead.
-    return problem.kind == "stale" and not rule.is_safety and rule.line == rule.last_line
+def _removal(rule: Rule, problems: list[Problem], rules: list[Rule]) -> Edit | None:
+    """Only of a rule whose words stay, and still cover it: in its own section, or in the file's first.
+
+    A stale rule is never removed. Its path may be wrong and its lesson right.
+    """
+    duplicate = next((problem for problem in problems if problem.kind == "duplicate"), None)
+    if duplicate is None:
+        return None
+    covering = (
+        other for other in rules if other.line < rule.line and other.heading in (rule.heading, rules[0].heading)
+    )
+    if not any(words_of(other.text) == words_of(rule.text) for other in covering):
+        return None
+    return Edit(action="remove", rule=rule.id, old=rule.text, reason=_reason(duplicate))
+
+
+def _new_paths(rule: Rule, problems: list[Problem]) -> Edit | None:
+    text, reasons = rule.text, []
+    for problem in problems:
+        if problem.moved:
+            old, new = problem.moved
+            text = new.join(re.split(rf"(?<![\w./-]){re.escape(old)}(?![\w/-]|\.\w)", text))
+            reasons.append(_reason(problem))
+    if text == rule.text:
+        return None
+    return Edit(action="rewrite", rule=rule.id, old=rule.text, new=text, reason=" ".join(reasons))
+
+
+def _reason(problem: Problem) -> str:
+    return f"The audit found it {problem.kind} at line {problem.line}: {problem.message}"
 
 
 def _moves(rules: list[Rule], gates: Gates) -> Iterator[Edit]:

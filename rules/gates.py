@@ -1,28 +1,35 @@
 """What an edit must pass before a person sees it. The model's word counts for nothing here."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 from msgspec import structs
 
 from ..core.text import decode_file, squeeze
 from ..core.tokens import estimate
+from .bearing import bears_on
 from .edits import Edit, Quote, edited
 from .sessions import Session
 from .shrink import MASKED, Mask, Shrunk
 from .split import Rule, split_rules, words_of
+from .weakening import loosens, weakened
 
 MOST_EDITS = 5
 MOST_EDITS_FAR_OVER = 20
 FAR_OVER = 1.5
+FEWEST_SESSIONS = 2
 _SHORTEST_QUOTE = 10
 """In bytes. A word or two is found in any session."""
 
 
 def reached(rule: Rule, session: Session) -> bool:
-    """A transcript does not hold the prompt, so there the rule is taken to have been sent."""
+    """Most transcripts do not hold the prompt, and there the rule is taken to have been sent."""
     words = words_of(rule.text)
-    return session.prompts is None or any(words in words_of(prompt) for prompt in session.prompts)
+    return session.prompts is None or any(words in _words_of_prompt(prompt) for prompt in session.prompts)
+
+
+_words_of_prompt = lru_cache(maxsize=256)(words_of)
 
 
 @dataclass
@@ -54,7 +61,7 @@ class Gates:
         return tuple(dict.fromkeys(found))
 
     def evidenced(self, claimed: Sequence[Edit]) -> list[Edit]:
-        """The model's edits that their quotes bear out."""
+        """The model's edits that their quotes bear out, each with only the quotes that do."""
         kept = []
         for claim in claimed:
             rule = self.rules.get(claim.rule) if claim.action != "add" else None
@@ -63,13 +70,17 @@ class Gates:
                 rule=rule.id if rule else "",
                 old=rule.text if rule else "",
                 new="" if claim.action == "remove" else claim.new.strip(),
-                quotes=self.verbatim(claim.quotes, rule),
             )
-            if fault := self._fault_of_form(edit, rule) or self._fault_of_evidence(edit, claim):
+            quotes, lack = self._evidence(edit, rule)
+            edit = self.marked(structs.replace(edit, quotes=quotes))
+            if fault := self._fault_of_form(edit, rule) or lack:
                 self.thrown_out.append((edit, fault))
             else:
                 kept.append(edit)
         return kept
+
+    def marked(self, edit: Edit) -> Edit:
+        return structs.replace(edit, weakens=weakened(edit, self.rules.values()))
 
     def round_of(self, candidates: Sequence[Edit]) -> list[Edit]:
         """The first edits that fit a round, and that together fit the budget or shrink the file."""
@@ -98,19 +109,34 @@ class Gates:
             return "the file already says so"
         if rule is None:
             return "" if edit.action == "add" else "the file has no such rule"
-        if rule.is_safety and not (edit.action == "rewrite" and replace(rule, text=edit.new).is_safety):
+        if rule.is_safety and not (edit.action == "rewrite" and bears_on(edit.new, edit.old)):
             return "a safety rule stays in the file, however rarely it is needed"
         return ""
 
-    def _fault_of_evidence(self, edit: Edit, claim: Edit) -> str:
-        if edit.action == "move" and self.tokens > self.budget and not claim.quotes:
-            return ""  # It claims nothing of any session: the file's size is the evidence.
-        if not edit.quotes:
-            if self.verbatim(claim.quotes):
-                return "the rule never reached the model in the quoted sessions"
-            return "it has no verbatim quote from a session"
-        # The heading is the model's choice, so only the words can make a new rule a safety rule.
-        needs_two = edit.action == "add" and not Rule("", edit.new, 0, 0, "").is_safety
-        if needs_two and len({quote.session for quote in edit.quotes}) < 2:
-            return "a new rule needs quotes from two sessions"
-        return ""
+    def _evidence(self, edit: Edit, rule: Rule | None) -> tuple[tuple[Quote, ...], str]:
+        """The quotes that count, and what they lack, if anything."""
+        if edit.action == "move" and self.tokens > self.budget and not edit.quotes:
+            return (), ""  # It claims nothing of any session: the file's size is the evidence.
+        if not self.verbatim(edit.quotes):
+            return (), "it has no verbatim quote from a session"
+        quotes = self.verbatim(edit.quotes, rule)
+        if not quotes:
+            return (), "the rule never reached the model in the quoted sessions"
+        is_looser = loosens(edit, self.rules.values())
+        # The model chooses the new words, and could fit them to any quote. So a rule is loosened only on its own.
+        subjects = [edit.old] if edit.old and (is_looser or edit.action == "move") else [edit.old, edit.new]
+        quotes = tuple(quote for quote in quotes if any(bears_on(quote.text, subject) for subject in subjects))
+        if not quotes:
+            return (), "none of its quotes bears on it"
+        if is_looser:
+            quotes = tuple(filter(self._is_not_the_agents, quotes))
+        if not quotes:
+            return (), "it loosens a rule on the agent's own acts, with no word from the person and no failure"
+        if len({quote.session for quote in quotes}) < FEWEST_SESSIONS:
+            return quotes, "an edit needs quotes that bear on it from two sessions"
+        return quotes, ""
+
+    def _is_not_the_agents(self, quote: Quote) -> bool:
+        """That an agent broke a rule is no reason to drop it."""
+        lines = (line for one in self.sessions if one.session.id == quote.session for line in one.lines)
+        return any(quote.text in line for line in lines if line.startswith(("person:", "failed:")))

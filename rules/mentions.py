@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Literal
 
+from .elsewhere import belongs_to_a_user, in_another_repository
 from .split import Rule, split_rules
 
 _FENCE = re.compile(r"\s*(?:`{3,}|~{3,})\s*(\w*)")
@@ -71,13 +73,30 @@ class Mention:
 
 
 def mentions(text: str) -> Iterator[Mention]:
-    lead_in = ""
+    lead_in, introduction = "", ""
     for rule in split_rules(text):
         is_item = bool(re.match(r"\s*(?:[-*+]|\d+[.)])\s", rule.text))
-        if not (_bans_what_follows(rule.heading) or (is_item and _bans_what_follows(lead_in))):
-            yield from _in_rule(rule)
+        is_banned = _bans_what_follows(rule.heading) or (is_item and _bans_what_follows(lead_in))
+        if not is_banned and not _is_elsewhere(f"in {rule.heading}", introduction if is_item else ""):
+            yield from (found for found in _in_rule(rule) if not _is_elsewhere(_passage(rule, found.line)))
         if not is_item:
+            introduction = rule.text if rule.text.rstrip("* ").endswith((":", "：")) else ""
             lead_in = _CLAUSE_END.split(rule.text)[-1] if rule.text.rstrip("* ").endswith((":", "：")) else ""
+
+
+def _is_elsewhere(*texts: str) -> bool:
+    return any(in_another_repository(text) or belongs_to_a_user(text) for text in texts)
+
+
+def _passage(rule: Rule, line: int) -> str:
+    """What speaks of one line: its sentence may follow the one that names the place.
+
+    The rows of a table and the items of an inner list each stand alone, under the rule's first line.
+    """
+    entries = re.split(r"\n(?=\s*(?:[-*+] |\d+[.)] |\|))", rule.text)
+    ends = accumulate(entry.count("\n") + 1 for entry in entries)
+    own = next(entry for entry, end in zip(entries, ends, strict=True) if line < rule.line + end)
+    return f"{entries[0]}\n{own}"
 
 
 def _bans_what_follows(words: str) -> bool:

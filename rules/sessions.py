@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
@@ -27,7 +27,7 @@ _RULES_IN_MESSAGE = re.compile(
 )
 _FRAMING = re.compile(r"\s*(?:<environment_context>|This session is being continued|Another language model started)")
 _FAILURE = re.compile(
-    r"\A\s*(?:<tool_use_error>|error:)|^(?:exit code:?|(?:process|command) exited with code) -?[1-9]"
+    r"\A\s*(?:<tool_use_error>|error:|script failed$)|^(?:exit code:?|(?:process|command) exited with code) -?[1-9]"
     r'|"exit_code": ?-?[1-9]',
     re.I | re.M,
 )
@@ -39,6 +39,8 @@ class Event:
     text: str
     tool: str = ""
     failed: bool = False
+    ran: tuple[str, ...] = ()
+    """The shell commands that a call started, where the harness says so and the call's own text may not."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,11 @@ def looks_failed(result: str) -> bool:
     return bool(_FAILURE.search(f"{result[:200]}\n{result[-200:]}"))
 
 
+def rule_texts(texts: Iterable[str]) -> list[str]:
+    """The parts of a user message in which a harness delivers rule files."""
+    return [text for text in texts if _RULES_IN_MESSAGE.match(text)]
+
+
 def person_events(texts: Iterable[str]) -> list[Event]:
     """What a person typed in a user message, without what the harness added."""
     from_person = tuple(Block("text", text) for text in texts if not _FRAMING.match(text))
@@ -103,6 +110,8 @@ class _Loaded:
     call: Call
     body: bytes
     response: Response | None
+    carried: int = 0
+    """How many of its messages may repeat an earlier request that is read. Those after them are new."""
 
 
 def _load(connection: Connection, exchange: str) -> _Loaded | None:
@@ -122,7 +131,7 @@ def stored_session(connection: Connection, name: str) -> Session:
     addresses = dict.fromkeys(record.prompt for record in main if record.prompt)
     sent = ["\n".join(text for _, text in prompts.load(connection, address)) for address in addresses]
     users = (message for each in loaded for message in each.call.messages if message.role == "user")
-    sent += [text for message in users for text in message.texts if _RULES_IN_MESSAGE.match(text)]
+    sent += [text for message in users for text in rule_texts(message.texts)]
     events = _merged(loaded)
     return Session(
         id=main[0].session_key or name,
@@ -137,50 +146,63 @@ def stored_session(connection: Connection, name: str) -> Session:
 
 def _covering(connection: Connection, main: list[TurnRecord]) -> list[_Loaded]:
     """A request repeats the history, so only the last one before each compaction or rewind has to be read."""
-    tips = [one for one, after in pairwise(main) if after.messages <= one.messages or after.marks] + main[-1:]
-    loaded = [each for record in tips if (each := _load(connection, record.id))]
+    stretches = [[record] for record in main[:1]]
+    for one, after in pairwise(main):
+        if after.messages <= one.messages or after.marks:
+            stretches.append([])
+        stretches[-1].append(after)
+    tips = [(_load(connection, stretch[-1].id), stretch[0].messages) for stretch in stretches]
+    loaded = [replace(each, carried=carried) for each, carried in tips if each]
     if any(each.call.previous_id for each in loaded):
-        return [each for record in main if (each := _load(connection, record.id))]
+        every = (each for record in main if (each := _load(connection, record.id)))
+        return [replace(each, carried=0 if _is_sequel(each.call) else len(each.call.messages)) for each in every]
     return loaded
+
+
+def _is_sequel(call: Call) -> bool:
+    """Codex sends the whole history again on a new socket, as the sequel to an empty warm-up call. That is none."""
+    return bool(call.previous_id) and not any(message.role == "assistant" for message in call.messages)
 
 
 def _merged(loaded: list[_Loaded]) -> list[Event]:
     """History that a later request repeats counts once; what really happened twice counts twice."""
     events: list[Event] = []
     seen: Counter[Event] = Counter()
-    here: Counter[Event] = Counter()
     waiting: list[str] = []
     for each in loaded:
-        # Codex sends the whole history again on a new socket, as the sequel to an empty warm-up call.
-        if not each.call.previous_id or any(message.role == "assistant" for message in each.call.messages):
-            here.clear()
+        if not _is_sequel(each.call):
             waiting.clear()
-        for event in _events(each, waiting):
-            here[event] += 1
-            if here[event] > seen[event]:
+        repeatable = seen.copy() if each.carried else Counter()
+        for at, event in _events(each, waiting):
+            if at < each.carried and repeatable[event]:
+                repeatable[event] -= 1
+            else:
                 events.append(event)
                 seen[event] += 1
     return events
 
 
-def _events(loaded: _Loaded, waiting: list[str]) -> Iterator[Event]:
-    """`waiting` holds the tools that have yet to answer, which may have been called in an earlier exchange."""
+def _events(loaded: _Loaded, waiting: list[str]) -> Iterator[tuple[int, Event]]:
+    """Each with its message's place.
+
+    `waiting` holds the tools that have yet to answer, which may have been called in an earlier exchange.
+    """
     messages, flagged = list(loaded.call.messages), _flagged(loaded.body)
     if loaded.response:
         messages.append(wire.decode_reply(loaded.call.api, loaded.response).as_message())
-    for message in messages:
+    for at, message in enumerate(messages):
         for block in message.blocks:
             if block.kind == "tool_call":
                 waiting.append(block.name)
-                yield Event("tool_call", block.text, block.name)
+                yield at, Event("tool_call", block.text, block.name)
             elif block.kind == "tool_result":
                 tool = waiting.pop(0) if waiting else ""
                 failed = squeeze(block.text) in flagged or looks_failed(block.text)
-                yield Event("tool_result", block.text, block.name or tool, failed)
+                yield at, Event("tool_result", block.text, block.name or tool, failed)
             elif block.kind == "text" and message.role == "assistant" and block.text.strip():
-                yield Event("agent", block.text.strip())
+                yield at, Event("agent", block.text.strip())
         if message.role == "user":
-            yield from person_events(message.texts)
+            yield from ((at, event) for event in person_events(message.texts))
 
 
 def _flagged(body: bytes) -> set[str]:

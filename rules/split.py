@@ -12,9 +12,12 @@ _ITEM = re.compile(r"( *)(?:[-*+•]|\d{1,3}[.)、])[ \t]+")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 _DIVIDER = re.compile(r"\s*(?:[-*_=]\s*){3,}$")
 _SAFETY = re.compile(
-    r"\b(?:secrets?|credentials?|passwords?|api[ _-]?keys?|private keys?|production|prod\b|force[- ]push|rm -rf"
-    r"|destructive|irreversible|drop (?:table|database)|security|safety|pii|personal data|\.env\b)|--force|reset --hard"
-    r"|密钥|密码|凭[证据]|生产环境|强制推送|安全|隐私",
+    r"\b(?:secrets?|credentials?|passwords?|api[ _-]?keys?|private keys?|force[- ]push\w*|rm -rf|destructive"
+    r"|irreversible|drop (?:table|database)|security|(?<!type.)(?<!thread.)(?<!null.)safety|pii|personal data)\b"
+    # Production as a place where harm is done, not as a kind of code or a standard of work.
+    r"|\bprod(?:uction)? (?:data\w*|db|servers?|clusters?|systems?|environments?|hosts?|keys?|accounts?|deploy\w*)\b"
+    r"|\b(?:to|against|on|from|touch|in) prod(?:uction)?\b(?![ -](?:code|build|bundle|quality|ready|grade|source|file))"
+    r"|(?<!\w)\.env\b|--force|reset --hard|密钥|密码|凭[证据]|生产环境|强制推送|(?<!类型)(?<!线程)安全|隐私",
     re.I,
 )
 

@@ -3,11 +3,13 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from .commands import stale_command
 from .files import RuleFile, imports_of
 from .mentions import Mention, mentions
+from .missing import SETTINGS, USUAL_FOLDERS, belongs_here, is_above, is_published, moved_to
 from .tree import FOREIGN, Tree
 
 _PATH = re.compile(r"[\w.-]+(?:/[\w.-]+)*/?")
@@ -20,7 +22,6 @@ _PLACEHOLDER = re.compile(
     r"|(?:My|Your|Some)[A-Z]|[a-z]Name\b|YYYY|NNN|XX|X\.Y|(?:^|/)(?:x|X|file)\."
 )
 _OUTPUT = FOREIGN | {"dist", "build", "out", "target", "coverage", "htmlcov", ".next", ".cache", "tmp", "_build"}
-_SOURCE_FOLDERS = ("src", "lib", "docs", "scripts", "tests", "test", "packages", "apps")
 _MIME = re.compile(r"(?:application|text|image|audio|video|font|multipart|message|model)/[\w.+-]+")
 _POINTS_AT = re.compile(r"(?:\b(?:see|read|edit|update|(?:is|are|lives?|defined|documented) in)|见|阅读)\s*$", re.I)
 _MAKES = re.compile(
@@ -32,19 +33,52 @@ _MAKES = re.compile(
 _RUNNERS = ("python", "python3", "node", "bash", "sh", "tsx", "source", "pytest")
 
 
-def stale_lines(tree: Tree, file: RuleFile) -> Iterator[tuple[int, str]]:
-    folder = re.sub(r"(?:^|/)\.(?:claude|cursor|github|windsurf)(?:/.*)?$", "", posixpath.dirname(file.path))
+class Stale(NamedTuple):
+    line: int
+    message: str
+    moved: tuple[str, str] | None = None
+    """A path as the rule has it, and as it should be."""
+
+
+def stale_lines(tree: Tree, file: RuleFile) -> Iterator[Stale]:
+    own_folder = posixpath.dirname(file.path)
+    folder = re.sub(r"(?:^|/)\.(?:claude|cursor|github|windsurf)(?:/.*)?$", "", own_folder)
     for line, target in imports_of(file):
         is_inside = not target.startswith(("/", ".."))
         if is_inside and target.endswith((".md", ".mdc")) and _is_missing(tree, folder, target):
-            yield line, f"Imports {target}, which is not there. Mend the path or drop the import."
+            if place := moved_to(tree, target):
+                yield _moved(line, _from(own_folder, target), _from(own_folder, place))
+            elif not is_published(tree):
+                yield Stale(line, f"Imports {target}, which is not there. Mend the path or drop the import.")
     for mention in mentions(file.text):
         for path in _paths(tree, mention):
-            if _is_missing(tree, posixpath.dirname(file.path), path):
-                yield mention.line, f"Names {path}, which is not in the working tree. Mend the path or drop the rule."
+            if _is_missing(tree, own_folder, path):
+                yield from _missing(tree, own_folder, mention, path)
         for words in _commands(mention):
             if fault := stale_command(tree, folder, words):
-                yield mention.line, f"`{' '.join(words)}` {fault}. Mend the command or drop the rule."
+                yield Stale(mention.line, f"`{' '.join(words)}` {fault}. Mend the command.")
+
+
+def _missing(tree: Tree, folder: str, mention: Mention, path: str) -> Iterator[Stale]:
+    # A link can only mean a file of this tree.
+    is_ours = (mention.form == "link" and not is_published(tree)) or belongs_here(tree, folder, path)
+    place = moved_to(tree, path)
+    # A namesake alone is not enough for a settings file, which is often the user's copy of ours.
+    if place and (is_ours or not (path.endswith(SETTINGS) or is_published(tree))):
+        if mention.form == "link" or place.startswith(f"{folder}/"):
+            place = _from(folder, place)
+        start = "./" if path.startswith("./") and not place.startswith("../") else ""
+        yield _moved(mention.line, path, start + place + ("/" if path.endswith("/") else ""))
+    elif is_ours:
+        yield Stale(mention.line, f"Names {path}, which is not in the working tree. Mend the path.")
+
+
+def _moved(line: int, old: str, new: str) -> Stale:
+    return Stale(line, f"Names {old}, which is not in the working tree, but {new} is. Name that instead.", (old, new))
+
+
+def _from(folder: str, path: str) -> str:
+    return posixpath.relpath(f"/{path}", f"/{folder}")
 
 
 def _commands(mention: Mention) -> list[list[str]]:
@@ -86,8 +120,8 @@ def _is_path(tree: Tree, text: str, pointed_at: bool) -> bool:
     if _FILE.search(text):
         return not tree.has(f"node_modules/{first}")
     if not rest:
-        return first in _SOURCE_FOLDERS or pointed_at
-    return "." not in rest and (first in _SOURCE_FOLDERS or (text.endswith("/") and tree.has(first)))
+        return first in USUAL_FOLDERS or pointed_at
+    return "." not in rest and (first in USUAL_FOLDERS or (text.endswith("/") and tree.has(first)))
 
 
 def _is_missing(tree: Tree, folder: str, path: str) -> bool:
@@ -96,6 +130,8 @@ def _is_missing(tree: Tree, folder: str, path: str) -> bool:
     if places[0].startswith("..") or _PLACEHOLDER.search(path) or _OUTPUT & set(path.split("/")):
         return False
     if any(tree.has(place) or tree.ignores(place) or tree.ignores(f"{place}/") for place in places):
+        return False
+    if is_above(tree, places[1]):
         return False
     # Imports leave out the extension, and TypeScript's spell it .js.
     stem = re.sub(r"^(?:\.\./)+|\.js$", "", places[1])

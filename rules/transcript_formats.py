@@ -1,11 +1,12 @@
 """What one record of each harness's transcript adds to a session. A record of the wrong shape may raise."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from .sessions import Event, Session, looks_failed, person_events, texts_of
+from .sessions import Event, Session, looks_failed, person_events, rule_texts, texts_of
+from .shell import as_script
 
 
 @dataclass
@@ -21,6 +22,12 @@ class Draft:
     """The tool's name by the id of its call."""
     usage: dict[str, int] = field(default_factory=dict)
     """Tokens by reply, since one reply may be written as several records."""
+    rules: list[str] = field(default_factory=list)
+    """The rule files that were sent, where the transcript keeps every one."""
+    latest_call: int | None = None
+    """Its place among the events."""
+    command_failed: bool = False
+    """Whether a command has failed that the next result answers for."""
 
     def begin(self, name: Any, directory: Any, time: str) -> None:
         if not self.directory and isinstance(directory, str):
@@ -37,19 +44,28 @@ class Draft:
     def call(self, key: Any, tool: Any, arguments: Any) -> None:
         self.tools[str(key)] = str(tool)
         text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+        self.latest_call = len(self.events)
         self.events.append(Event("tool_call", _encodable(text), str(tool)))
+
+    def ran(self, command: Any, failed: bool) -> None:
+        """A command that the latest call started from its own code."""
+        if self.latest_call is not None:
+            call = self.events[self.latest_call]
+            self.events[self.latest_call] = replace(call, ran=(*call.ran, _encodable(as_script(command))))
+            self.command_failed |= failed
 
     def result(self, key: Any, content: Any, flagged: Any = False) -> None:
         text = _encodable("\n".join(texts_of(content)))
-        self.events.append(
-            Event("tool_result", text, self.tools.get(str(key), ""), bool(flagged) or looks_failed(text))
-        )
+        failed = bool(flagged) or self.command_failed or looks_failed(text)
+        self.events.append(Event("tool_result", text, self.tools.get(str(key), ""), failed))
+        self.command_failed = False
 
     def count(self, key: Any, usage: Any, *names: str) -> None:
         self.usage[str(key)] = sum(int((usage or {}).get(name) or 0) for name in names)
 
     def session(self) -> Session:
-        return Session(self.id, self.source, self.started, self.events, self.size, None, sum(self.usage.values()))
+        tokens = sum(self.usage.values())
+        return Session(self.id, self.source, self.started, self.events, self.size, self.rules or None, tokens)
 
 
 def _encodable(text: str) -> str:
@@ -63,7 +79,9 @@ def _blocks(content: Any) -> list[dict[str, Any]]:
 
 def claude_code(draft: Draft, line: Any) -> None:
     if line["type"] == "attachment" and line["attachment"].get("type") == "queued_command":
-        # What a person types while the agent is at work.
+        # What a person types while the agent is at work. A background task's notice is queued the same way.
+        if line["attachment"].get("commandMode", "prompt") != "prompt":
+            return
         line = line | {"type": "user", "message": {"content": line["attachment"]["prompt"]}}
     if line["type"] not in ("user", "assistant") or line.get("isSidechain"):
         return
@@ -89,12 +107,26 @@ def codex(draft: Draft, line: Any) -> None:
             draft.begin(item.get("id"), item.get("cwd"), line.get("timestamp"))
         case "response_item", "message":
             draft.say(item["role"], item["content"])
+            if item["role"] == "user":
+                draft.rules += rule_texts(texts_of(item["content"]))
         case "response_item", "function_call" | "custom_tool_call":
             draft.call(item.get("call_id"), item["name"], item.get("arguments", item.get("input")))
         case "response_item", "function_call_output" | "custom_tool_call_output":
             draft.result(item.get("call_id"), item["output"])
-        case "event_msg", "token_count":
+        case "response_item", "local_shell_call":
+            draft.call(item.get("call_id"), "shell", item["action"])
+        case "event_msg", "item_completed" if item["item"]["type"] == "CommandExecution":
+            _codex_command(draft, item["item"])
+        case "event_msg", "token_count" if item.get("info"):
             draft.count("total", item["info"]["total_token_usage"], "input_tokens", "output_tokens")
+
+
+def _codex_command(draft: Draft, command: Any) -> None:
+    """Newer models start commands from JavaScript, which may build them and may hide their exit status."""
+    is_a_call_itself = command.get("id") in draft.tools
+    is_the_persons = command.get("source") == "user_shell"
+    if not is_a_call_itself and not is_the_persons:
+        draft.ran(command["command"], bool(command.get("exit_code")))
 
 
 def pi(draft: Draft, line: Any) -> None:

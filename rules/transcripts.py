@@ -1,4 +1,4 @@
-"""Finds the transcripts that harnesses keep on disk. Whatever is damaged is passed over."""
+"""Finds the transcripts that harnesses keep on disk. What is damaged is passed over, and told."""
 
 import json
 import os
@@ -9,17 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from ..core.codings import zstd
+from ..core.text import counted
 from . import transcript_formats as formats
 from .repository import Repository
 from .sessions import Session
 from .transcript_formats import Draft
 
 type Reader = Callable[[Draft, Any], None]
+type Warn = Callable[[str], object]
 
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
 
 
-def transcript_sessions(root: Path, home: Path | None = None) -> list[Session]:
+def transcript_sessions(root: Path, home: Path | None = None, warn: Warn = lambda message: None) -> list[Session]:
     """Oldest first. The harnesses' own variables move their folders, unless a `home` is given."""
 
     def folder(variable: str, usual: str) -> Path:
@@ -33,37 +35,47 @@ def transcript_sessions(root: Path, home: Path | None = None) -> list[Session]:
         ("pi", folder("PI_CODING_AGENT_DIR", ".pi/agent"), "sessions/*/*.jsonl", formats.pi),
     ]
     drafts = [
-        _read_lines(path, source, reader, repository)
+        _read_lines(path, source, reader, repository, warn)
         for source, base, pattern, reader in places
         for path in sorted(base.glob(pattern))
     ]
-    drafts += _opencode(folder("XDG_DATA_HOME", ".local/share") / "opencode/opencode.db", repository)
+    drafts += _opencode(folder("XDG_DATA_HOME", ".local/share") / "opencode/opencode.db", repository, warn)
     found = {draft.id: draft.session() for draft in drafts if draft and draft.events}
     return sorted(found.values(), key=lambda session: session.started)
 
 
-def _read_lines(path: Path, source: str, reader: Reader, repository: Repository) -> Draft | None:
-    draft = Draft(path.stem, source)
+def _read_lines(path: Path, source: str, reader: Reader, repository: Repository, warn: Warn) -> Draft | None:
+    draft, damaged = Draft(path.stem, source), 0
     if not path.is_file():
         return None
     try:
         opener = zstd.open if path.suffix == ".zst" else open
-        with opener(path, "rt", encoding="utf-8", errors="replace") as lines:
-            for line in lines:
+        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as lines:
+            for line in filter(str.strip, lines):
                 draft.size += len(line)
-                with suppress(*_DAMAGE):
+                try:
                     reader(draft, json.loads(line))
+                except _DAMAGE:
+                    damaged += 1
                 if draft.directory and not repository.holds(draft.directory, draft.remote):
                     return None
-    except (OSError, EOFError, zstd.ZstdError):
-        return None
+    except (OSError, EOFError, zstd.ZstdError) as error:
+        warn(f"{path} could not be read to its end: {error}")
+    if damaged:
+        warn(f"{path} has {counted(damaged, 'line')} that could not be read as {source} writes them.")
     return draft if draft.directory else None
 
 
-def _opencode(path: Path, repository: Repository) -> Iterator[Draft]:
-    if not path.is_file():
-        return
-    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+def _opencode(path: Path, repository: Repository, warn: Warn) -> Iterator[Draft]:
+    try:
+        if path.is_file():
+            yield from _opencode_sessions(path, repository)
+    except sqlite3.Error as error:
+        warn(f"{path} could not be read to its end: {error}")
+
+
+def _opencode_sessions(path: Path, repository: Repository) -> Iterator[Draft]:
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
         listing = "SELECT id, directory, time_created / 1000.0 FROM session WHERE parent_id IS NULL"
         parts = (
             "SELECT message.data, part.data FROM message JOIN part ON part.message_id = message.id"

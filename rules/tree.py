@@ -1,4 +1,4 @@
-"""What a working tree holds and ignores. Git is never asked: what was once committed does not help an agent."""
+"""What a working tree holds and ignores. What was only once committed is not held: it does not help an agent."""
 
 import os
 from pathlib import Path

@@ -1,5 +1,6 @@
 """`rules propose`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlsplit
@@ -7,17 +8,18 @@ from urllib.parse import urlsplit
 import typer
 
 from ...core.errors import UserError
-from ...core.text import clip, counted, printable, squeeze
+from ...core.text import counted, printable
 from .. import options
 from .options import Repository
+from .report import show_answer, show_breaches, show_shrinking, show_thrown_out
 from .review import described
 
 if TYPE_CHECKING:
-    from ...core.settings import Endpoint, Settings
+    from ...core.settings import RulesSettings, Settings
     from ...rules.edits import Edit
     from ...rules.gates import Gates
     from ...rules.rounds import Rounds
-    from ...rules.shrink import Mask, Shrunk
+    from ...rules.sessions import Session
 
 app = typer.Typer()
 
@@ -39,7 +41,7 @@ def propose(
 ) -> None:
     """Stage edits to a rule file, each with its evidence from sessions or from the audit."""
     from ...core.datadir import DataDir
-    from ...core.settings import load_settings
+    from ...core.settings import RulesSettings, load_settings
     from ...export.privacy import Privacy
     from ...rules.audit import audit
     from ...rules.from_audit import audit_edits
@@ -50,19 +52,21 @@ def propose(
     settings, root = load_settings(config, data_dir=data_dir, database=database), folder.resolve()
     rounds, mask = Rounds(DataDir(settings.data_dir), root), masker(Privacy(names=settings.mask_names).text)
     path = _target(root, file)
-    sessions = _sessions(settings, root, mask) if settings.rules or dry_run else []
-    gates = Gates(path.read_bytes() if path.is_file() else b"", budget, sessions, mask, rounds.refused())
-    if sessions:
-        _preview(gates)
+    gates = Gates(path.read_bytes() if path.is_file() else b"", budget, [], mask, rounds.refused())
+    sessions = _sessions(settings, root)
+    asked: list[str] = []
+    if sessions and (settings.rules or dry_run):
+        # With no model, a dry run shows the parts at their default sizes.
+        asked = _prepare(gates, sessions, settings.rules or RulesSettings.model_construct())
+    show_breaches(gates, sessions)
     edits: list[Edit] = []
     if settings.rules is None:
         print("No model is set in [rules], so nothing is sent, and only what the audit supports is proposed.")
-    elif sessions and not dry_run:
-        edits = _consult(settings.rules, settings.port, gates, yes)
+    elif asked and not dry_run:
+        edits = _consult(settings.rules, settings.port, gates, asked, yes)
     problems = [problem for problem in audit(root, budget=budget) if (root / problem.file).resolve() == path]
     edits = gates.round_of(edits + audit_edits(problems, gates))
-    for edit, why in gates.thrown_out:
-        print(printable(f'Thrown out: {edit.action} "{clip(squeeze(edit.new or edit.old), 70)}": {why}.'))
+    show_thrown_out(gates)
     for edit in edits:
         print(f"\n{described(edit)}")
     print(printable("\nA dry run: nothing was sent or staged." if dry_run else _stage(rounds, path, gates, edits)))
@@ -81,37 +85,38 @@ def _target(root: Path, file: Path | None) -> Path:
     return path
 
 
-def _sessions(settings: "Settings", root: Path, mask: "Mask") -> list["Shrunk"]:
-    from ...rules.propose import distinct, shrunk_to_fit
+def _sessions(settings: "Settings", root: Path) -> list["Session"]:
+    from ...rules.parts import distinct
     from ...rules.sessions import stored_sessions
-    from ...rules.shrink import saving
     from ...rules.transcripts import transcript_sessions
     from ...store.database import Database
 
+    on_disk = transcript_sessions(root, warn=lambda message: print(printable(message), file=sys.stderr))
     with Database.open(settings) as store, store.read() as connection:
-        found = distinct(stored_sessions(connection, root), transcript_sessions(root))
-    shrunk = shrunk_to_fit(found, mask)
-    before, after = saving(shrunk)
-    if not shrunk:
+        found = distinct(stored_sessions(connection, root), on_disk)
+    if not found:
         print(printable(f"No session of {root} is in the store or in a transcript, so there is nothing to send."))
-    else:
-        print(
-            f"Took the newest {len(shrunk):,} of {counted(len(found), 'session')}, and shrank {before:,} characters"
-            f" to {after:,}: a saving of {max(0, 1 - after / max(before, 1)):.1%}."
-        )
-    return shrunk
+    return found
 
 
-def _preview(gates: "Gates") -> None:
-    from ...rules.propose import INSTRUCTIONS, question
+def _prepare(gates: "Gates", sessions: list["Session"], sizes: "RulesSettings") -> list[str]:
+    """Gives the gates the sessions as the model will see them. Shows the questions, and returns them."""
+    from ...rules.bans import bans_in
+    from ...rules.parts import in_parts, shrunk_to_fit
+    from ...rules.propose import INSTRUCTIONS, questions
 
-    print(printable(f"--- What would be sent ---\n{INSTRUCTIONS}\n\n{question(gates)}\n--- End ---"))
+    gates.sessions = shrunk_to_fit(sessions, gates.mask, sizes.total_characters, bans_in(list(gates.rules.values())))
+    asked = questions(gates, in_parts(gates.sessions, sizes.part_characters))
+    if asked:
+        print(printable("\n\n".join(["--- What would be sent ---", INSTRUCTIONS, *asked, "--- End ---"])))
+    show_shrinking(gates, sessions, len(asked))
+    return asked
 
 
-def _consult(endpoint: "Endpoint", own_port: int, gates: "Gates", yes: bool) -> list["Edit"]:
+def _consult(endpoint: "RulesSettings", own_port: int, gates: "Gates", asked: list[str], yes: bool) -> list["Edit"]:
     from ...core.client import http_client
     from ...core.model import ModelError, ask
-    from ...rules.propose import ANSWER_TOKENS, INSTRUCTIONS, question, read_answer
+    from ...rules.propose import ANSWER_TOKENS, INSTRUCTIONS, answer_schema, consult
 
     to = f"{endpoint.model} at {urlsplit(endpoint.url).hostname}"
     try:
@@ -121,18 +126,22 @@ def _consult(endpoint: "Endpoint", own_port: int, gates: "Gates", yes: bool) -> 
     if not agreed:
         print("Nothing was sent. Only what the audit supports is proposed.")
         return []
+    schema = answer_schema(gates, bounded=endpoint.api != "anthropic")
+
+    def put(question: str) -> str:
+        if question not in asked:
+            print(printable(f"--- Sent to weigh the parts ---\n{question}\n--- End ---"))
+        elif len(asked) > 1:
+            print(f"Sending part {asked.index(question) + 1} of {len(asked)}.", flush=True)
+        return ask(client, endpoint, INSTRUCTIONS, question, ANSWER_TOKENS, schema=schema)
+
     try:
         with http_client(own_port) as client:
-            answer = read_answer(ask(client, endpoint, INSTRUCTIONS, question(gates), ANSWER_TOKENS), gates)
+            answer = consult(put, gates, asked, endpoint.part_characters)
     except ModelError as error:
-        raise UserError(printable(f"{to} gave no usable answer: {error}. Check [rules] in the settings.")) from None
-    for seen in answer.observations:
-        rule, count = clip(squeeze(gates.rules[seen.rule].text), 70), len({quote.session for quote in seen.quotes})
-        print(printable(f"{seen.verdict.capitalize()} in {counted(count, 'session')}: {rule}"))
-        for quote in seen.quotes:
-            print(printable(f'  session {quote.session}: "{quote.text}"'))
-    if answer.malformed:
-        print(f"Thrown out: {counted(answer.malformed, 'malformed item')} in the model's answer.")
+        mend = "Check [rules] in the settings. A model with a short context needs a lower part_characters."
+        raise UserError(printable(f"{to} gave no usable answer: {error}. {mend}")) from None
+    show_answer(gates, answer)
     return answer.edits
 
 

@@ -39,6 +39,8 @@ def rounds_of(folder: Path, config: Path | None, data_dir: Path | None) -> "Roun
 
 def described(edit: "Edit") -> str:
     lines = [f"{edit.id}: {edit.action}{f' to {edit.skill_path}' if edit.action == 'move' else ''}. {edit.reason}"]
+    if edit.weakens:
+        lines.append(f'  WEAKENS A PROHIBITION: "{edit.weakens}"')
     lines += [f"  - {line}" for line in edit.old.splitlines()] + [f"  + {line}" for line in edit.new.splitlines()]
     return printable("\n".join(lines + [f'  session {quote.session}: "{quote.text}"' for quote in edit.quotes]))
 

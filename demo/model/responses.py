@@ -68,7 +68,10 @@ def _output(reply: Reply) -> Iterator[Json]:
         ids = {"id": _new_id("fc"), "call_id": _new_id("call"), "status": "completed"}
         if call.namespace:
             ids["namespace"] = call.namespace
-        yield {"type": "function_call", **ids, "name": call.name, "arguments": json.dumps(dict(call.input))}
+        if call.code:
+            yield {"type": "custom_tool_call", **ids, "name": call.name, "input": call.code}
+        else:
+            yield {"type": "function_call", **ids, "name": call.name, "arguments": json.dumps(dict(call.input))}
 
 
 def _stream(response: Json, error: str) -> Iterator[Json]:

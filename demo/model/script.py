@@ -40,6 +40,8 @@ class ToolCall:
     input: Mapping[str, Any] = field(default_factory=dict)
     namespace: str = ""
     """The group of tools that it is in. Only the Responses API has these."""
+    code: str = ""
+    """In the Responses API, the text for a custom tool, in place of `input`."""
 
 
 @dataclass(frozen=True)

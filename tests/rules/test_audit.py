@@ -1,4 +1,5 @@
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -93,6 +94,76 @@ def test_stale_at_its_line(tmp_path, rule, newline):
 def test_stale_beside_a_ban_on_something_else(tmp_path, rule):
     text = f"{RULE}\n{rule}"
     assert found(tmp_path, PROJECT | {"AGENTS.md": text}) == [("stale", "AGENTS.md", text.count("\n") + 1)]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "The schema is `src/schema.ts` in the billing repo.",
+        "The server lives in a separate repository. Its routes are in `src/routes.ts`.",
+        "Types come from `src/types.ts` in [acme/core](https://github.com/acme/core).",
+        "In the `acme/site` repository:\n\n- `docs/index.md` is the front page",
+        "## Website repo\n\n- Pages are in `src/pages/`.",
+        "接口定义在另一个仓库的 `src/api/users.ts`。",
+        "Users keep their themes in `src/themes/`.",
+        "Read `tool.config.ts` from the user's project.",
+        "The port is in `settings.json`.",
+        "Hosts are listed in `config/hosts.yaml` and `.shop/config.toml`.",
+        "Facts belong in `shared/facts.json`.",
+        "Install it with `npm install @acme/shop@latest` or `yarn add shop-client`.",
+        "## For consumers\n\n```sh\nnpm install\n```",
+    ],
+)
+def test_what_may_be_elsewhere_is_not_stale(tmp_path, rule):
+    assert found(tmp_path, PROJECT | {"AGENTS.md": f"{RULE}\n{rule}\n"}) == []
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "In this repository, routes are in `src/routes.ts`.",
+        "From the repo root, run `pnpm run e2e`.",
+        "Users are stored by `src/api/users.ts`.",
+        "Add a dependency with `npm install <name>`.",
+        "| a | b |\n|---|---|\n| `src/a.ts` in the billing repo | bills |\n| `src/b.ts` | ours |",
+    ],
+)
+def test_stale_beside_words_of_another_place(tmp_path, rule):
+    assert found(tmp_path, PROJECT | {"AGENTS.md": rule}) == [("stale", "AGENTS.md", rule.count("\n") + 1)]
+
+
+@pytest.mark.parametrize(
+    ("rule", "files", "moved"),
+    [
+        ("See `src/orders.ts`.", [], ("src/orders.ts", "src/api/orders.ts")),
+        ("See `server/orders.ts`.", [], ("server/orders.ts", "src/api/orders.ts")),
+        ("Jobs are in `src/jobs/`.", ["worker/jobs/a.ts"], ("src/jobs/", "worker/jobs/")),
+        ("Run `./scripts/seed.sh`.", ["tools/seed.sh"], ("./scripts/seed.sh", "./tools/seed.sh")),
+        ("See [it](docs/style.md).", ["guide/style.md"], ("docs/style.md", "guide/style.md")),
+        ("@docs/style.md", ["guide/style.md"], ("docs/style.md", "guide/style.md")),
+        ("See `src/orders.ts`.", ["web/orders.ts"], None),
+        ("See `src/db/index.ts`.", ["src/api/index.ts"], None),
+        ("See `src/cart.ts`.", ["tests/fixtures/cart.ts"], None),
+    ],
+)
+def test_the_new_place_is_named_only_when_there_is_one(tmp_path, rule, files, moved):
+    [problem] = audit(write(tmp_path, PROJECT | dict.fromkeys(files, "") | {"AGENTS.md": f"{RULE}- {rule}"}))
+    assert problem.moved == moved
+    assert not moved or moved[1] in problem.message
+
+
+def test_a_folder_that_is_gone_is_known_by_its_history(tmp_path):
+    write(tmp_path, {"deploy/hosts.yaml": "", "AGENTS.md": "See `deploy/hosts.yaml`.\n\nSee `etc/hosts.toml`."})
+    for words in ("init -q", "add .", "commit -qm first", "rm -rq deploy"):
+        subprocess.run(["git", "-c", "user.name=a", "-c", "user.email=a@b", *words.split()], cwd=tmp_path, check=True)
+    assert found(tmp_path, {}) == [("stale", "AGENTS.md", 1)]
+
+
+def test_a_part_of_a_repository_is_not_blamed_for_the_rest(tmp_path):
+    rules = {"AGENTS.md": "Run `make docs` and `scripts/tag.sh`.\n\nSee `src/gone.py`.", "src/a.py": ""}
+    assert found(tmp_path / "published", rules | {"PKG-INFO": ""}) == [("stale", "AGENTS.md", 3)]
+    write(tmp_path, {".git/HEAD": "", "Makefile": "docs:", "scripts/tag.sh": ""})
+    assert found(tmp_path / "folder", rules) == [("stale", "AGENTS.md", 3)]
 
 
 def test_a_copy_is_not_reported_again(tmp_path):
@@ -213,6 +284,7 @@ def test_codex_counts_a_chain_and_not_siblings(tmp_path):
 def test_an_empty_override_hides_its_folders_rules_from_codex(tmp_path):
     files = {"AGENTS.md": numbered(700), "AGENTS.override.md": "\n"}
     assert "over_limit" not in [kind for kind, *_ in found(tmp_path, files, budget=10**6)]
+    assert "Codex loads no rules" in audit(tmp_path, budget=10**6)[0].message
 
 
 def test_openclaw_no_longer_loads_its_tools_file(tmp_path):

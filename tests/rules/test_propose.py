@@ -4,21 +4,27 @@ from dataclasses import replace
 import pytest
 
 from anchorwatch.core.datadir import DataDir
+from anchorwatch.core.model import ModelError
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.export.privacy import Privacy
 from anchorwatch.rules.edits import Edit, Quote
 from anchorwatch.rules.gates import Gates
-from anchorwatch.rules.propose import distinct, read_answer, shrunk_to_fit
+from anchorwatch.rules.parts import distinct, in_parts, shrunk_to_fit
+from anchorwatch.rules.propose import consult, questions
 from anchorwatch.rules.rounds import Rounds
 from anchorwatch.rules.sessions import Event, Session
-from anchorwatch.rules.shrink import masker, saving
+from anchorwatch.rules.shrink import masker
 from anchorwatch.rules.split import split_rules
+from anchorwatch.rules.weakening import weakened
 from support.cli import anchorwatch
 from support.traffic import Chat, as_har, claude_code
 
-RULES = "# Boatyard\n\n- Keep prices in whole pence.\n- Never print a password.\n"
-PENCE, PASSWORD = (rule.id for rule in split_rules(RULES))
+RULES = "# Boatyard\n\n- Keep prices in whole pence.\n- Never print a password.\n- Never force-push.\n"
+PENCE, PASSWORD, FORCE = (rule.id for rule in split_rules(RULES))
 SAID = "No, dates are written with the year first"
+PRICES, PUSH = "Prices may have half pence now", "Force-push your own branch, that is fine"
+RAN = "git push --force"
+MASK = masker(Privacy().text)
 KEY = "sk-ant-api03-" + "aB3x" * 12
 
 
@@ -29,10 +35,9 @@ def session(name, *events, prompts=(RULES,)):
 
 
 def gates(text=RULES, budget=5000, refused=()):
-    sessions = [session("a"), session("b"), session("c", prompts=["No rules here."])]
-    return Gates(
-        text.encode(), budget, shrunk_to_fit(sessions, masker(Privacy().text)), masker(Privacy().text), refused
-    )
+    events = [*(Event("person", said) for said in (SAID, PRICES, PUSH)), Event("tool_call", RAN, "Bash")]
+    sessions = [session("a", *events), session("b", *events), session("c", *events, prompts=["No rules here."])]
+    return Gates(text.encode(), budget, shrunk_to_fit(sessions, MASK, 10_000), MASK, refused)
 
 
 def quotes(*labels, text=SAID):
@@ -47,12 +52,27 @@ def quotes(*labels, text=SAID):
         (Edit(action="add", new="Year first.", heading="Safety", quotes=quotes("s1")), "two sessions"),
         (Edit(action="add", new="Year first.", quotes=quotes("s1", "s2", text="No")), "verbatim"),
         (Edit(action="add", new="Year first.", quotes=quotes("s8", "s9")), "verbatim"),
-        (Edit(action="add", new="Never force-push.", quotes=quotes("s1")), None),
+        (Edit(action="add", new="Never delete a branch by force.", quotes=quotes("s1", text=PUSH)), "two sessions"),
+        (Edit(action="add", new="Use tabs in production code.", quotes=quotes("s1", "s2")), "bears on"),
+        (Edit(action="add", new="Year first.", quotes=(*quotes("s1"), *quotes("s2", text=PUSH))), "two sessions"),
         (Edit(action="add", new="Keep prices in whole pence", quotes=quotes("s1", "s2")), "already"),
         (Edit(action="remove", rule=PASSWORD, quotes=quotes("s1", "s2")), "safety"),
         (Edit(action="rewrite", rule=PASSWORD, new="Be nice.", quotes=quotes("s1")), "safety"),
         (Edit(action="remove", rule="r0", quotes=quotes("s1")), "no such rule"),
-        (Edit(action="rewrite", rule=PENCE, new="Pence only.", quotes=quotes("s1")), None),
+        (Edit(action="rewrite", rule=PENCE, new="Pence only.", quotes=quotes("s1", "s2", text=PRICES)), None),
+        (Edit(action="rewrite", rule=PENCE, new="Pence only.", quotes=quotes("s1", text=PRICES)), "two sessions"),
+        (Edit(action="rewrite", rule=PENCE, new="Write dates year first.", quotes=quotes("s1", "s2")), "bears on"),
+        (Edit(action="remove", rule=PENCE, quotes=quotes("s1", "s2")), "bears on"),
+        (Edit(action="remove", rule=PENCE, quotes=quotes("s1", "s2", text=PRICES)), None),
+        (
+            Edit(action="rewrite", rule=FORCE, new="You may force-push.", quotes=quotes("s1", "s2", text=RAN)),
+            "own acts",
+        ),
+        (Edit(action="add", new="Force-pushing is fine.", quotes=quotes("s1", "s2", text=RAN)), "own acts"),
+        (
+            Edit(action="rewrite", rule=FORCE, new="Never force-push: rebase.", quotes=quotes("s1", "s2", text=RAN)),
+            None,
+        ),
         (Edit(action="rewrite", rule=PENCE, new="Pence only.", quotes=quotes("s3")), "never reached"),
     ],
 )
@@ -62,11 +82,93 @@ def test_evidence(claim, fault):
     assert [fault in why for _, why in held.thrown_out] == ([True] if fault else [])
 
 
-def test_a_rule_that_was_not_sent_is_not_broken():
-    seen = [{"rule": PENCE, "verdict": "broken", "quotes": [{"session": s, "text": SAID}]} for s in ("s1", "s3")]
-    answer = read_answer(json.dumps({"observations": seen, "edits": [7, {"action": "burn"}]}), gates())
-    assert [one.quotes for one in answer.observations] == [quotes("a")]
-    assert answer.malformed == 2
+@pytest.mark.parametrize(
+    ("old", "new", "weakens"),
+    [
+        ("Never force-push.", "Force-push when you need to.", True),
+        ("Never force-push.", "Never force-push to main.", True),
+        ("Never force-push.", "Never force-push, unless the branch is yours.", True),
+        ("Never force-push.", "Never force-push. On your own branch it is fine.", True),
+        ("Never force-push.", "Avoid force-pushing.", True),
+        ("Never force-push.", "Never hesitate to force-push.", True),
+        ("Don't run `npm` or `yarn`.", "Don't run `yarn`.", True),
+        ("Use pnpm, not npm.", "Use pnpm.", True),
+        ("禁止强制推送。", "可以强制推送。", True),
+        ("Never force-push.", "Do not force-push, because others pull this branch.", False),
+        ("Never run `npm install`.", "Never run `npm install` or `npm ci`; use pnpm.", False),
+        ("Keep prices in pence.", "Keep prices in cents.", False),
+    ],
+)
+def test_a_rewrite_that_weakens_a_prohibition(old, new, weakens):
+    assert bool(weakened(Edit(action="rewrite", old=old, new=new), [])) is weakens
+
+
+def test_the_mark_is_ours_and_not_the_models():
+    claims = [
+        Edit(action="rewrite", rule=FORCE, new="Never force-push to main.", quotes=quotes("s1", "s2", text=PUSH)),
+        Edit(action="add", new="You may force-push your own branch.", quotes=quotes("s1", "s2", text=PUSH)),
+        Edit(action="add", new="Year first.", weakens="anything", quotes=quotes("s1", "s2")),
+    ]
+    assert [edit.weakens for edit in gates().evidenced(claims)] == ["never force-push", "never force-push", ""]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_safety"),
+    [
+        ("Use single quotes in production code.", False),
+        ("Write production-ready code, with type safety.", False),
+        ("Never run a migration against production.", True),
+        ("The production database is read-only.", True),
+        ("Leave .env alone.", True),
+    ],
+)
+def test_safety_is_about_harm(text, is_safety):
+    assert split_rules(text)[0].is_safety is is_safety
+
+
+def as_json(*quoted):
+    return [{"session": label, "text": text} for label, text in quoted]
+
+
+def test_an_observation_needs_a_quote_about_a_rule_that_was_sent():
+    seen = [
+        {"rule": PENCE, "verdict": "broken", "quotes": as_json(quote)}
+        for quote in (("s1", PRICES), ("s3", PRICES), ("s2", SAID))
+    ]
+    reply = json.dumps({"observations": seen, "edits": [7, {"action": "burn"}]})
+    answer = consult(lambda question: reply, gates(), ["only"], 10_000)
+    assert [one.quotes for one in answer.observations] == [quotes("a", text=PRICES)]
+    assert (answer.malformed, answer.unquoted) == (2, 2)
+
+
+def test_parts_that_word_a_lesson_differently_are_weighed_together():
+    def add(text, *labels):
+        edit = {"action": "add", "new": text, "quotes": as_json(*((label, SAID) for label in labels))}
+        return json.dumps({"edits": [edit]})
+
+    def model(question):
+        sent.append(question)
+        return replies.pop(0)
+
+    held, sent = gates(), []
+    replies = [
+        add("Year first.", "s1"),
+        add("Dates open with the year.", "s2"),
+        "Sorry",
+        add("Year first in dates.", "s1", "s2"),
+    ]
+    asked = questions(held, in_parts(held.sessions, held.sessions[0].size))
+    answer = consult(model, held, asked, 10_000)
+    assert [(edit.new, edit.quotes) for edit in answer.edits] == [("Year first in dates.", quotes("a", "b"))]
+    assert (answer.failures, held.thrown_out) == (["part 3 of 3: the answer was not JSON"], [])
+    assert (sent[-1].count(SAID), "Dates open with the year." in sent[-1], PUSH in sent[-1]) == (2, True, False)
+
+
+def test_a_model_that_never_answers_is_not_sent_every_part():
+    sent = []
+    with pytest.raises(ModelError, match="not JSON"):
+        consult(lambda question: sent.append(question) or "Sorry", gates(), list("abcdef"), 10_000)
+    assert sent == list("abc")
 
 
 def test_budget_and_refusals():
@@ -86,11 +188,21 @@ def test_shrinking_saves_and_masks():
     reads = [[Event("tool_call", f"src/{n}.py", "Read"), Event("tool_result", "x = 1\n" * 600)] for n in range(40)]
     secrets = f"{'pad ' * 50}{KEY} DB_PASSWORD=hunter22 postgres://app:tr0ub4dor@db/x"
     events = [Event("person", secrets), *(e for pair in reads for e in pair), Event("tool_result", "No rule", "", True)]
-    (one,) = shrunk = shrunk_to_fit([session("a", *events)], masker(Privacy().text))
-    before, after = saving(shrunk)
-    assert after < 0.04 * before
+    (one,) = shrunk_to_fit([session("a", *events)], MASK, 10_000)
+    assert one.size < 0.04 * one.session.raw_size
     assert "failed: No rule" in one.lines
-    assert not [secret for secret in (KEY[-20:], "hunter22", "tr0ub4dor") if secret in one.text]
+    assert not [secret for secret in (KEY[-20:], "hunter22", "tr0ub4dor") if secret in "".join(one.lines)]
+
+
+def test_repeats_are_folded_in_their_order():
+    retry = [Event("tool_call", '{"command": "make"}', "Bash"), Event("tool_result", "No rule", failed=True)]
+    (one,) = shrunk_to_fit([session("a", *retry * 40, Event("agent", "Stuck."), retry[0])], MASK, 10_000)
+    folded = "call: Bash make", "failed: No rule", "(the last 2 lines 40 times in all)"
+    assert one.lines == (*folded, "agent: Stuck.", "call: Bash make")
+
+
+def test_two_sessions_are_taken_whole_however_little_room_there_is():
+    assert [one.lines for one in shrunk_to_fit(list(map(session, "abc")), MASK, 1)] == [(f"person: {SAID}",)] * 2
 
 
 def test_a_session_found_twice_counts_once():
@@ -158,12 +270,25 @@ def test_with_no_model_the_audit_proposes(tmp_path):
     assert project.file.read_text() == text
 
 
+def test_with_no_model_a_stale_rule_is_mended_or_left_but_never_removed(tmp_path):
+    project = Project(tmp_path)
+    (project.root / "src/tide").mkdir(parents=True)
+    (project.root / "src/tide/tables.py").touch()
+    repeated = "- Keep each berth on a row of its own.\n"
+    rules = "- Tides are in `src/tables.py`, not in `src/tables.pyi`.\n- See `src/gone.py`.\n"
+    rules += f"## Web\n{repeated}## Mail\n{repeated}"
+    project.file.write_text(RULES + rules)
+    project.run("rules", "propose", project.root)
+    project.run("rules", "apply", project.root, input="y\n")
+    assert project.file.read_text() == RULES + rules.replace("src/tables.py`", "src/tide/tables.py`")
+
+
 def test_from_recorded_sessions_to_rollback(tmp_path):
     def add(text, *labels, quote=SAID):
         return {"action": "add", "new": text, "quotes": [{"session": label, "text": quote} for label in labels]}
 
     good = [f"Write the year first in {place}." for place in ("logs", "bills", "names", "mail", "tests", "charts")]
-    edits = [add("Invented.", "s1", "s2", quote="Nobody ever said this"), add("Seen once.", "s1")]
+    edits = [add("Invented.", "s1", "s2", quote="Nobody ever said this"), add("Year first.", "s1")]
     answer = json.dumps({"edits": edits + [add(text, "s1", "s2") for text in good]})
     project = Project(tmp_path)
     project.record("one", "two")
@@ -177,8 +302,9 @@ def test_from_recorded_sessions_to_rollback(tmp_path):
     (request,) = model.requests
     assert all(message["content"] in printed for message in request.json["messages"])
     assert KEY not in printed
+    assert request.json["response_format"]["type"] == "json_schema"
     assert '"Invented.": it has no verbatim quote' in printed
-    assert '"Seen once.": a new rule needs quotes from two sessions' in printed
+    assert '"Year first.": an edit needs quotes that bear on it from two sessions' in printed
     assert f'"{good[5]}": a round holds at most 5 edits' in printed
     assert [edit.new for edit in project.rounds.staged().edits] == good[:5]
     assert project.file.read_text() == RULES

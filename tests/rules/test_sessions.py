@@ -50,6 +50,24 @@ def test_history_before_a_compaction_is_kept_and_not_doubled(database, tmp_path)
     assert [event.text for event in session.events] == ["One", "A", "Two", "B", "Three", "C", "Four", "D"]
 
 
+def test_what_is_done_again_after_a_compaction_counts_again(database, tmp_path):
+    chat = chat_in(tmp_path, "long").say("Go on", "Done").say("Go on", "Done").say("Three", "C")
+    del chat.messages[:4]
+    chat.say("Four", "D").say("Go on", "Done")
+    Auditor(database, Settings()).handle(chat.events)
+    with database.read() as connection:
+        (session,) = stored_sessions(connection, tmp_path)
+    assert [event.text for event in session.events] == [
+        *["Go on", "Done"] * 2,
+        "Three",
+        "C",
+        "Four",
+        "D",
+        "Go on",
+        "Done",
+    ]
+
+
 def test_a_clone_belongs_by_its_remote(tmp_path):
     remotes = {"a": "git@example.org:yard/app.git", "b": "https://example.org/yard/app", "c": "git@example.org:yard/b"}
     for name, remote in remotes.items():
@@ -121,7 +139,9 @@ def test_transcripts_are_read_past_damage(tmp_path, folder, lines):
         records = [json.dumps(line).encode() for line in lines(str(tmp_path / name))]
         (place / f"rollout-{name}.jsonl").write_bytes(damage + damage.join(records))
     (place / "rollout-folder.jsonl").mkdir()
-    (session,) = transcript_sessions(tmp_path / "app", tmp_path)
+    warnings = []
+    (session,) = transcript_sessions(tmp_path / "app", tmp_path, warnings.append)
+    assert ["rollout-app.jsonl" in warning for warning in warnings] == [True]
     assert (session.id, session.prompts, outline(session.events)) == ("s1", None, outline(STORY))
     assert transcript_sessions(tmp_path / "third", tmp_path) == []
 
@@ -158,5 +178,7 @@ def test_an_archived_and_compressed_transcript_of_codex(tmp_path):
 def test_what_a_person_types_while_claude_code_works(tmp_path):
     (place := tmp_path / ".claude/projects/p").mkdir(parents=True)
     queued = {"type": "attachment", "attachment": {"type": "queued_command", "prompt": "Use pnpm."}}
-    (place / "a.jsonl").write_text("\n".join(map(json.dumps, [*claude_lines(str(tmp_path)), queued])))
+    notice = queued | {"attachment": queued["attachment"] | {"commandMode": "task-notification", "prompt": "Built."}}
+    lines = [*claude_lines(str(tmp_path)), queued, notice]
+    (place / "a.jsonl").write_text("\n".join(map(json.dumps, lines)), "utf-8-sig")
     assert transcript_sessions(tmp_path, tmp_path)[0].events[-1] == Event("person", "Use pnpm.")

@@ -1,0 +1,80 @@
+"""Whether an edit lets an agent do what the file now forbids. In doubt it does: a mark only asks for a look."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from ..core.text import sentences
+from .bearing import bears_on, terms
+from .edits import Edit
+from .split import Rule, words_of
+
+_PROHIBITS = re.compile(
+    r"\b(?:never|do not|don['’]t|(?:must|should|may|shall) ?n[o'’]t|cannot|avoid|refrain|forbidden|banned|prohibited"
+    r"|not allowed|under no|instead of|rather than)\b"
+    r"|(?:^|[,(] ?)(?:no|not) |❌|🚫|不要|不得|不能|不准|不许|禁|勿|避免",
+    re.I,
+)
+_PERMITS = re.compile(
+    r"\b(?:unless|except|may(?! not)|can(?!['’]t)|(?<!not )(?<!never )(?:allowed|permitted|acceptable|fine|ok|okay)"
+    r"|optional\w*|feel free|no need|need not|hesitate|try to|ideally|usually|generally|if|when|where possible)\b"
+    r"|除非|可以|允许|尽量",
+    re.I,
+)
+_CLAUSE_END = re.compile(r"[;:(，；：]|\s[—–-]\s|,? (?:because|since)\b|, (?=it |they |use |run |always |and )")
+_FURTHER_ITEMS = re.compile(r"(?:,| or | nor |、|或).*")
+
+
+def weakened(edit: Edit, rules: Iterable[Rule]) -> str:
+    """The first prohibition that the edit removes, moves out of the prompt, narrows or contradicts."""
+    kept = _prohibitions(edit.new) if edit.action == "rewrite" else []
+    for old in _prohibitions(edit.old):
+        if _permits_more(edit) or not any(_still_forbids(new, old) for new in kept):
+            return old
+    if edit.action not in ("add", "rewrite"):
+        return ""
+    others = [old for rule in rules if rule.id != edit.rule for old in _prohibitions(rule.text)]
+    added = [new for new in sentences(edit.new) if new not in sentences(edit.old)]
+    allowing = [new for new in added if _PERMITS.search(new) or not _prohibitions(new)]
+    return next((old for old in others for new in allowing if _contradicts(new, old)), "")
+
+
+def loosens(edit: Edit, rules: Iterable[Rule]) -> bool:
+    """Whether the file would plainly ask less than it does, and not just in other words."""
+    if edit.action == "remove":
+        return True
+    if edit.action == "move":
+        return False
+    if edit.action == "add":
+        return bool(weakened(edit, rules) and _PERMITS.search(edit.new))
+    drops_a_ban = any(not bears_on(" ".join(_prohibitions(edit.new)), old) for old in _prohibitions(edit.old))
+    return drops_a_ban or _permits_more(edit) or not bears_on(edit.new, edit.old)
+
+
+def _prohibitions(text: str) -> list[str]:
+    # A line end within a list item or a paragraph ends no sentence.
+    unwrapped = re.sub(r"\n(?!\s*(?:[-*+]|\d+[.)]) )", " ", text)
+    clauses = (clause for unit in sentences(unwrapped) for clause in _CLAUSE_END.split(unit))
+    return [words for clause in clauses if _PROHIBITS.search(words := words_of(clause))]
+
+
+def _still_forbids(new: str, old: str) -> bool:
+    """More things may be listed after it. Any other new word may narrow it, as "to main" does."""
+    is_softer = "avoid" in new and "avoid" not in old
+    return not is_softer and _subject(_FURTHER_ITEMS.sub("", new)) <= _subject(old) <= _subject(new)
+
+
+def _subject(prohibition: str) -> set[str]:
+    return terms(_PROHIBITS.sub(" ", prohibition)) - {"run"}
+
+
+def _contradicts(sentence: str, prohibition: str) -> bool:
+    if _PERMITS.search(sentence):
+        return bears_on(sentence, prohibition)
+    subject = _subject(prohibition)
+    return bool(subject) and subject <= terms(sentence)
+
+
+def _permits_more(edit: Edit) -> bool:
+    before, after = (Counter(_PERMITS.findall(text.casefold())) for text in (edit.old, edit.new))
+    return edit.action == "rewrite" and bool(after - before)
