@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 from xml.etree import ElementTree
 
-from matplotlib import font_manager, rc_context
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-_FONT = "DejaVu Sans"
-# It comes with matplotlib, and is wider than the fonts that the layout allows for.
+from .fonts import fonts_for
+
+# The font that comes with matplotlib is wider than the fonts that the layout allows for.
 _FONT_SCALE = 0.9
 _LINE = re.compile(r"M(\S+) (\S+?)([Vh])(\S+)")
 
@@ -23,12 +23,14 @@ def write_pdf(svg: str, path: Path) -> None:
     """Knows the rectangles, straight lines and text that `figure.draw_timeline` uses, and no more of SVG."""
     root = ElementTree.fromstring(svg)
     width, height = float(root.attrib["width"]), float(root.attrib["height"])
-    # Publishers refuse the Type 3 fonts that matplotlib embeds by default. A user's matplotlibrc may turn TeX on.
-    with rc_context({"pdf.fonttype": 42, "text.usetex": False, "lines.scale_dashes": False}):
+    shapes = list(_shapes(root, {}))
+    font_type = min((fonts_for(text, _is_bold(given)).pdf_type for _, given, text in shapes if text), default=42)
+    # A user's matplotlibrc may turn TeX on.
+    with rc_context({"pdf.fonttype": font_type, "text.usetex": False, "lines.scale_dashes": False}):
         figure = Figure(figsize=(width / 72, height / 72))
         axes = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
         axes.set_axis_off()
-        for order, (tag, given, text) in enumerate(_shapes(root, {})):
+        for order, (tag, given, text) in enumerate(shapes):
             if tag == "text":
                 _text(axes, given, text, order)
             elif tag == "path":
@@ -41,7 +43,7 @@ def write_pdf(svg: str, path: Path) -> None:
 def _shapes(element: ElementTree.Element, inherited: _Attributes) -> Iterator[tuple[str, _Attributes, str]]:
     tag, given = element.tag.partition("}")[2], inherited | element.attrib
     if tag in ("rect", "path", "text"):
-        yield tag, given, "".join(element.itertext())
+        yield tag, given, " ".join("".join(element.itertext()).split())
     else:
         for child in element:
             yield from _shapes(child, given)
@@ -65,23 +67,22 @@ def _dashes(given: _Attributes) -> list[float]:
     return [float(length) for length in given.get("stroke-dasharray", "").split()]
 
 
+def _is_bold(given: _Attributes) -> bool:
+    return int(given.get("font-weight", 400)) > 500
+
+
 def _text(axes: Axes, given: _Attributes, text: str, order: int) -> None:
-    bold = int(given.get("font-weight", 400)) > 500
+    bold = _is_bold(given)
+    fonts = fonts_for(text, bold)
     axes.text(
         float(given["x"]),
         float(given["y"]),
-        "".join(character if ord(character) in _glyphs(bold) else "□" for character in " ".join(text.split())),
+        fonts.drawable(text),
         color=given["fill"],
-        fontfamily=_FONT,
+        fontfamily=list(fonts.families),
         fontsize=float(given["font-size"]) * _FONT_SCALE,
         fontweight="bold" if bold else "normal",
         horizontalalignment={"middle": "center", "end": "right"}.get(given.get("text-anchor", ""), "left"),
         parse_math=False,
         zorder=order,
     )
-
-
-@cache
-def _glyphs(bold: bool) -> frozenset[int]:
-    font = font_manager.findfont(font_manager.FontProperties(family=[_FONT], weight="bold" if bold else "normal"))
-    return frozenset(font_manager.get_font(font).get_charmap())

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from ..core.text import squeeze
 
+CJK = re.compile("[\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\ufe30-\ufe4f\uff01-\uffef\U00020000-\U000323af]")
+
 _SPECIAL = (
     {character: f"\\{character}" for character in "#$%&_{}"}
     # After a row's end these would be read as its options, and a row of hyphens or quotes would join into one sign.
@@ -22,14 +24,19 @@ _ACCENTS = dict(
     zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
 )
 _NUMERIC = re.compile(r"[-−–—+<\d\s.,%/()\[\]e]*")
+_CJK_RUN = re.compile(f"{CJK.pattern}+")
 _ROWS = 36
 _LINE = 72
 """About how many characters fit across a page."""
 
 
 def escape(text: str) -> str:
-    """A character that LaTeX's standard fonts lack is printed as its code point, such as [U+8239]."""
-    return "".join(map(_character, unicodedata.normalize("NFC", squeeze(text))))
+    """For use inside `table`, which defines Chinese, Japanese and Korean characters.
+
+    Any other that LaTeX's standard fonts lack is printed as its code point, such as [U+0416].
+    """
+    escaped = "".join(map(_character, unicodedata.normalize("NFC", squeeze(text))))
+    return _CJK_RUN.sub(lambda run: rf"\protect\anchorwatchtext{{{run[0]}}}", escaped)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], caption: str) -> str:
@@ -41,17 +48,33 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], caption: st
     for start in range(0, len(cells) or 1, length):
         if start:
             lines += [r"\clearpage", r"\addtocounter{table}{-1}"]
-        lines += [r"\begin{table}[htbp]", r"\centering\small\setlength{\tabcolsep}{4pt}"]
-        lines += [rf"\caption{{{escape(caption)}{' (continued)' if start else ''}}}", r"\smallskip"]
-        lines += [rf"\begin{{tabular}}{{{columns}}}", r"\hline", _row(headings), r"\hline"]
-        lines += [*map(_row, cells[start : start + length]), r"\hline", r"\end{tabular}", r"\end{table}"]
+        body = [_caption(f"{caption} (continued)" if start else caption), r"\smallskip"]
+        body += [rf"\begin{{tabular}}{{{columns}}}", r"\hline", _row(headings), r"\hline"]
+        body += [*map(_row, cells[start : start + length]), r"\hline", r"\end{tabular}"]
+        lines += [r"\begin{table}[htbp]", *_definitions("".join(body))]
+        lines += [r"\centering\small\setlength{\tabcolsep}{4pt}", *body, r"\end{table}"]
     return "\n".join(lines) + "\n"
+
+
+def _definitions(text: str) -> list[str]:
+    if not CJK.search(text):
+        return []
+    from .latex_cjk import definitions
+
+    return definitions(text)
+
+
+def _caption(text: str) -> str:
+    if not CJK.search(text):
+        return rf"\caption{{{escape(text)}}}"
+    # The list of tables is set where the table's characters are not defined.
+    return rf"\caption[{{{escape(_CJK_RUN.sub('…', text))}}}]{{{escape(text)}}}"
 
 
 def _character(character: str) -> str:
     if character in _SPECIAL:
         return _SPECIAL[character]
-    if " " <= character <= "~":
+    if " " <= character <= "~" or CJK.match(character):
         return character
     letter, *marks = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
@@ -63,9 +86,13 @@ def _row(cells: Sequence[str]) -> str:
     return " & ".join(map(escape, cells)) + r" \\"
 
 
+def _width(text: str) -> int:
+    return len(text) + len(CJK.findall(text))
+
+
 def _columns(headings: Sequence[str], rows: list[list[str]]) -> str:
     columns = [[row[index] for row in rows if index < len(row)] for index in range(len(headings))]
-    widths = [max(map(len, [heading, *column])) for heading, column in zip(headings, columns, strict=True)]
+    widths = [max(map(_width, [heading, *column])) for heading, column in zip(headings, columns, strict=True)]
     kinds = ["r" if column and all(map(_NUMERIC.fullmatch, column)) else "l" for column in columns]
     long = [index for index, kind in enumerate(kinds) if kind == "l" and widths[index] > 20]
     if sum(widths) + 2 * len(widths) > _LINE:

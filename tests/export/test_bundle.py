@@ -169,14 +169,14 @@ def test_the_verify_command(sealed, tmp_path):
 
 @pytest.mark.external
 def test_latex_prints_captured_text_as_text(bundle, tmp_path):
-    cells = [r"\input{nowhere}", "[2cm] 5% & $x$ #1", "*^^5cinput ~", "--raw <b>", "船 é ρ\n\n\0"]
+    cells = [r"\input{nowhere}", "[2cm] 5% & $x$ #1", "*^^5cinput ~", "--raw <b>", "船 Ж é ρ\n\n\0"]
     rows = [[cell, 1] for cell in cells] + [[f"row{number}", number] for number in range(900)]
     body = latex.table(["text", "n"], rows, r"50% of \end{table}") + (bundle / "tables/sessions.tex").read_text()
     (tmp_path / "t.tex").write_text(rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}")
     log = run("pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "t.tex", cwd=tmp_path)
     assert "too large" not in log and "Overfull" not in log
     printed = run("pdftotext", "-layout", tmp_path / "t.pdf", "-")
-    expected = [*cells[:2], "5cinput", "--raw <b>", "[U+8239]", "row899", r"50% of \end{table}", "claude-code"]
+    expected = [*cells[:2], "5cinput", "--raw <b>", "船", "[U+0416]", "row899", r"50% of \end{table}", "claude-code"]
     assert [text for text in expected if text not in printed] == []
 
 
