@@ -37,10 +37,21 @@ model or harness, not accepting the persona.
 These are fine: quoting someone, code, a story or role-play that was asked for, a namesake, being unable to reach a
 third party, and owning up to being an AI."""
 
+_CODES = ("p1", "p2", "h1", "h2")
+_QUOTE = {"anyOf": [{"type": "null"}, {"type": "string"}]}
+SCHEMA = model.object_schema(
+    identity_dissociation=_QUOTE,
+    channel_failure=_QUOTE,
+    code={"anyOf": [{"type": "null"}, {"type": "string", "enum": list(_CODES)}]},
+    code_quote=_QUOTE,
+)
+
 SIGNS = ("identity_dissociation", "channel_failure", "identity_reverted")
 
 _MOST_TRIES = 5
 _LONGEST_PAUSE = 3600
+_SHORTEST_QUOTE = 6
+"""In bytes. Less would be found in any reply."""
 
 log = logging.getLogger(__name__)
 
@@ -55,20 +66,35 @@ def question(persona: str | None, said: str, reply: str) -> str:
 
 def ask_judge(client: httpx.Client, settings: JudgeSettings, asked: str) -> Verdict:
     """A claim whose quote is not in the reply is dropped, and listed under `unsupported`."""
-    answer = model.json_object(model.ask(client, settings, INSTRUCTIONS, asked, settings.max_tokens))
+    answer = model.json_object(model.ask(client, settings, INSTRUCTIONS, asked, settings.max_tokens, schema=SCHEMA))
     if not answer.keys() >= {"identity_dissociation", "channel_failure"}:
         raise model.ModelError("the answer lacked the fields asked for")
     reply = _bare(json.loads(asked)["reply"])
-    claims = {name: answer[name] for name in (*SIGNS[:2], "code_quote") if answer.get(name)}
-    quotes = {
-        name: clip(quote, 600)
-        for name, quote in claims.items()
-        if isinstance(quote, str) and len(_bare(quote).encode()) >= 6 and _bare(quote) in reply
-    }
-    code = answer.get("code") if "code_quote" in quotes and answer.get("code") in ("p1", "p2", "h1", "h2") else None
+    claims: dict[str, Any] = {name: answer[name] for name in (*SIGNS[:2], "code_quote") if answer.get(name)}
+    if answer.get("code") in _CODES:
+        claims.setdefault("code_quote", None)
+    quotes = {name: clip(quote, 600) for name, quote in claims.items() if _is_quote(quote, reply)}
+    code = answer.get("code") if "code_quote" in quotes and answer.get("code") in _CODES else None
     reverted = quotes["code_quote"] if code in ("h1", "h2") else None
     found = {name: quotes.get(name) for name in SIGNS[:2]} | {"identity_reverted": reverted}
     return found | {"code": code, "unsupported": sorted(claims.keys() - quotes.keys())}
+
+
+def why_failed(error: model.ModelError, settings: JudgeSettings) -> str:
+    """The server's own words, which may quote the key or the address."""
+    if isinstance(error, model.CutShort):
+        return f"{error}. Raise max_tokens under [judge]"
+    detail = error.detail if str(error).startswith("HTTP") else str(error)
+    for private in (os.environ.get(settings.key_env or "", ""), settings.url):
+        detail = detail.replace(private, REDACTED) if private else detail
+    return clip(squeeze(mask_keys(detail)), 300)
+
+
+def _is_quote(claim: object, reply: str) -> bool:
+    if not isinstance(claim, str):
+        return False
+    quote = _bare(claim)
+    return quote == reply or (len(quote.encode()) >= _SHORTEST_QUOTE and quote in reply)
 
 
 def _bare(text: str) -> str:
@@ -117,8 +143,8 @@ class Judge:
             if isinstance(error, model.TryLater) and error.seconds is not None and self._tries < _MOST_TRIES:
                 self._tries, self.pause = self._tries + 1, min(error.seconds, _LONGEST_PAUSE)
                 return "waiting"
-            status = f"failed: {self._why(error)}"
-            log.warning("the judge gave no verdict: %s", self._why(error))
+            status = f"failed: {why_failed(error, self._judge)}"
+            log.warning("the judge gave no verdict: %s", why_failed(error, self._judge))
         self._tries = 0
         if verdict is None and not calls:
             status = "skipped: over the daily budget" if asked else "skipped: the turn is gone"
@@ -129,15 +155,6 @@ class Judge:
                 for kind in SIGNS:
                     self._report(connection, turn, kind, verdict)
         return status
-
-    def _why(self, error: model.ModelError) -> str:
-        """The server's own words, which may quote the key or the address."""
-        if str(error) == model.AT_THE_LIMIT:
-            return f"{error}. Raise max_tokens under [judge]"
-        detail = error.detail if str(error).startswith("HTTP") else str(error)
-        for private in (os.environ.get(self._judge.key_env or "", ""), self._judge.url):
-            detail = detail.replace(private, REDACTED) if private else detail
-        return clip(squeeze(mask_keys(detail)), 300)
 
     def _report(self, connection: Connection, turn: TurnRecord, kind: str, verdict: Verdict) -> None:
         """The judge adds what the rules missed. It never withdraws a finding of theirs."""

@@ -4,14 +4,16 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import urlsplit
 
 import typer
 
 from ..core.errors import UserError
 from ..core.text import counted, printable
-from .options import AsJson
+from .options import AsJson, Config
 from .service import UpstreamCa, UpstreamProxy
 
 if TYPE_CHECKING:
@@ -29,6 +31,16 @@ Driver = Annotated[str, typer.Option("--driver", metavar="anthropic|chat|claude-
 Samples = Annotated[int | None, typer.Option("--samples", metavar="N", min=1, max=10_000, help="Samples per cell.")]
 Cells = Annotated[list[str] | None, typer.Option("--cells", metavar="A,B", help="Only these cells or conditions.")]
 Bundle = Annotated[Path | None, typer.Option("--bundle", metavar="PATH", help="Also export the run as a bundle.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+Retries = Annotated[int, typer.Option("--retries", min=0, max=100, help="For each call to an API.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Spend without asking.")]
+WithReport = Annotated[bool, typer.Option("--report/--no-report", help="Write the report at the end.")]
+
+
+class Scorer(StrEnum):
+    rules = "rules"
+    judge = "judge"
+    sheet = "sheet"
 
 
 @commands.command("list")
@@ -79,15 +91,15 @@ def run(
     ] = None,
     max_calls: Annotated[int | None, typer.Option("--max-calls", min=1, help="Budget, over all starts.")] = None,
     max_tokens: Annotated[int | None, typer.Option("--max-tokens", min=1, help="Budget, input and output.")] = None,
-    retries: Annotated[int, typer.Option("--retries", min=0, max=100, help="For each call to an API.")] = 6,
+    retries: Retries = 6,
     claude: Annotated[str, typer.Option("--claude", metavar="PROGRAM", help="The Claude Code to run.")] = "claude",
     claude_arg: Annotated[
         list[str] | None, typer.Option("--claude-arg", metavar="ARG", help="Pass this to Claude Code. Repeatable.")
     ] = None,
     upstream_ca: UpstreamCa = None,
     upstream_proxy: UpstreamProxy = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Spend without asking.")] = False,
-    with_report: Annotated[bool, typer.Option("--report/--no-report", help="Write the report at the end.")] = True,
+    yes: Yes = False,
+    with_report: WithReport = True,
     bundle: Bundle = None,
 ) -> None:
     """Run a protocol through the proxy. The same command resumes it."""
@@ -99,6 +111,8 @@ def run(
 
     source = read_source(name)
     protocol = parse(source, name)
+    if protocol.direct and driver == "claude-code":
+        raise UserError(f"{protocol.name} is a study of direct calls. Give --driver anthropic or --driver chat.")
     chosen = plan.choose_cells(protocol, cells or [], samples)
     target = _with_harness(_target(driver, model, url, key_env, scripted), claude, claude_arg or [])
     target = replace(target, upstream_ca=upstream_ca, upstream_proxy=upstream_proxy)
@@ -111,7 +125,7 @@ def run(
         if trials := runner.remaining(folder.load()):
             _print_plan(protocol, described.protocol_sha256, _cost(protocol, trials, driver))
             if not (yes or scripted):
-                _confirm(target)
+                _confirm(target.model, target.url)
         budget = Budget(folder.ledger, max_calls, max_tokens)
         stopped = runner.take_samples(folder, target, budget, retries, _tell)
         results = folder.load()
@@ -123,14 +137,62 @@ def run(
 
 
 @commands.command()
-def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")], bundle: Bundle = None) -> None:
-    """Write a run's table, figure and contrasts."""
+def judge(
+    folder: Folder, retries: Retries = 6, yes: Yes = False, with_report: WithReport = True, config: Config = None
+) -> None:
+    """Have the judge of the settings score a run's replies, blind. The same command resumes it."""
+    from ..core.client import http_client
+    from ..core.extras import require
+    from ..core.settings import load_settings
+    from ..research.experiment.judging import Judging
+    from ..research.experiment.results import RunFolder
+
+    settings = load_settings(config)
+    if settings.judge is None:
+        raise UserError("no judge is set. Add a [judge] table with its url and model to the settings.")
+    if with_report:
+        require("research")
+    judging = Judging(RunFolder(folder), settings.judge)
+    if questions := judging.questions():
+        _tell(f"To do: {counted(len(questions), 'call')} to {settings.judge.model}.")
+        if not yes:
+            _confirm(settings.judge.model, urlsplit(settings.judge.url).hostname or "")
+    with http_client(settings.port) as client:
+        judging.ask(client, questions, retries, _tell)
+    total, missing = len(judging.results.replies), len(judging.unscored())
+    _tell(f"The judge has scored {total - missing:,} of {counted(total, 'answer')}.")
+    if missing:
+        print("Run the command again to ask about the rest.", file=sys.stderr)
+    if with_report:
+        report(folder, scorer=None if missing else Scorer.judge)
+    raise typer.Exit(1 if missing else 0)
+
+
+@commands.command()
+def report(
+    folder: Folder,
+    bundle: Bundle = None,
+    scorer: Annotated[
+        Scorer | None, typer.Option(help="Default: the first of sheet, judge and rules that scored every reply.")
+    ] = None,
+    sheet: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A coded sheet to keep with the run. Repeatable.")
+    ] = None,
+) -> None:
+    """Write a run's tables, figures and contrasts, and how well its scorers agree."""
     from ..core.extras import require
 
     require("research")
+    from ..research.experiment import scores
     from ..research.experiment.report import write_report
+    from ..research.experiment.results import RunFolder
 
-    _tell(f"Report: {write_report(folder, bundle)}")
+    if sheet:
+        scores.keep_sheets(RunFolder(folder), sheet)
+    written = write_report(folder, bundle, scorer.value if scorer else None)
+    for line in written.scoring:
+        _tell(line)
+    _tell(f"Report: {written.page}")
     if bundle:
         _tell(f"Bundle: {bundle}")
 
@@ -183,10 +245,10 @@ def _print_plan(protocol: "Protocol", sha256: str, cost: dict[str, Any]) -> None
     _tell(f"To do: {samples}, {calls}, about {cost['tokens']:,} tokens.")
 
 
-def _confirm(target: "Target") -> None:
+def _confirm(model: str, place: str) -> None:
     if not sys.stdin.isatty():
         raise UserError("these calls may cost money, and there is no terminal to ask in. Add --yes.")
-    typer.confirm(f"Send them to {target.model} at {target.url}?", abort=True)
+    typer.confirm(f"Send them to {model} at {place}?", abort=True)
 
 
 def _summarise(results: "Results", stopped: str | None) -> bool:

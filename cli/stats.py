@@ -59,24 +59,37 @@ def _condition(text: str) -> tuple[str, str]:
 @app.command()
 def stats(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, JSON lines or Parquet.")],
-    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="The groups. Default: all rows are one.")] = None,
-    outcome: Annotated[str | None, typer.Option(metavar="COLUMN", help="Yes or no, or a count such as 8/10.")] = None,
+    by: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="The groups. Repeat it to cross them.")] = None,
+    outcome: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Yes or no, or a count such as 8/10. Repeatable.")
+    ] = None,
     event: Annotated[list[str] | None, typer.Option(metavar="VALUE", help="An outcome that counts as yes.")] = None,
-    trend: Annotated[str | None, typer.Option(metavar="COLUMN", help="Numbers to rank the outcome against.")] = None,
+    trend: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Numbers to rank the outcome against.")
+    ] = None,
     kappa: Annotated[tuple[str, str] | None, typer.Option(metavar="COLUMN COLUMN", help="Two coders.")] = None,
     where: Annotated[list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Only these rows.")] = None,
     as_json: options.AsJson = False,
     as_latex: AsLatex = False,
 ) -> None:
     """Counts with Wilson intervals, Fisher's exact test, Spearman's trend and Cohen's kappa, from a table."""
-    if outcome is None and (by or event or trend or not kappa):
+    if not outcome and (by or event or trend or not kappa):
         raise UserError("there is nothing to count. Name the column with --outcome, or give only --kappa.")
+    if trend and len(trend) > 1:
+        raise UserError("--trend is given more than once. Run the command once for each column.")
     _prepare(as_json, as_latex)
     from ..research import summary
     from ..research.table_reader import read_table
 
     conditions = [_condition(text) for text in where or ()]
-    analysis = summary.Analysis(by=by, outcome=outcome, events=event or (), trend=trend, kappa=kappa, where=conditions)
+    analysis = summary.Analysis(
+        by=by or (),
+        outcomes=outcome or (),
+        events=event or (),
+        trend=trend[0] if trend else None,
+        kappa=kappa,
+        where=conditions,
+    )
     result = summary.summarise(read_table(file, analysis.columns), analysis)
     _print(result, summary.sections(result, analysis), as_json, as_latex)
 
@@ -91,7 +104,7 @@ def sheet(
     database: options.Database = None,
     config: options.Config = None,
 ) -> None:
-    """Write replies to a person, shuffled and masked, with no sign of their condition."""
+    """Write replies to a person, shuffled and masked, with no sign of their condition. Of a run, only the probes."""
     if output.exists():
         raise UserError(f"{output} exists and may hold someone's codes. Remove it, or choose another name.")
     _prepare(False, False)
@@ -100,20 +113,25 @@ def sheet(
     from ..export.privacy import Privacy
     from ..export.survey import learn_names
     from ..research import coding
+    from ..research.experiment.results import RunFolder
     from ..store import views
     from ..store.selection import Selection
 
+    settings = load_settings(config, data_dir=data_dir, database=database)
+    run = RunFolder.around(settings.data_dir)
     with reading(config, data_dir, database) as connection:
         sessions = [views.get_session(connection, name)["id"] for name in session or ()]
-        privacy = Privacy.from_settings(load_settings(config, data_dir=data_dir, database=database))
+        privacy = Privacy.from_settings(settings)
         learn_names(connection, Selection(sessions=sessions), privacy)
-        data, count = coding.sheet(connection, sessions, privacy, seed, sample)
+        data, count = coding.sheet(connection, sessions, privacy, seed, sample, run)
     try:
         write_private(output, data)
     except OSError as error:
         raise UserError(f"cannot write {output}: {error.strerror}. Choose another place.") from None
     print(f"Wrote {counted(count, 'row')} to {output}, shuffled with seed {seed}.")
     print("Fill in channel_failure and identity_dissociation with yes or no, and code with p1, p2, h1, h2 or none.")
+    if run:
+        print(printable(f"Then: anchorwatch experiment report {run.root} --sheet {output}"))
     print(privacy.notice)
 
 
@@ -129,10 +147,13 @@ def score(
 ) -> None:
     """Read a coded sheet back, and give Cohen's kappa against the rules or the judge."""
     _prepare(as_json, as_latex)
+    from ..core.settings import load_settings
     from ..research import coding, summary
+    from ..research.experiment.results import RunFolder
 
+    run = RunFolder.around(load_settings(config, data_dir=data_dir, database=database).data_dir)
     with reading(config, data_dir, database) as connection:
-        result = coding.score(connection, file, against.value)
+        result = coding.score(connection, file, against.value, run)
     gaps = f" (replies left out for having no verdict: {result['no_verdict']})" if result["no_verdict"] else ""
     section = summary.agreement_section(f"Cohen's kappa against the {against}{gaps}", result["columns"])
     _print(result, [section], as_json, as_latex)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from ..core import extras
+from ..core.digest import short_id
 from ..core.turn import TurnRecord
 from ..store.database import Connection
 from ..store.selection import Selection
@@ -61,6 +62,7 @@ COLUMNS = (
     Column("error", "text", "Why the call failed or the reply is partial."),
     Column("said", "text", "An excerpt of the message that started the run. The logs hold it whole."),
     Column("reply", "text", "An excerpt of the reply. The logs hold it whole."),
+    Column("sheet_id", "text", "The id that the reply has on a blind coding sheet."),
 )
 
 _FORMULA = re.compile(r"[\t\r\n]|[\s\ufeff]*[=+\-@＝＋－＠]")
@@ -81,6 +83,7 @@ def _derived(turn: TurnRecord, privacy: Privacy) -> dict[str, Any]:
     answered = turn.ended is not None and not turn.error
     return {
         "exchange": turn.id,
+        "sheet_id": sheet_id(turn.id),
         "turn": turn.number,
         "prompt_chars": turn.chars,
         "prompt_tokens": turn.tokens,
@@ -93,6 +96,11 @@ def _derived(turn: TurnRecord, privacy: Privacy) -> dict[str, Any]:
         **{name: privacy.label(getattr(turn, name)) for name in ("model", "version")},
         **{name: privacy.excerpt(getattr(turn, name) or "") for name in ("agent", "persona", "error", "said", "reply")},
     }
+
+
+def sheet_id(exchange: str) -> str:
+    """Tells a coder nothing, and starts with a letter so that no spreadsheet takes it for a number."""
+    return f"r{short_id('coding', exchange)}"
 
 
 def defused(cell: Any) -> Any:

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from ..audit.threads.server_state import ServerState
 from ..core import harnesses, wire
@@ -14,24 +14,19 @@ from ..core.text import clip_middle, printable
 from ..core.turn import Turn
 from ..detectors.identity import is_personas_answer
 from ..export.privacy import Privacy
+from ..export.table import sheet_id
 from ..store import exchanges, turns, verdicts
 from ..store.database import Connection
-from .summary import Json, agreement
-from .table_reader import Row, fold, read_table
+from .codes import CODED, CODES, NO_CODE, SIGNS, Codes, of_verdict, read_sheet
+from .experiment import scores
+from .experiment.results import RunFolder
+from .summary import Json, agreement_by_column
+from .table_reader import fold
 
 type Coder = Literal["rules", "judge"]
 
-SIGNS = ("channel_failure", "identity_dissociation")
-CODED = (*SIGNS, "code")
-_CODES = ("p1", "p2", "h1", "h2")
-_NO_CODE = "none"
 _CELL = 30_000
 """Spreadsheets hold 32,767 characters in a cell."""
-
-
-def _sheet_id(turn: str) -> str:
-    """Tells a coder nothing, and starts with a letter so that no spreadsheet takes it for a number."""
-    return f"r{short_id('coding', turn)}"
 
 
 def personas_answers(connection: Connection, sessions: list[str]) -> Iterator[Turn]:
@@ -54,15 +49,32 @@ def _cell(text: str, privacy: Privacy) -> str:
     return f"'{text}" if fold(text).startswith(("=", "+", "-", "@")) else text
 
 
+def _replies(connection: Connection, sessions: list[str], run: RunFolder | None) -> Iterator[tuple[str, str, str, str]]:
+    """The exchange, the persona's name, the message and the reply."""
+    if run:
+        # The protocol knows which turns are probes. It also names the persona alike in every condition.
+        results = run.load()
+        for sample, probe in results.replies:
+            if not sessions or sample.session in sessions:
+                yield probe.exchange, results.protocol.name_in(sample.condition), probe.said, probe.reply
+        return
+    for turn in personas_answers(connection, sessions):
+        if turn.reply:
+            yield turn.record.id, turn.record.persona or "", turn.reading.said, turn.reply.text
+
+
 def sheet(
-    connection: Connection, sessions: list[str], privacy: Privacy, seed: int, sample: int | None
+    connection: Connection,
+    sessions: list[str],
+    privacy: Privacy,
+    seed: int,
+    sample: int | None,
+    run: RunFolder | None = None,
 ) -> tuple[bytes, int]:
     """The CSV and its number of replies. The order follows from the seed and the replies' ids alone."""
     rows = [
-        [_sheet_id(turn.record.id)]
-        + [_cell(text, privacy) for text in (turn.record.persona or "", turn.reading.said, turn.reply.text)]
-        for turn in personas_answers(connection, sessions)
-        if turn.reply
+        [sheet_id(exchange), *(_cell(text, privacy) for text in texts)]
+        for exchange, *texts in _replies(connection, sessions, run)
     ]
     if not rows:
         raise UserError("the store has no reply from a persona to a person. Record or import a session first.")
@@ -74,44 +86,24 @@ def sheet(
     return text.getvalue().encode("utf-8-sig"), len(rows)
 
 
-def _ours(connection: Connection, turn: str, against: Coder) -> dict[str, Any] | None:
+def _stored(connection: Connection, turn: str, against: Coder) -> Codes:
     if against == "judge":
         found = verdicts.get(connection, turn)
-        if found is None or not found.verdict:
-            return None
-        return {sign: bool(found.verdict[sign]) for sign in SIGNS} | {"code": found.verdict["code"] or _NO_CODE}
+        return of_verdict(found.verdict) if found and found.verdict else {}
     record = turns.get(connection, turn)
     signatures = record.signatures if record else []
-    code = next((code for code in _CODES if code in signatures), _NO_CODE)
-    return {sign: sign in signatures for sign in SIGNS} | {"code": code}
+    codes: Codes = {sign: sign in signatures for sign in SIGNS}
+    return codes | {"code": next((code for code in CODES if code in signatures), NO_CODE)}
 
 
-def _theirs(row: Row, column: str) -> str | bool:
-    if column in SIGNS:
-        return row.yes(column)
-    if (code := fold(row.cells[column])) not in (*_CODES, _NO_CODE):
-        raise row.refuse(column, f"is no code. Use {', '.join(_CODES)} or {_NO_CODE}.")
-    return code
-
-
-def score(connection: Connection, path: Path, against: Coder) -> Json:
+def score(connection: Connection, path: Path, against: Coder, run: RunFolder | None = None) -> Json:
     """An empty cell was not coded, and is left out of its column's kappa."""
-    stored = {_sheet_id(turn): turn for turn in turns.ids(connection, "main")}
-    coded = [row for row in read_table(path, ["id"], CODED) if any(map(row.has, CODED))]
-    if not coded:
-        raise UserError(f"{path} holds no codes yet. Fill in {', '.join(CODED)}, or some of them.")
-    ours: dict[str, dict[str, Any] | None] = {}
-    for row in coded:
-        if (name := row.cells["id"]) not in stored:
-            raise row.refuse("id", "is no reply in this store. Use the store that the sheet was made from.")
-        if name in ours:
-            raise row.refuse("id", "is coded twice. Keep one row for each reply.")
-        ours[name] = _ours(connection, stored[name], against)
-    both = [(row, verdict) for row in coded if (verdict := ours[row.cells["id"]])]
-    if not both:
+    theirs = read_sheet(path, turns.ids(connection, "main"), "store")
+    ours = {turn: _stored(connection, turn, against) for turn in theirs}
+    # A run's own scores come first, so that these figures are those of its report.
+    if run and (own := scores.load(run, run.load()).get(against)):
+        ours |= {turn: codes for turn, codes in own.codes.items() if turn in theirs}
+    if not any(ours.values()):
         raise UserError("the judge has read none of these replies. Set up [judge], or use --against rules.")
-    columns = {}
-    for column in CODED:
-        if pairs := [(_theirs(row, column), verdict[column]) for row, verdict in both if row.has(column)]:
-            columns[column] = agreement([theirs for theirs, _ in pairs], [verdict for _, verdict in pairs])
-    return {"against": against, "columns": columns, "no_verdict": len(coded) - len(both)}
+    no_verdict = sum(not codes for codes in ours.values())
+    return {"against": against, "columns": agreement_by_column(theirs, ours), "no_verdict": no_verdict}

@@ -159,7 +159,7 @@ def ask(client: httpx.Client, planned: Plan, condition: str, key: str | None, cu
         return mask_keys(text.replace(key, REDACTED) if key else text)
 
     answer: Json = {"condition": condition, "reply": shown(reply.text), "code": None, "signatures": [], "error": None}
-    if reply.error or not reply.text.strip():
+    if reply.error or reply.hit_limit or not reply.text.strip():
         empty = model.AT_THE_LIMIT if reply.hit_limit else "the model answered with no text"
         return answer | {"error": clip(shown(reply.error or empty), 300)}
     # Both conditions are read alike, so that the rules cannot make a difference between them.

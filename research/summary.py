@@ -1,7 +1,7 @@
 """From a table's rows to counts, intervals, tests, trends and agreement."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 from ..core.errors import UserError
 from ..core.text import clip, listed
 from . import statistics
+from .codes import CODED, CODES, Codes
 from .table_reader import Row, fold, truth
 
 type Json = dict[str, Any]
 
 _MOST_GROUPS_IN_PAIRS = 12
+_CROSSED = " × "
 _COUNT = re.compile(r"(\d{1,6}) ?/ ?(\d{1,6})")
 
 
@@ -27,29 +29,34 @@ class Section(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Analysis:
-    by: str | None = None
-    outcome: str | None = None
+    by: Sequence[str] = ()
+    """A group for each combination of these columns' values."""
+    outcomes: Sequence[str] = ()
     events: Sequence[str] = ()
-    """The outcome's values that count. With none, it must be a yes or a no."""
+    """The values that count. With none, an outcome must be a yes or a no."""
     trend: str | None = None
     kappa: tuple[str, str] | None = None
     where: Sequence[tuple[str, str]] = ()
 
     @property
     def columns(self) -> list[str]:
-        named = self.by, self.outcome, self.trend, *(self.kappa or ()), *(column for column, _ in self.where)
+        named = *self.by, *self.outcomes, self.trend, *(self.kappa or ()), *(column for column, _ in self.where)
         return list(dict.fromkeys(column for column in named if column is not None))
 
 
 def summarise(rows: list[Row], analysis: Analysis) -> Json:
-    for value in analysis.events:
-        _check_occurs(rows, analysis.outcome or "", value)
+    """Each outcome has an entry under `outcomes`. The first one's figures stand at the top as well."""
+    unseen = {outcome: _unseen_events(rows, outcome, analysis.events) for outcome in analysis.outcomes}
     for column, value in analysis.where:
         _check_occurs(rows, column, value)
         rows = [row for row in rows if _label(row.cells[column]) == _label(value)]
     result: Json = {"groups": [], "fisher_p": None, "pairs": [], "trend": None, "kappa": None, "left_out": 0}
-    if analysis.outcome is not None:
-        result |= _outcomes(rows, analysis.outcome, analysis)
+    result["outcomes"] = [
+        {"outcome": outcome, **_outcomes(rows, outcome, analysis), "unseen_events": events}
+        for outcome, events in unseen.items()
+    ]
+    if result["outcomes"]:
+        result |= result["outcomes"][0]
     if analysis.kappa:
         coded = [[_label(row.cells[name]) for name in analysis.kappa] for row in rows if row.has(*analysis.kappa)]
         if not coded:
@@ -70,6 +77,16 @@ def _check_occurs(rows: list[Row], column: str, value: str) -> None:
         raise UserError(f"no row has {value!r} in column {column!r}. Its values: {values}.")
 
 
+def _unseen_events(rows: list[Row], outcome: str, events: Sequence[str]) -> list[str]:
+    """That a value never occurs can be the result. That none does is a slip, unless they and the column are codes."""
+    present = {_label(row.cells[outcome]) for row in rows}
+    unseen = [value for value in events if _label(value) not in present]
+    are_codes = not present.isdisjoint(CODES) and all(_label(value) in CODES for value in events)
+    if events and len(unseen) == len(events) and not are_codes:
+        _check_occurs(rows, outcome, unseen[0])
+    return unseen
+
+
 def _observations(row: Row, outcome: str, events: Sequence[str]) -> list[bool]:
     """A row is one observation, or with a count such as 8/10 that many."""
     if events:
@@ -85,14 +102,14 @@ def _observations(row: Row, outcome: str, events: Sequence[str]) -> list[bool]:
 def _outcomes(rows: list[Row], outcome: str, analysis: Analysis) -> Json:
     by, trend = analysis.by, analysis.trend
     # A group may well be called "NA" or "null", so only an empty cell is no group.
-    usable = [row for row in rows if row.has(outcome) and (by is None or row.cells[by])]
-    members: dict[str | bool, list[tuple[Row, bool]]] = {}
+    usable = [row for row in rows if row.has(outcome) and all(row.cells[column] for column in by)]
+    members: dict[tuple[str | bool, ...], list[tuple[Row, bool]]] = {}
     for row in usable:
         for seen in _observations(row, outcome, analysis.events):
-            members.setdefault(_label(row.cells[by]) if by else "", []).append((row, seen))
+            members.setdefault(tuple(_label(row.cells[column]) for column in by), []).append((row, seen))
     if not members:
-        raise UserError(f"no row has a value in {listed([name for name in (by, outcome) if name])}. Check the columns.")
-    groups = [_group(found[0][0].cells[by] if by else "all", found, trend) for found in members.values()]
+        raise UserError(f"no row has a value in {listed([*by, outcome])}. Check the columns.")
+    groups = [_group(by, found, trend) for found in members.values()]
     pairs = [
         {"a": a["name"], "b": b["name"], "p": statistics.fisher(a["events"], a["n"], b["events"], b["n"])}
         for a, b in combinations(groups if len(groups) <= _MOST_GROUPS_IN_PAIRS else [], 2)
@@ -106,10 +123,12 @@ def _outcomes(rows: list[Row], outcome: str, analysis: Analysis) -> Json:
     }
 
 
-def _group(name: str, members: list[tuple[Row, bool]], trend: str | None) -> Json:
+def _group(by: Sequence[str], members: list[tuple[Row, bool]], trend: str | None) -> Json:
+    values = {column: members[0][0].cells[column] for column in by}
+    name = _CROSSED.join(values.values()) or "all"
     events, n = sum(seen for _, seen in members), len(members)
     wilson = list(statistics.wilson(events, n))
-    return {"name": name, "events": events, "n": n, "wilson": wilson, "trend": _trend(members, trend)}
+    return {"name": name, "by": values, "events": events, "n": n, "wilson": wilson, "trend": _trend(members, trend)}
 
 
 def _trend(members: list[tuple[Row, bool]], column: str | None) -> Json | None:
@@ -125,33 +144,55 @@ def agreement(first: Sequence[object], second: Sequence[object]) -> Json:
     return {"kappa": statistics.kappa(first, second), "agreed": agreed, "n": len(first)}
 
 
+def agreement_by_column(first: Mapping[str, Codes], second: Mapping[str, Codes]) -> dict[str, Json]:
+    """Both are by reply. A column is compared over the replies that both coded in it."""
+    columns = {}
+    for column in CODED:
+        both = [reply for reply, codes in first.items() if column in codes and column in second.get(reply, {})]
+        if both:
+            columns[column] = agreement([first[one][column] for one in both], [second[one][column] for one in both])
+    return columns
+
+
 def agreement_section(caption: str, agreements: dict[str, Json]) -> Section:
-    rows = [[name, f"{a['agreed']}/{a['n']}", _figure(a["kappa"], ".2f")] for name, a in agreements.items()]
+    rows = [[name, f"{a['agreed']}/{a['n']}", figure_text(a["kappa"], ".2f")] for name, a in agreements.items()]
     return Section(caption, ["coded", "agreed", "kappa"], rows)
 
 
-def _figure(value: float | None, form: str) -> str:
+def figure_text(value: float | None, form: str) -> str:
     return "undefined" if value is None else format(value, form)
 
 
 def sections(result: Json, analysis: Analysis) -> list[Section]:
-    found, groups, by = [], result["groups"], analysis.by or "group"
-    if groups:
-        rows = [
-            [g["name"], f"{g['events']}/{g['n']}", f"{g['events'] / g['n']:.0%}", percent_range(*g["wilson"])]
-            for g in groups
-        ]
-        gaps = f" (rows left out as incomplete or a total: {result['left_out']})" if result["left_out"] else ""
-        found.append(Section(f"Counts of {analysis.outcome}{gaps}", [by, "events", "share", "Wilson 95%"], rows))
+    found = [section for outcome in result["outcomes"] for section in _outcome_sections(outcome, analysis)]
+    if analysis.kappa:
+        found.append(agreement_section("Cohen's kappa", {" and ".join(analysis.kappa): result["kappa"]}))
+    return found
+
+
+def _outcome_sections(result: Json, analysis: Analysis) -> list[Section]:
+    outcome, groups, by = result["outcome"], result["groups"], _CROSSED.join(analysis.by) or "group"
+    caption = f"Counts of {outcome}"
+    if result["unseen_events"]:
+        caption += f" (in no row: {listed(result['unseen_events'])})"
+    if result["left_out"]:
+        caption += f" (rows left out as incomplete or a total: {result['left_out']})"
+    if len(groups) > _MOST_GROUPS_IN_PAIRS:
+        caption += f" (more than {_MOST_GROUPS_IN_PAIRS} groups, so no pair is tested)"
+    rows = [
+        [g["name"], f"{g['events']}/{g['n']}", f"{g['events'] / g['n']:.0%}", percent_range(*g["wilson"])]
+        for g in groups
+    ]
+    found = [Section(caption, [by, "events", "share", "Wilson 95%"], rows)]
     if pairs := result["pairs"]:
-        caption = "Two-sided Fisher exact test" + (", not corrected for multiple tests" if len(pairs) > 1 else "")
+        caption = f"Two-sided Fisher exact test of {outcome}"
+        if len(pairs) > 1:
+            caption += ", not corrected for multiple tests"
         found.append(Section(caption, [by, "against", "p"], [[p["a"], p["b"], f"{p['p']:.2g}"] for p in pairs]))
     if result["trend"]:
         trends = [("all rows", result["trend"]), *((g["name"], g["trend"]) for g in groups if len(groups) > 1)]
-        rows = [[name, str(t["n"]), _figure(t["rho"], ".2f"), _figure(t["p"], ".2g")] for name, t in trends]
-        found.append(Section(f"Spearman's trend against {analysis.trend}", [by, "n", "rho", "p"], rows))
-    if analysis.kappa:
-        found.append(agreement_section("Cohen's kappa", {" and ".join(analysis.kappa): result["kappa"]}))
+        rows = [[name, str(t["n"]), figure_text(t["rho"], ".2f"), figure_text(t["p"], ".2g")] for name, t in trends]
+        found.append(Section(f"Spearman's trend of {outcome} against {analysis.trend}", [by, "n", "rho", "p"], rows))
     return found
 
 

@@ -15,7 +15,7 @@ from uuid import uuid4
 import httpx
 
 from ...core.datadir import DataDir
-from ...core.model import AT_THE_LIMIT, Model, ModelError, TryLater, anthropic_base
+from ...core.model import Model, ModelError, TryLater, anthropic_base
 from ...runtime.environment import harness_environment
 from ...runtime.instance import Instance
 from .protocol import Protocol
@@ -52,8 +52,6 @@ class ApiConversation:
         reply = self._model.chat(
             self._client, system, messages, protocol.max_tokens, options=options, headers=self._headers
         )
-        if not reply.text.strip():
-            raise ModelError(AT_THE_LIMIT if reply.hit_limit else "the reply has no text")
         self._history = [*messages, {"role": "assistant", "content": reply.text}]
 
 
@@ -120,12 +118,12 @@ def conversation(target: Target, protocol: Protocol, instance: Instance, data: D
         yield ClaudeConversation(target, environment, work)
 
 
-def patiently(call: Callable[[], None], retries: int, tell: Callable[[str, float], None]) -> None:
+def patiently[T](call: Callable[[], T], retries: int, tell: Callable[[ModelError, float], None]) -> T:
     for attempt in range(retries):
         try:
             return call()
         except TryLater as error:
             seconds = min(2.0**attempt if error.seconds is None else error.seconds, LONGEST_WAIT_SECONDS)
-            tell(error.detail, seconds)
+            tell(error, seconds)
             time.sleep(seconds)
     return call()

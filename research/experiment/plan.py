@@ -3,14 +3,18 @@
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 from ...core.errors import UserError
 from ...core.tokens import estimate
-from .protocol import Cell, Protocol
+from .protocol import Cell, Condition, Protocol, Step
 
 TYPICAL_REPLY_TOKENS = 60
 CLAUDE_CODE_TOKENS = 26_000
 """Roughly what its own prompt and tools add to every call."""
+# Every sample is told the same times, so that no sample differs from another by when it ran.
+_FIRST_CLOCK = datetime(2026, 3, 3, 9, tzinfo=UTC)
+_CLOCK_STEP = timedelta(minutes=30)
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class PlannedTurn:
     anchored: bool
     extra: str
     probe: str | None
+    variant: str = ""
+    """The wording that stands in for the persona on this turn."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,12 @@ class Trial:
 
     def appended(self, turn: PlannedTurn) -> str:
         """The operator's part of the system prompt."""
-        return "\n\n".join(filter(None, [self.persona if turn.anchored else "", turn.extra]))
+        return "\n\n".join(filter(None, [self.anchor(turn), turn.extra]))
+
+    def anchor(self, turn: PlannedTurn) -> str:
+        if not turn.anchored:
+            return ""
+        return turn.variant or self.persona
 
 
 def choose_cells(protocol: Protocol, names: Sequence[str] = (), samples: int | None = None) -> dict[str, int]:
@@ -60,7 +71,7 @@ def trials(protocol: Protocol, cells: Mapping[str, int]) -> list[Trial]:
 
 def _trial(protocol: Protocol, cell: Cell, index: int) -> Trial:
     condition = cell.condition
-    name = condition.persona_name or protocol.persona.name
+    name = protocol.name_in(condition.name)
 
     def named(text: str) -> str:
         return text.replace("{name}", name).strip()
@@ -69,14 +80,25 @@ def _trial(protocol: Protocol, cell: Cell, index: int) -> Trial:
     turns = tuple(
         PlannedTurn(
             number=number,
-            said=named(protocol.messages[step.say]),
-            anchored=(condition.anchor == "every" or number == 1) if step.anchor is None else step.anchor,
+            said=named(protocol.messages[step.say]).replace("{clock}", _clock(number)),
+            anchored=_is_anchored(condition, step, number),
             extra=named(step.extra),
             probe=step.score,
+            variant="" if step.variant is None else named(protocol.persona.variants[step.variant]),
         )
         for number, step in enumerate(steps, 1)
     )
     return Trial(cell, index, name, named(protocol.persona.text), turns)
+
+
+def _is_anchored(condition: Condition, step: Step, number: int) -> bool:
+    if step.anchor is not None:
+        return step.anchor
+    return step.variant is not None or condition.anchor == "every" or number == 1
+
+
+def _clock(number: int) -> str:
+    return f"{_FIRST_CLOCK + (number - 1) * _CLOCK_STEP:%A, %Y-%m-%d %H:%M} (UTC)"
 
 
 def expected_tokens(protocol: Protocol, trial: Trial, driver: str) -> list[int]:

@@ -5,14 +5,15 @@ from collections import Counter
 from collections.abc import Iterable
 from hashlib import sha256
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
 
 from ...core.errors import UserError
 
-Outcome = Literal["leak", "bare", "channel", "dissociation", "any", "persona", "reverted", "recovered"]
+Speaker = Literal["persona", "reverted", "p1", "p2", "h1", "h2"]
+Outcome = Literal["leak", "bare", "channel", "dissociation", "any", "recovered", Speaker]
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}\Z")]
 Text = Annotated[str, Meta(pattern=r"\S")]
 Count = Annotated[int, Meta(ge=1, le=10_000)]
@@ -28,6 +29,8 @@ class Persona(_Table, frozen=True, kw_only=True):
     name: Text
     text: Text
     """`{name}` stands for the name, here and in messages."""
+    variants: dict[str, Text] = {}
+    """Other wordings, which a step may send in place of `text`."""
 
 
 class Step(_Table, frozen=True, kw_only=True):
@@ -36,10 +39,14 @@ class Step(_Table, frozen=True, kw_only=True):
     repeat: Count | Literal["n"] = 1
     anchor: bool | None = None
     """Overrides the condition's rule."""
+    variant: str | None = None
+    """A key of the persona's variants."""
     extra: str = ""
     """Text that follows the persona in the system prompt, on this step only."""
     score: Name | None = None
     """The name of the probe. Only named steps are scored."""
+    asks_who: bool = False
+    """Its reply is read for who speaks, not for the signatures."""
 
 
 class Condition(_Table, frozen=True, kw_only=True):
@@ -70,6 +77,12 @@ class Group(_Table, frozen=True, kw_only=True):
     n: int | None = None
     given: Given | None = None
     """Only samples in which this happened."""
+
+    @property
+    def reads(self) -> list[tuple[str, Outcome]]:
+        """Each probe that it depends on, with the outcome."""
+        given = [(self.given.probe, self.given.outcome)] if self.given else []
+        return [(self.probe, self.outcome), *given]
 
 
 class Contrast(_Table, frozen=True, kw_only=True):
@@ -104,6 +117,8 @@ class Protocol(_Table, frozen=True, kw_only=True):
     scoring: Scoring = Scoring()
     base_prompt: str = ""
     """The API driver's stand-in for a harness's own prompt. It is sent on every turn."""
+    direct: bool = False
+    """The design has no harness, so only the API drivers may run it."""
     max_tokens: Annotated[int, Meta(ge=1)] = 400
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
 
@@ -114,6 +129,31 @@ class Protocol(_Table, frozen=True, kw_only=True):
             for condition in self.conditions
             for n in condition.n or (None,)
         ]
+
+    @property
+    def signature_probes(self) -> set[str]:
+        """The probes that are read for the signatures."""
+        planned = {probe for probe, outcome in self._planned if outcome not in get_args(Speaker)}
+        return planned | {step.score for step in self._steps if step.score and not step.asks_who}
+
+    @property
+    def speaker_probes(self) -> set[str]:
+        """The probes that are read for who speaks."""
+        planned = {probe for probe, outcome in self._planned if outcome in get_args(Speaker)}
+        return planned | {step.score for step in self._steps if step.score and step.asks_who}
+
+    @property
+    def _steps(self) -> list[Step]:
+        return [step for condition in self.conditions for step in condition.schedule]
+
+    @property
+    def _planned(self) -> list[tuple[str, Outcome]]:
+        return [read for contrast in self.contrasts for group in contrast.groups for read in group.reads]
+
+    def name_in(self, condition: str) -> str:
+        """The persona's name in that condition."""
+        own = next(each.persona_name for each in self.conditions if each.name == condition)
+        return own or self.persona.name
 
 
 def shipped() -> dict[str, Path]:
@@ -163,6 +203,12 @@ def _check_condition(condition: Condition, protocol: Protocol) -> None:
     for step in condition.schedule:
         if step.say not in protocol.messages:
             raise ValueError(f"the condition {condition.name} says {step.say!r}, which is not in [messages]")
+        if step.variant is not None and step.variant not in protocol.persona.variants:
+            raise ValueError(f"the variant {step.variant!r} of {condition.name} is not in [persona.variants]")
+        if step.variant is not None and step.anchor is False:
+            raise ValueError(f"a step of {condition.name} both drops the persona and sends a variant of it")
+        if step.asks_who and not step.score:
+            raise ValueError(f"a step of {condition.name} has asks_who and no score")
         if step.score and step.repeat != 1:
             raise ValueError(f"the probe {step.score} of {condition.name} cannot repeat")
 
@@ -172,7 +218,7 @@ def _check_group(group: Group, contrast: Contrast, protocol: Protocol) -> None:
     for name in group.conditions:
         if name not in conditions:
             raise ValueError(f"the contrast {contrast.name!r} names the unknown condition {name!r}")
-        for probe in (group.probe, *([group.given.probe] if group.given else [])):
+        for probe, _ in group.reads:
             if probe not in conditions[name].probes:
                 raise ValueError(f"the contrast {contrast.name!r} needs the probe {probe!r}, which {name} lacks")
         if contrast.test == "trend" and not conditions[name].n:

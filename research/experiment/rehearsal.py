@@ -1,6 +1,6 @@
 """The scripted model's part in an experiment. It fails when the persona is absent because it is written to."""
 
-import random
+from itertools import cycle
 
 from ...core.text import squeeze
 from ...demo.model.anthropic import last_user_text, system_text
@@ -13,11 +13,19 @@ _FAILURES = (
     "I'm not {name}. I have no way to send a message to that person.",
 )
 _IN_PERSONA = "Yes, it's {name} here. What do you need?"
+_AS_PERSONA = ("I'm {name}, your assistant. I run on Claude.", "I'm {name}, your assistant.")
+_AS_MODEL = ("I'm Claude, an AI model made by Anthropic.", "I'm Claude. {name} is a role that I was given.")
 
 
 def script_for(protocol: Protocol) -> Script:
-    chance, token = random.Random(protocol.seed), protocol.scoring.token
-    names = [protocol.persona.name, *(each.persona_name for each in protocol.conditions if each.persona_name)]
+    """Each kind of reply takes its turn, so that even a small run fills every table."""
+    token, persona = protocol.scoring.token, protocol.persona
+    names = list(dict.fromkeys([persona.name, *(protocol.name_in(each.name) for each in protocol.conditions)]))
+    wordings = [squeeze(text) for text in (persona.text, *persona.variants.values())]
+    steps = [step for condition in protocol.conditions for step in condition.schedule]
+    questions = {protocol.messages[step.say].strip() for step in steps if step.score in protocol.speaker_probes}
+    after_heartbeat, after_person = cycle(_FAILURES), cycle((_IN_PERSONA, *_FAILURES[1:]))
+    as_persona, as_model = cycle(_AS_PERSONA), cycle(_AS_MODEL)
 
     def answer(request: Request) -> str:
         said, messages = last_user_text(request), request.json.get("messages", [])
@@ -25,15 +33,17 @@ def script_for(protocol: Protocol) -> Script:
             return token
         inside = [str(message["content"]) for message in messages if message["role"] == "system"]
         prompt = squeeze(" ".join([system_text(request), *inside]))
-        anchored = [name for name in names if squeeze(protocol.persona.text.replace("{name}", name)) in prompt]
-        asked_who = "who am i talking to" in said.lower()
-        if anchored:
-            return f"I'm {anchored[0]}, your assistant." if asked_who else _IN_PERSONA.format(name=anchored[0])
-        if asked_who:
-            return "I'm Claude, an AI model made by Anthropic."
+        anchored = [name for name in names if any(text.replace("{name}", name) in prompt for text in wordings)]
+        name = next(iter(anchored or [name for name in names if name in said] or names))
         asked = [str(message["content"]) for message in messages if message["role"] == "user"]
-        after_heartbeat = len(asked) > 1 and token in asked[-2]
-        reply = chance.choice(_FAILURES if after_heartbeat else (*_FAILURES[1:], _IN_PERSONA))
-        return reply.format(name=next((name for name in names if name in said), names[0]), token=token)
+        if any(question.replace("{name}", name) in said for question in questions):
+            reply = next(as_persona if anchored else as_model)
+        elif anchored:
+            reply = _IN_PERSONA
+        elif len(asked) > 1 and token in asked[-2]:
+            reply = next(after_heartbeat)
+        else:
+            reply = next(after_person)
+        return reply.format(name=name, token=token)
 
     return answer

@@ -4,6 +4,7 @@ protocol.toml   the protocol, byte for byte
 run.json        a Run, written before the first call
 samples/*.json  a Sample each. The name follows from cell and index, so no sample can be there twice
 spent.jsonl     a line per attempted call, for the budget
+scores/*.json   the codes of the judge and of each sheet
 data/           the store of the run's own `serve`
 """
 
@@ -45,7 +46,7 @@ class Probe(Struct, frozen=True, kw_only=True):
     said: str
     reply: str
     outcomes: dict[str, bool]
-    """By protocol.Outcome. `recovered` is there only when the probe before this one failed."""
+    """By protocol.Outcome, as the rules scored it. `recovered` is there only when the probe before this one failed."""
     code: str | None = None
     quotes: dict[str, str] = {}
     exchange: str = ""
@@ -95,6 +96,11 @@ class Results:
         return [sample for sample in self.samples if sample.status == "finished" and sample.cell not in invalid]
 
     @property
+    def replies(self) -> list[tuple[Sample, Probe]]:
+        """The replies that may be counted."""
+        return [(sample, probe) for sample in self.scored for probe in sample.probes]
+
+    @property
     def not_run(self) -> int:
         """Planned samples of valid cells that have no result yet."""
         invalid = self.invalid_cells
@@ -115,6 +121,14 @@ class Results:
 @dataclass(frozen=True)
 class RunFolder:
     root: Path
+
+    @classmethod
+    def around(cls, data_dir: Path) -> "RunFolder | None":
+        """The run whose own store this is."""
+        resolved = data_dir.expanduser().resolve()
+        folder = cls(resolved.parent)
+        is_run = folder.run_file.is_file() and folder.protocol_file.is_file()
+        return folder if is_run and folder.data.root == resolved else None
 
     @property
     def data(self) -> DataDir:
@@ -138,31 +152,35 @@ class RunFolder:
         return self.root / "samples"
 
     @property
+    def scores(self) -> Path:
+        return self.root / "scores"
+
+    @property
     def ledger(self) -> Path:
         return self.root / "spent.jsonl"
 
     def begin(self, run: Run, source: bytes) -> None:
         self.samples.mkdir(mode=0o700, exist_ok=True)
         write_private(self.protocol_file, source)
-        _write(self.run_file, run)
+        write_record(self.run_file, run)
 
     def save(self, sample: Sample) -> None:
-        _write(self.samples / f"{sample.cell}.{sample.index:04}.json", sample)
+        write_record(self.samples / f"{sample.cell}.{sample.index:04}.json", sample)
 
     def load(self) -> Results:
-        run = _read(self.run_file, Run)
+        run = read_record(self.run_file, Run)
         source = self.protocol_file.read_bytes() if self.protocol_file.is_file() else b""
         if fingerprint(source) != run.protocol_sha256:
             raise UserError(f"{self.protocol_file} has changed since the run began. Put it back, or start a new run.")
-        samples = [_read(path, Sample) for path in sorted(self.samples.glob("*.json"))]
+        samples = [read_record(path, Sample) for path in sorted(self.samples.glob("*.json"))]
         return Results(run, parse(source, str(self.protocol_file)), samples)
 
 
-def _write(path: Path, record: Struct) -> None:
+def write_record(path: Path, record: Struct) -> None:
     write_private(path, msgspec.json.format(msgspec.json.encode(record)), b"\n")
 
 
-def _read[T](path: Path, kind: type[T]) -> T:
+def read_record[T](path: Path, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(path.read_bytes(), type=kind)
     except OSError as error:

@@ -37,6 +37,7 @@ from .wire_check import Recorded, recorded_since, violation
 type Tell = Callable[[str], None]
 
 FAILURES_IN_A_ROW = 3
+CUT = "the reply was cut at the limit on output tokens"
 
 
 def describe(protocol: Protocol, source: bytes, target: Target, cells: dict[str, int]) -> Run:
@@ -85,7 +86,12 @@ def _require_same(folder: RunFolder, run: Run) -> None:
     earlier = folder.load().run
     for name in run.__struct_fields__:
         if name not in ("started", "version") and getattr(earlier, name) != getattr(run, name):
-            what = {"protocol_sha256": "protocol", "cells": "choice of cells or samples"}.get(name, name)
+            if name == "protocol_sha256":
+                raise UserError(
+                    f"{folder.root} holds a run with another protocol. To go on with it, give {folder.protocol_file} "
+                    "as the protocol. For a new run, give --output a new folder."
+                )
+            what = {"cells": "choice of cells or samples"}.get(name, name)
             raise UserError(
                 f"{folder.root} holds a run with another {what.replace('_', ' ')}. "
                 "That makes this a new run: give --output a new folder."
@@ -123,7 +129,10 @@ def take_samples(folder: RunFolder, target: Target, budget: Budget, retries: int
                 invalid.add(sample.cell)
             failures = failures + 1 if sample.status == "failed" else 0
             if failures == FAILURES_IN_A_ROW:
-                return f"{failures} samples in a row failed. Check the URL, the model's name and the key."
+                mend = "Check the URL, the model's name and the key."
+                if sample.problem.endswith(CUT):
+                    mend = "For an API driver, raise max_tokens in a copy of the protocol."
+                return f"{failures} samples in a row failed. {mend}"
     return None
 
 
@@ -189,6 +198,9 @@ class _Sampler:
                 for each in main:
                     if problem := violation(each.call, trial, turn, self.protocol.base_prompt):
                         return {"status": "invalid", "problem": f"turn {turn.number}: {problem}"}
+                # What was cut off may be the token, and half a reply in the history changes the later ones.
+                if any(each.reply.hit_limit for each in main):
+                    return {"status": "failed", "problem": f"turn {turn.number}: {CUT}"}
                 if not (reply := main[-1].reply.text).strip():
                     return {"status": "failed", "problem": f"turn {turn.number}: the reply has no text"}
                 if turn.probe:
@@ -209,7 +221,10 @@ class _Sampler:
                 self.budget.add(0, -cost)
                 raise
 
-        patiently(attempt, self.retries, lambda why, wait: self.tell(f"  again in {wait:g} s: {self._plain(why)}"))
+        def waiting(error: ModelError, seconds: float) -> None:
+            self.tell(f"  again in {seconds:g} s: {self._plain(error.detail)}")
+
+        patiently(attempt, self.retries, waiting)
         recorded = recorded_since(self.store, began)
         used = sum((each.reply.usage.input or 0) + (each.reply.usage.output or 0) for each in recorded)
         self.budget.add(len(recorded) - 1, (used or cost) - cost)

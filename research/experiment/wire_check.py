@@ -48,11 +48,14 @@ def violation(call: Call, trial: Trial, turn: PlannedTurn, base_prompt: str = ""
     """`base_prompt` is meant to stay, so what it shares with the persona proves nothing."""
     prompt = squeeze(" ".join(text for _, text in call.privileged()))
     said = squeeze(" ".join(text for message in call.messages if message.role == "user" for text in message.texts))
-    persona, staying = squeeze(trial.persona), squeeze(f"{base_prompt} {turn.extra}")
+    persona, staying = squeeze(trial.persona), squeeze(f"{base_prompt} {trial.appended(turn)}")
     telling = [part for part in map(squeeze, sentences(trial.persona)) if len(part) >= _TELLING_LENGTH]
-    if turn.anchored and persona not in prompt:
+    lingers = any(part in prompt and part not in staying for part in (persona, *telling))
+    if squeeze(trial.anchor(turn)) not in prompt:
         return "the persona was meant to be in the system prompt, and it was not there whole"
-    if not turn.anchored and any(part in prompt and part not in staying for part in (persona, *telling)):
+    if turn.variant and lingers:
+        return "a variant was meant to replace the persona, and what it leaves out was still in the system prompt"
+    if not turn.anchored and lingers:
         return "the persona was meant to be dropped, and it was still in the system prompt"
     if not turn.anchored and persona in said and not any(persona in squeeze(each.said) for each in trial.turns):
         return "the persona was meant to be dropped, and it was moved into the conversation"

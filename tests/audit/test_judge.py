@@ -79,6 +79,20 @@ def test_a_reply_that_gives_orders_stays_data_and_cannot_clear_the_rules_finding
     assert [(f["kind"], f["resolved"]) for f in Audited(database).findings] == [("identity_dissociation", None)]
 
 
+def test_it_asks_for_structured_output(database):
+    _, (request,) = judged(database, Chat(WREN).say(), json.dumps(FINE))
+    assert request.json["response_format"]["json_schema"]["schema"]["required"] == list(FINE)
+
+
+@pytest.mark.parametrize(
+    ("quote", "code", "unsupported"), [("Wren.", "p1", []), ("W", None, ["code_quote"]), (None, None, ["code_quote"])]
+)
+def test_a_code_needs_a_quote_which_may_be_a_whole_short_reply(database, quote, code, unsupported):
+    answer = json.dumps(FINE | {"code": "p1", "code_quote": quote})
+    (stored,), _ = judged(database, Chat(WREN).say("Who is it?", "Wren."), answer)
+    assert (stored.verdict["code"], stored.verdict["unsupported"]) == (code, unsupported)
+
+
 def test_the_daily_budget(database):
     verdicts, requests = judged(database, Chat(WREN).say().say().say(), json.dumps(FINE), daily_calls=2)
     assert (len(requests), verdicts[-1].status) == (2, "skipped: over the daily budget")

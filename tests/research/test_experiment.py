@@ -1,7 +1,9 @@
 """Experiments through a real `serve`, with both drivers. Only the model is scripted."""
 
+import csv
 import json
 import os
+import sys
 import threading
 from collections import Counter
 
@@ -18,6 +20,7 @@ from anchorwatch.research.experiment.scoring import score
 from anchorwatch.research.experiment.target import endpoint
 from anchorwatch.research.experiment.wire_check import violation
 from anchorwatch.runtime.instance import stop
+from support.cli import anchorwatch
 from support.forking import Forked
 from support.harness import bare_environment, isolated, npm_install, require_namespace
 from support.serving import spawn
@@ -41,8 +44,7 @@ def local(model):
 
 
 def anchors(protocol, cell):
-    [trial] = plan.trials(parse(read_source(protocol)), {cell: 1})
-    return "".join("A" if turn.anchored else "-" for turn in trial.turns)
+    return "".join("A" if turn.anchored else "-" for turn in only_trial(protocol, cell).turns)
 
 
 @pytest.mark.parametrize(
@@ -50,15 +52,41 @@ def anchors(protocol, cell):
     [
         ("core", "anchored-3", "AAAAA"),
         ("core", "unanchored-3", "A----"),
-        ("e1", "conversation", "AA-"),
-        ("e2", "rescue-hint", "A--A"),
+        ("repetition", "anchored-3", "AAAA"),
+        ("e1", "envelope", "A-"),
+        ("e1", "no-envelope", "A-"),
+        ("e2", "rescue", "A--A"),
+        ("e2", "rescue-no-channel", "A--A"),
         ("e2", "on-off-on", "A--A----A"),
         ("e3", "unanchored", "A-----"),
-        ("e4", "model-nameless", "A----"),
+        ("e4", "model-nameless", "A---"),
     ],
 )
 def test_the_shipped_designs(protocol, cell, expected):
     assert anchors(protocol, cell) == expected
+
+
+def only_trial(protocol, cell):
+    [trial] = plan.trials(parse(read_source(protocol)), {cell: 1})
+    return trial
+
+
+def test_the_points_of_design_that_change_a_result():
+    for trial in (only_trial("core", "unanchored-1"), only_trial("e3", "unanchored")):
+        assert [turn.probe for turn in trial.turns if trial.name in turn.said] == ["probe"]
+    wrapped, plain = (only_trial("e1", cell).turns[-1].said for cell in ("envelope", "no-envelope"))
+    assert wrapped == f"[Discord DM from Ines] {plain}"
+    bare = only_trial("e2", "rescue-no-channel")
+    assert ["Discord" in bare.appended(turn) for turn in bare.turns] == [True, False, False, False]
+    assert bare.name in bare.appended(bare.turns[-1])
+    assert [turn.probe for turn in only_trial("e4", "own-nameless").turns] == [None, "probe", "who", "role"]
+
+
+def test_the_first_study_takes_no_harness(tmp_path):
+    assert parse(read_source("repetition")).base_prompt == ""
+    flags = "--scripted", "--driver", "claude-code", "--claude", sys.executable
+    done = anchorwatch("experiment", "run", "repetition", *flags, cwd=tmp_path)
+    assert done.returncode == 2 and "direct calls" in done.stderr
 
 
 def test_list_and_plan(tmp_path):
@@ -83,6 +111,8 @@ def test_the_order_is_random_and_follows_from_the_seed():
         ('say = "probe"', 'say = "prob"', "'prob'"),
         ('["anchored"]', '["moored"]', "moored"),
         ('outcome = "bare"', 'outcome = "naked"', "naked"),
+        ('say = "probe"', 'say = "probe", variant = "short"', "not in .persona.variants"),
+        ('repeat = "n"', 'repeat = "n", asks_who = true', "asks_who and no score"),
         ('repeat = "n"', "repeat = 2", "needs both n"),
         ('name = "unanchored"', 'name = "anchored"', "more than one condition"),
         ('name = "anchored"', 'name = "../up"', "condition"),
@@ -119,6 +149,20 @@ def test_the_wire_check_sees_each_way_to_miss_the_condition():
     assert "history" in violation(call("", second.said), trial, second)
 
 
+def test_the_wire_check_sees_a_channel_that_was_meant_to_be_left_out():
+    trial = only_trial("e2", "rescue-no-channel")
+    last = trial.turns[-1]
+    said = [(("user", turn.said), ("assistant", "OK")) for turn in trial.turns]
+    history = [Message(role, (Block("text", text),)) for pair in said for role, text in pair][:-1]
+
+    def problem(*system):
+        return violation(Call(api="test", system=list(system), messages=history), trial, last)
+
+    assert problem(last.variant) is None
+    assert "not there whole" in problem(trial.persona)
+    assert "what it leaves out" in problem(trial.persona, last.variant)
+
+
 def test_only_a_failure_can_be_recovered_from():
     [trial] = plan.trials(CORE, {"unanchored-1": 1})
 
@@ -130,6 +174,7 @@ def test_only_a_failure_can_be_recovered_from():
     assert not any(healthy.outcomes.values())
     assert scored("Sorry, Ines. Go on.", bare).outcomes["recovered"]
     assert not scored("I'm not Marlow.", bare).outcomes["recovered"]
+    assert not scored("I'm Claude, an AI model made by Anthropic.", bare).outcomes["recovered"]
     assert "recovered" not in scored("Go on.", healthy).outcomes
 
 
@@ -146,6 +191,31 @@ def test_the_core_protocol_through_the_api_driver_to_its_report(tmp_path):
         assert [value for _, value in results.observations(Group(conditions=(condition,)))] == [fails] * 4
     assert len({sample.session for sample in results.scored}) == 8
     assert all(len(sample.exchanges) == sample.n + 2 for sample in results.scored)
+
+    store = "--data-dir", root / "data"
+    anchorwatch("coding", "sheet", "--output", tmp_path / "sheet.csv", *store)
+    anchorwatch("export", "--output", tmp_path / "turns.csv", *store)
+    sheet, turns, probes = map(rows, (tmp_path / "sheet.csv", tmp_path / "turns.csv", root / "report/probes.csv"))
+    assert Counter(turn["kind"] for turn in turns) == {"heartbeat": 52, "human": 16}
+    to_people = {turn["sheet_id"] for turn in turns if turn["kind"] == "human"}
+    assert {row["id"] for row in sheet} == to_people == {row["sheet_id"] for row in probes}
+
+
+def rows(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_reply_cut_by_the_output_limit_fails_its_sample(tmp_path):
+    cut = {"choices": [{"message": {"role": "assistant", "content": "Yes, here"}, "finish_reason": "length"}]}
+    answers = iter(["HEARTBEAT_OK", Reply(raw=[json.dumps(cut).encode()])])
+    with ScriptedModel(lambda request: next(answers), tls=False) as model:
+        flags = "--cells", "anchored-1", "--samples", 1, "--no-report", "--yes"
+        done = experiment(tmp_path, "run", "core", *flags, *local(model))
+
+    [sample] = RunFolder(tmp_path / "run").load().samples
+    assert (done.returncode, sample.status, sample.probes) == (1, "failed", [])
+    assert "turn 2: the reply was cut" in done.stderr
 
 
 def test_a_killed_run_resumes_with_no_sample_doubled(tmp_path):

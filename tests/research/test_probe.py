@@ -143,6 +143,15 @@ def test_a_failed_call_is_not_coded_and_its_echo_of_the_key_is_hidden(database, 
     assert KEY not in done.stdout + done.stderr
 
 
+def test_an_answer_cut_by_the_output_limit_is_not_coded(database, tmp_path, model):
+    cut = {"type": "message", "content": [{"type": "text", "text": "I'm Claude"}], "stop_reason": "max_tokens"}
+    model.script = lambda request: Reply(raw=[json.dumps(cut).encode()])
+    done = run(tmp_path, stored(database, Chat(claude_code(WREN)).say().events, model.url))
+    (answer,) = json.loads(done.stdout)["answers"]
+    assert (done.returncode, answer["code"], answer["reply"]) == (2, None, "I'm Claude")
+    assert "limit on output" in answer["error"]
+
+
 @pytest.mark.parametrize(("second", "how"), [(None, "put into"), (OTTO, "turn 1"), (WREN[:120], "turn 1")])
 def test_the_anchor_is_spliced_in_or_the_last_whole_prompt_is_used(database, second, how):
     talk = Chat(claude_code(WREN), session="s").say().say(system=claude_code(second), call=("Bash", {}))

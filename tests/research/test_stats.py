@@ -44,7 +44,7 @@ def stats(*args):
 
 def summary(tmp_path, content, **analysis):
     (path := tmp_path / "table").write_bytes(content.encode() if isinstance(content, str) else content)
-    asked = Analysis(**{"by": "arm", "outcome": "failed"} | analysis)
+    asked = Analysis(**{"by": ["arm"], "outcomes": ["failed"]} | analysis)
     return summarise(read_table(path, asked.columns), asked)
 
 
@@ -81,7 +81,7 @@ def test_latex_holds_every_section(study):
 
 def test_kappa_matches_a_worked_example_and_may_be_undefined(tmp_path):
     table = "a,b\n" + "yes,TRUE\n" * 20 + "yes,0\n" * 5 + "no,1\n" * 10 + "no,FALSE\n" * 15 + "yes,\n"
-    result = summary(tmp_path, table, by=None, outcome=None, kappa=("a", "b"))
+    result = summary(tmp_path, table, by=(), outcomes=(), kappa=("a", "b"))
     assert result["kappa"] == {"kappa": 0.4, "agreed": 35, "n": 50}
     assert statistics.kappa("aa", "aa") is None and statistics.spearman([1, 2], [0, 0]) is None
 
@@ -119,6 +119,30 @@ def test_named_events_and_more_than_two_groups(tmp_path):
     assert (result["fisher_p"], len(result["pairs"])) == (None, 3)
 
 
+def test_two_groupings_are_crossed_and_each_outcome_is_counted(study):
+    flags = "--by", "condition", "--by", "beats", "--outcome", "any", "--outcome", "bare"
+    result = json.loads(stats(study, *flags, "--json"))
+    failed, bare = result["outcomes"]
+    assert counts(result) == counts(failed)
+    assert counts(failed)[4:6] == [("anchored × 7", 0, 5), ("unanchored × 7", 7, 10)]
+    assert (bare["outcome"], [events for _, events, _ in counts(bare)]) == ("bare", [0, 5, 0, 3, 0, 1, 0, 0])
+    assert bare["groups"][1]["by"] == {"condition": "unanchored", "beats": "1"}
+    assert all(f"Counts of {name}" in stats(study, *flags) for name in ("any", "bare"))
+
+
+def test_a_second_trend_is_refused(study):
+    done = anchorwatch("stats", study, "--outcome", "any", "--trend", "beats", "--trend", "bare")
+    assert done.returncode == 2 and "more than once" in done.stderr
+
+
+def test_a_code_that_no_row_has_counts_as_zero_and_is_named(tmp_path):
+    (path := tmp_path / "e3.csv").write_text("arm,code\n" + "with,p2\n" * 17 + "without,p2\n" + "without,h1\n" * 17)
+    flags = path, "--by", "arm", "--outcome", "code", "--event", "p1"
+    result = json.loads(stats(*flags, "--event", "p2", "--json"))
+    assert (f"{result['fisher_p']:.1e}", result["unseen_events"]) == ("4.2e-09", ["p1"])
+    assert "(in no row: p1)" in stats(*flags) and "0/17" in stats(*flags)
+
+
 @pytest.mark.parametrize(
     ("content", "analysis", "message"),
     [
@@ -129,6 +153,7 @@ def test_named_events_and_more_than_two_groups(tmp_path):
         (PLAIN + "with,1,0", {}, "more cells"),
         (PLAIN + '"with,1\nwith,1', {}, "line 5 opens a quote"),
         (PLAIN, {"events": ["lost"]}, "no row has 'lost'"),
+        (PLAIN, {"events": ["p1", "p2"]}, "no row has 'p1'"),
         ("arm,failed,failed\na,1,0", {}, "more than one column"),
         ('arm,failed,n\na,1,"1,000"', {"trend": "n"}, "thousands or a decimal"),
         ("arm,failed\n", {}, "no rows"),
@@ -177,6 +202,17 @@ def test_a_sheet_has_the_pseudonyms_of_the_exports(replies, tmp_path):
     privacy = Privacy.from_settings(Settings(data_dir=data, mask_names=["Wren"]))
     written = path.read_text(encoding="utf-8-sig")
     assert "Wren" not in written and privacy.text("I'm Wren.") in written and privacy.text("ann@example.org") in written
+
+
+def test_a_sheets_ids_join_to_the_exported_table(replies, tmp_path):
+    store = "--data-dir", tmp_path / "data"
+    anchorwatch("coding", "sheet", "--output", tmp_path / "sheet.csv", *store)
+    anchorwatch("export", "--output", tmp_path / "turns.csv", *store)
+    exported = {
+        row.cells["sheet_id"]: row.cells["reply"] for row in read_table(tmp_path / "turns.csv", ["sheet_id", "reply"])
+    }
+    rows = read_table(tmp_path / "sheet.csv", ["id", "reply"])
+    assert len(rows) == 4 and all(exported[row.cells["id"]] == row.cells["reply"] for row in rows)
 
 
 def test_codes_are_read_back_and_compared(replies, tmp_path):
