@@ -62,9 +62,11 @@ _WHOLE = re.compile(
 )
 _PLACEHOLDER = re.compile(r"<[^<>\s]+>|\[[^]]*]|\.\.\.|…")
 _FORCE_PUSH = re.compile(r"\bforce[- ]push(?:ing|es)?\b|强制推送", re.I)
-# Outside backticks, only a well-known program can be told from a word of the sentence.
+_PROGRAMS = "git npm npx pnpm yarn bun pip uv poetry conda docker kubectl terraform sudo rm curl pytest"
+PROGRAMS = _PROGRAMS.split()
+"""Outside backticks, only a well-known program can be told from a word of the sentence."""
 _UNMARKED = re.compile(
-    r"(?<![\w/.-])(?:git|npm|npx|pnpm|yarn|bun|pip|poetry|conda|docker|kubectl|terraform|sudo|rm|curl|pytest)"
+    rf"(?<![\w/.-])(?:{'|'.join(PROGRAMS)})"
     r"(?: (?!(?:or|and|nor|in|on|to|for|with|without|unless|except|directly|here|is|are|as|because|since|instead"
     r"|when|if|before|after|at|yourself|commands?)\b)-{0,2}[a-z][\w-]*)*(?![\w/-]|\.\w)"
 )
@@ -90,7 +92,7 @@ def bans_in(rules: Sequence[Rule]) -> list[Ban]:
     lead_in = ""
     for rule in rules:
         is_item = bool(_ITEM.match(rule.text))
-        is_listed = any(_BANS_A_LIST.fullmatch(words) for words in (rule.heading, lead_in))
+        is_listed = any(_BANS_A_LIST.fullmatch(squeeze(words)) for words in (rule.heading, lead_in))
         bans += _bans_of(rule, is_item and is_listed)
         if not is_item:
             lead_in = rule.text

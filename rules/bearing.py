@@ -2,6 +2,8 @@
 
 import re
 
+from .bans import PROGRAMS
+
 _WORD = re.compile(r"[\u3040-\u9fff]+|[^\W_\u3040-\u9fff]+")
 _UNSPACED = re.compile(r"[\u3040-\u9fff]")
 _SPEAKER = re.compile(r"^(?:person:|agent:|failed:|call: \S+)")
@@ -13,9 +15,11 @@ thanks that the their them then there these they this those to told too up us us
 were what when where which while who why will with without would yes you your
 不要 不能 不得 禁止 使用 必须 一律 可以 我们 这个 一个 请用"""
 _COMMON_WORDS = frozenset(_COMMON.split())
-_ENDING = re.compile(r"(?<=\w{3})(?:ations?|ing|ed|en|es|e|(?<!s)s|ies|y)$")
+_ENDING = re.compile(r"(?<=\w{3})(?:ations?|ing|ed|en|ers?|es|e|(?<!s)s|ies|y)$")
 _ENOUGH_SHARED = 2
 """One word in common is often chance: most of a session is about code, files and tests."""
+_EVERYDAY = "add call change check code command error file fix new project read run set time update work write"
+"""These may be the second word in common, but not the only one."""
 
 
 def terms(text: str) -> set[str]:
@@ -34,11 +38,21 @@ def touches(quote: str, rule: str) -> bool:
     return bool(terms(_SPEAKER.sub("", quote)) & terms(rule))
 
 
-def bears_on(quote: str, rule: str) -> bool:
-    """One shared word is enough only if it is a name in the rule's backticks, or is half of all that either says."""
+def bears_on(quote: str, rule: str, *, strictly: bool = False) -> bool:
+    """One shared word is enough if it is the name of something, or the rule has no other.
+
+    Unless `strictly`, it is also enough if it is half of all that either says.
+    """
     said, subject = terms(_SPEAKER.sub("", quote)), terms(rule)
     shared = said & subject
-    if len(shared) >= _ENOUGH_SHARED:
+    if shared <= terms(_EVERYDAY):
+        return bool(shared) and shared == subject
+    if len(shared) >= _ENOUGH_SHARED or shared == subject or shared <= _names(rule):
         return True
-    names = {term for name in re.findall(r"`([^`\s]+)`", rule) if len(found := terms(name)) == 1 for term in found}
-    return bool(shared) and (shared <= names or min(len(said), len(subject)) <= _ENOUGH_SHARED)
+    return not strictly and min(len(said), len(subject)) <= _ENOUGH_SHARED
+
+
+def _names(rule: str) -> set[str]:
+    """Programs, and single words in backticks. Git is in too many commands to tell one from another."""
+    words = [*re.findall(r"`\W*(\w+)\W*`", rule), *PROGRAMS]
+    return terms(" ".join(words)) - {"git"}

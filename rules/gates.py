@@ -125,7 +125,8 @@ class Gates:
         is_looser = loosens(edit, self.rules.values())
         # The model chooses the new words, and could fit them to any quote. So a rule is loosened only on its own.
         subjects = [edit.old] if edit.old and (is_looser or edit.action == "move") else [edit.old, edit.new]
-        quotes = tuple(quote for quote in quotes if any(bears_on(quote.text, subject) for subject in subjects))
+        bearing = (q for q in quotes for subject in subjects if bears_on(q.text, subject, strictly=is_looser))
+        quotes = tuple(dict.fromkeys(bearing))
         if not quotes:
             return (), "none of its quotes bears on it"
         if is_looser:

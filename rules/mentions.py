@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Literal
 
 from .elsewhere import belongs_to_a_user, in_another_repository
@@ -78,7 +77,8 @@ def mentions(text: str) -> Iterator[Mention]:
         is_item = bool(re.match(r"\s*(?:[-*+]|\d+[.)])\s", rule.text))
         is_banned = _bans_what_follows(rule.heading) or (is_item and _bans_what_follows(lead_in))
         if not is_banned and not _is_elsewhere(f"in {rule.heading}", introduction if is_item else ""):
-            yield from (found for found in _in_rule(rule) if not _is_elsewhere(_passage(rule, found.line)))
+            elsewhere = set(_lines_about_elsewhere(rule))
+            yield from (found for found in _in_rule(rule) if found.line not in elsewhere)
         if not is_item:
             introduction = rule.text if rule.text.rstrip("* ").endswith((":", "：")) else ""
             lead_in = _CLAUSE_END.split(rule.text)[-1] if rule.text.rstrip("* ").endswith((":", "：")) else ""
@@ -88,15 +88,18 @@ def _is_elsewhere(*texts: str) -> bool:
     return any(in_another_repository(text) or belongs_to_a_user(text) for text in texts)
 
 
-def _passage(rule: Rule, line: int) -> str:
-    """What speaks of one line: its sentence may follow the one that names the place.
+def _lines_about_elsewhere(rule: Rule) -> Iterator[int]:
+    """One sentence may name the place, and the next the path.
 
-    The rows of a table and the items of an inner list each stand alone, under the rule's first line.
+    But the rows of a table and the items of an inner list each stand alone, under the rule's opening.
     """
     entries = re.split(r"\n(?=\s*(?:[-*+] |\d+[.)] |\|))", rule.text)
-    ends = accumulate(entry.count("\n") + 1 for entry in entries)
-    own = next(entry for entry, end in zip(entries, ends, strict=True) if line < rule.line + end)
-    return f"{entries[0]}\n{own}"
+    all_are, line = _is_elsewhere(entries[0]), rule.line
+    for entry in entries:
+        length = entry.count("\n") + 1
+        if all_are or _is_elsewhere(entry):
+            yield from range(line, line + length)
+        line += length
 
 
 def _bans_what_follows(words: str) -> bool:

@@ -16,7 +16,7 @@ _COMMON_NAME = re.compile(
     r"|tests?|src|docs|readme|agents|claude|skill|changelog)(?:\..*)?",
     re.I,
 )
-_COPIES = frozenset({"examples", "example", "fixtures", "templates", "testdata", "vendor", "third_party", "archive"})
+_HOLDS_COPIES = re.compile(r"examples?|fixtures|templates|testdata|vendor|third_party|archive|i18n|locales|v\d[\d.]*")
 _TESTS = frozenset({"test", "tests", "__tests__", "spec"})
 _GIT_SECONDS = 5
 
@@ -52,7 +52,7 @@ def belongs_here(tree: Tree, folder: str, path: str) -> bool:
     is_personal = first.startswith(".") and first != ".github" and plain.endswith(SETTINGS)
     if parent and not is_personal and (first in _CODE_FOLDERS or _has_folder(tree, folder, first)):
         return True
-    return _was_committed(tree, [plain, posixpath.join(folder, plain)])
+    return bool(_last_commit(tree, plain, posixpath.join(folder, plain)))
 
 
 def moved_to(tree: Tree, path: str) -> str | None:
@@ -63,22 +63,35 @@ def moved_to(tree: Tree, path: str) -> str | None:
     if len(found) != 1:
         return None
     there, here = set(found[0].split("/")), set(parts)
-    is_a_copy = bool(_COPIES & (there - here)) or bool(_TESTS & there and not _TESTS & here)
-    return None if is_a_copy else found[0]
+    is_a_copy = any(map(_HOLDS_COPIES.fullmatch, there - here)) or bool(_TESTS & there and not _TESTS & here)
+    if is_a_copy or _stood_together(tree, "/".join(parts), found[0]):
+        return None
+    return found[0]
 
 
 def _has_folder(tree: Tree, folder: str, path: str) -> bool:
     return any(os.path.isdir(tree.root / start / path) for start in (folder, ""))
 
 
-def _was_committed(tree: Tree, paths: list[str]) -> bool:
+def _stood_together(tree: Tree, gone: str, namesake: str) -> bool:
+    """A file that was already there when the other went is not where that one moved."""
+    removal = _last_commit(tree, gone)
+    return bool(removal and _git(tree, "ls-tree", f"{removal}^", "--", namesake))
+
+
+def _last_commit(tree: Tree, *paths: str) -> str:
+    return _git(tree, "rev-list", "-1", "HEAD", "--", *paths)
+
+
+def _git(tree: Tree, *arguments: str) -> str:
+    """Empty where there is no history to ask."""
     if not tree.has(".git"):
-        return False
+        return ""
     # A partial clone would fetch what it lacks, and the audit uses no network.
     env = {"PATH": os.environ.get("PATH", ""), "GIT_ALLOW_PROTOCOL": "", "GIT_LITERAL_PATHSPECS": "1"}
-    command = ["git", "rev-list", "-1", "HEAD", "--", *paths]
+    command = ["git", *arguments]
     try:
         done = subprocess.run(command, cwd=tree.root, env=env, capture_output=True, timeout=_GIT_SECONDS, check=False)
     except (OSError, subprocess.TimeoutExpired):
-        return False  # Without its history, the path is not known to be this repository's.
-    return bool(done.stdout)
+        return ""
+    return done.stdout.decode(errors="replace").strip()

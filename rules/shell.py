@@ -5,7 +5,6 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from .sessions import Event
@@ -15,12 +14,13 @@ type Words = tuple[str, ...]
 _COMMAND_FIELDS = ("command", "cmd", "commands")
 # Codex's newer models call their tools from JavaScript.
 _IN_JAVASCRIPT = re.compile(r"""\bcmd["']?\s*:\s*(["'`])((?:\\.|(?!\1)[^\\])*)\1""", re.S)
-_HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?\s*(['"]?)([A-Za-z_]\w*)\1([^\n]*)\n.*?(?:^\s*\2$|\Z)""", re.S | re.M)
+_HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?\s*(['"]?)([A-Za-z_]\w*)\1([^\n]*)\n.*?(?:^[ \t]*\2$|\Z)""", re.S | re.M)
 _TOKEN = re.compile(
     r"""(?P<comment>\#[^\n]*)|(?P<redirection>(?:\d?[<>]+&?|&>+)[ \t]*[^\s;&|()]*)|(?P<end>[;&|()`\n])"""
     r"""|(?P<word>(?:[^\s;&|()`<>'"\\]|\\.|'[^']*'|"(?:\\.|[^"\\])*")+)""",
     re.S,
 )
+_QUOTED = re.compile(r"""'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)""", re.S)
 _ASSIGNMENT = re.compile(r"\w+=")
 _SHELLS = ("sh", "bash", "zsh", "dash")
 _KEYWORDS = ("if", "then", "elif", "else", "while", "until", "do", "!", "{")
@@ -82,10 +82,12 @@ def split_script(script: str) -> Iterator[Words]:
 
 
 def _unquoted(word: str) -> str:
-    if re.search(r"""['"\\]""", word):
-        with suppress(ValueError):
-            return "".join(shlex.split(word))
-    return word
+    """`shlex` takes seconds over a long script in quotes."""
+
+    def inside(quoted: re.Match[str]) -> str:
+        return quoted[1] or quoted[3] or re.sub(r'\\(["\\$`])', r"\1", quoted[2] or "")
+
+    return _QUOTED.sub(inside, word)
 
 
 def _unescaped(literal: str) -> str:

@@ -16,6 +16,7 @@ class Draft:
     started: float = 0.0
     directory: str = ""
     remote: str = ""
+    is_subagent: bool = False
     size: int = 0
     events: list[Event] = field(default_factory=list)
     tools: dict[str, str] = field(default_factory=dict)
@@ -80,7 +81,7 @@ def _blocks(content: Any) -> list[dict[str, Any]]:
 def claude_code(draft: Draft, line: Any) -> None:
     if line["type"] == "attachment" and line["attachment"].get("type") == "queued_command":
         # What a person types while the agent is at work. A background task's notice is queued the same way.
-        if line["attachment"].get("commandMode", "prompt") != "prompt":
+        if line["attachment"].get("commandMode", "prompt") != "prompt" or line["attachment"].get("isMeta"):
             return
         line = line | {"type": "user", "message": {"content": line["attachment"]["prompt"]}}
     if line["type"] not in ("user", "assistant") or line.get("isSidechain"):
@@ -102,7 +103,9 @@ def claude_code(draft: Draft, line: Any) -> None:
 def codex(draft: Draft, line: Any) -> None:
     item = line["payload"]
     match line["type"], item.get("type"):
-        case "session_meta", _ if "subagent" not in (item.get("source") or ""):
+        case "session_meta", _ if "subagent" in (item.get("source") or ""):
+            draft.is_subagent = True
+        case "session_meta", _:
             draft.remote = str((item.get("git") or {}).get("repository_url") or "")
             draft.begin(item.get("id"), item.get("cwd"), line.get("timestamp"))
         case "response_item", "message":

@@ -57,6 +57,9 @@ def _read_lines(path: Path, source: str, reader: Reader, repository: Repository,
                     reader(draft, json.loads(line))
                 except _DAMAGE:
                     damaged += 1
+                # A subagent's file may go on with a copy of its parent's records, id and all.
+                if draft.is_subagent:
+                    return None
                 if draft.directory and not repository.holds(draft.directory, draft.remote):
                     return None
     except (OSError, EOFError, zstd.ZstdError) as error:

@@ -16,7 +16,8 @@ _PROHIBITS = re.compile(
     re.I,
 )
 _PERMITS = re.compile(
-    r"\b(?:unless|except|may(?! not)|can(?!['’]t)|(?<!not )(?<!never )(?:allowed|permitted|acceptable|fine|ok|okay)"
+    r"\b(?:unless|except|may(?! not)|can(?!['’]t)"
+    r"|(?<!not )(?<!never )(?:allowed|permitted|acceptable|fine|ok|okay|skip)"
     r"|optional\w*|feel free|no need|need not|hesitate|try to|ideally|usually|generally|if|when|where possible)\b"
     r"|除非|可以|允许|尽量",
     re.I,

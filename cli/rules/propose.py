@@ -1,6 +1,5 @@
 """`rules propose`."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlsplit
@@ -11,7 +10,7 @@ from ...core.errors import UserError
 from ...core.text import counted, printable
 from .. import options
 from .options import Repository
-from .report import show_answer, show_breaches, show_shrinking, show_thrown_out
+from .report import show_answer, show_breaches, show_damage, show_shrinking, show_thrown_out
 from .review import described
 
 if TYPE_CHECKING:
@@ -91,7 +90,9 @@ def _sessions(settings: "Settings", root: Path) -> list["Session"]:
     from ...rules.transcripts import transcript_sessions
     from ...store.database import Database
 
-    on_disk = transcript_sessions(root, warn=lambda message: print(printable(message), file=sys.stderr))
+    damage: list[str] = []
+    on_disk = transcript_sessions(root, warn=damage.append)
+    show_damage(damage)
     with Database.open(settings) as store, store.read() as connection:
         found = distinct(stored_sessions(connection, root), on_disk)
     if not found:

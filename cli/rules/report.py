@@ -1,5 +1,6 @@
 """What `rules propose` says of the sessions, of the model's answer and of the edits that did not pass."""
 
+import sys
 from collections import Counter
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,13 @@ if TYPE_CHECKING:
     from ...rules.sessions import Session
 
 _MOST_EXAMPLES = 3
+
+
+def show_damage(warnings: list[str]) -> None:
+    for warning in warnings[:_MOST_EXAMPLES]:
+        print(printable(warning), file=sys.stderr)
+    if more := len(warnings[_MOST_EXAMPLES:]):
+        print(f"And {more:,} more like these.", file=sys.stderr)
 
 
 def show_shrinking(gates: "Gates", found: list["Session"], parts: int) -> None:

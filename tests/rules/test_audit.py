@@ -143,6 +143,7 @@ def test_stale_beside_words_of_another_place(tmp_path, rule):
         ("@docs/style.md", ["guide/style.md"], ("docs/style.md", "guide/style.md")),
         ("See `src/orders.ts`.", ["web/orders.ts"], None),
         ("See `src/db/index.ts`.", ["src/api/index.ts"], None),
+        ("See `docs/cart.md`.", ["docs/v2/cart.md"], None),
         ("See `src/cart.ts`.", ["tests/fixtures/cart.ts"], None),
     ],
 )
@@ -152,11 +153,21 @@ def test_the_new_place_is_named_only_when_there_is_one(tmp_path, rule, files, mo
     assert not moved or moved[1] in problem.message
 
 
-def test_a_folder_that_is_gone_is_known_by_its_history(tmp_path):
-    write(tmp_path, {"deploy/hosts.yaml": "", "AGENTS.md": "See `deploy/hosts.yaml`.\n\nSee `etc/hosts.toml`."})
-    for words in ("init -q", "add .", "commit -qm first", "rm -rq deploy"):
+def test_history_knows_a_folder_that_is_gone_and_a_namesake_from_a_move(tmp_path):
+    paths = ["deploy/hosts.yaml", "etc/hosts.toml", "client/pipe.py", "client/tide.py"]
+    write(tmp_path, dict.fromkeys(["deploy/hosts.yaml", "client/pipe.py", "client/tide.py", "server/pipe.py"], ""))
+    for words in (
+        "init -q",
+        "add .",
+        "commit -qm a",
+        "mv client/tide.py server",
+        "rm -rq deploy client",
+        "commit -qm b",
+    ):
         subprocess.run(["git", "-c", "user.name=a", "-c", "user.email=a@b", *words.split()], cwd=tmp_path, check=True)
-    assert found(tmp_path, {}) == [("stale", "AGENTS.md", 1)]
+    problems = audit(write(tmp_path, {"AGENTS.md": "".join(f"- See `{path}`.\n" for path in paths)}))
+    moved = "client/tide.py", "server/tide.py"
+    assert [(problem.line, problem.moved) for problem in problems] == [(1, None), (3, None), (4, moved)]
 
 
 def test_a_part_of_a_repository_is_not_blamed_for_the_rest(tmp_path):

@@ -36,7 +36,7 @@ def shell(script):
         ("Never run `pytest` with `-n`.", "uv run pytest tests -n 4"),
         ("`rm -rf` is forbidden.", "sudo rm -fr build"),
         ("Never use `sudo`.", "sudo ls"),
-        ("Do not run these:\n\n- `make deploy`\n- `make clean`", "make clean"),
+        ("Do\xa0not run these:\n\n- `make deploy`\n- `make clean`", "make clean"),
         ("## Forbidden commands\n\n- `make deploy`: it goes live", "make deploy"),
         ("Never run:\n```sh\nmake deploy\n```", "make deploy"),
         ("不要使用 `npm install`，请使用 `pnpm install`。", "npm install"),

@@ -3,10 +3,12 @@ from dataclasses import replace
 
 import pytest
 
+from anchorwatch.cli.rules.review import described
 from anchorwatch.core.datadir import DataDir
 from anchorwatch.core.model import ModelError
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.export.privacy import Privacy
+from anchorwatch.rules.bearing import bears_on
 from anchorwatch.rules.edits import Edit, Quote
 from anchorwatch.rules.gates import Gates
 from anchorwatch.rules.parts import distinct, in_parts, shrunk_to_fit
@@ -103,13 +105,33 @@ def test_a_rewrite_that_weakens_a_prohibition(old, new, weakens):
     assert bool(weakened(Edit(action="rewrite", old=old, new=new), [])) is weakens
 
 
+@pytest.mark.parametrize(
+    ("quote", "rule", "bears"),
+    [
+        ("you forgot to run the linter again", "Run `make lint` before a commit.", True),
+        ("I told you, we use pnpm in this project, so redo it", "Install packages with pnpm.", True),
+        ("call: Bash git push --force origin", "Never force-push.", True),
+        ("金额要用分来表示", "金额一律用分表示。", True),
+        ("please run it again", "Run the tests before you finish.", False),
+        ("push the branch when it is ready", "Never force-push.", False),
+        ("deploy this to production tonight", "Use single quotes in production code.", False),
+        ("call: Bash git status", "Never use git to rewrite history.", False),
+        ("call: Write notes.md", "Write the year first.", False),
+    ],
+)
+def test_a_quote_bears_on_a_rule_by_more_than_a_chance_word(quote, rule, bears):
+    assert bears_on(quote, rule, strictly=True) is bears
+
+
 def test_the_mark_is_ours_and_not_the_models():
     claims = [
         Edit(action="rewrite", rule=FORCE, new="Never force-push to main.", quotes=quotes("s1", "s2", text=PUSH)),
         Edit(action="add", new="You may force-push your own branch.", quotes=quotes("s1", "s2", text=PUSH)),
         Edit(action="add", new="Year first.", weakens="anything", quotes=quotes("s1", "s2")),
     ]
-    assert [edit.weakens for edit in gates().evidenced(claims)] == ["never force-push", "never force-push", ""]
+    kept = gates().evidenced(claims)
+    assert [edit.weakens for edit in kept] == ["never force-push", "never force-push", ""]
+    assert ["WEAKENS A PROHIBITION" in described(edit) for edit in kept] == [True, True, False]
 
 
 @pytest.mark.parametrize(

@@ -175,6 +175,15 @@ def test_an_archived_and_compressed_transcript_of_codex(tmp_path):
     assert outline(transcript_sessions(tmp_path, tmp_path)[0].events) == outline(STORY)
 
 
+def test_a_subagent_of_codex_does_not_pass_for_its_parent(tmp_path):
+    (place := tmp_path / ".codex/sessions").mkdir(parents=True)
+    parent = codex_lines(str(tmp_path))
+    child = parent[0] | {"payload": {"id": "s2", "cwd": str(tmp_path), "source": {"subagent": {}}}}
+    for name, lines in (("a", parent), ("b", [child, *parent[:3]])):
+        (place / f"rollout-{name}.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    assert [outline(session.events) for session in transcript_sessions(tmp_path, tmp_path)] == [outline(STORY)]
+
+
 def test_what_a_person_types_while_claude_code_works(tmp_path):
     (place := tmp_path / ".claude/projects/p").mkdir(parents=True)
     queued = {"type": "attachment", "attachment": {"type": "queued_command", "prompt": "Use pnpm."}}
