@@ -41,7 +41,9 @@ class Fonts:
     @property
     def pdf_type(self) -> int:
         """Publishers refuse Type 3, but matplotlib makes a valid Type 42 only of TrueType outlines."""
-        is_truetype = all(_font(family).get_sfnt_table("maxp").get("maxPoints") for family in self.families)
+        # Only a font with TrueType outlines counts their points.
+        tables = [_font(family).get_sfnt_table("maxp") for family in self.families]
+        is_truetype = all(table and table.get("maxPoints") for table in tables)
         return 42 if is_truetype else 3
 
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 from ..core.text import squeeze
 
@@ -44,6 +45,9 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], caption: st
     cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
     columns = _columns(headings, cells)
     length = _ROWS // 2 if "p{" in columns else _ROWS
+    size = r"\small\setlength{\tabcolsep}{4pt}"
+    if "p{" not in columns and _is_wide(_widths(headings, cells)):
+        size = r"\footnotesize\setlength{\tabcolsep}{3pt}"
     lines = []
     for start in range(0, len(cells) or 1, length):
         if start:
@@ -52,7 +56,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], caption: st
         body += [rf"\begin{{tabular}}{{{columns}}}", r"\hline", _row(headings), r"\hline"]
         body += [*map(_row, cells[start : start + length]), r"\hline", r"\end{tabular}"]
         lines += [r"\begin{table}[htbp]", *_definitions("".join(body))]
-        lines += [r"\centering\small\setlength{\tabcolsep}{4pt}", *body, r"\end{table}"]
+        lines += [rf"\centering{size}", *body, r"\end{table}"]
     return "\n".join(lines) + "\n"
 
 
@@ -86,16 +90,22 @@ def _row(cells: Sequence[str]) -> str:
     return " & ".join(map(escape, cells)) + r" \\"
 
 
-def _width(text: str) -> int:
-    return len(text) + len(CJK.findall(text))
+def _widths(headings: Sequence[str], rows: list[list[str]]) -> list[int]:
+    """Of each column, in Latin characters."""
+    columns = zip_longest(headings, *rows, fillvalue="")
+    return [max(len(cell) + len(CJK.findall(cell)) for cell in column) for column in columns]
+
+
+def _is_wide(widths: list[int]) -> bool:
+    return sum(widths) + 2 * len(widths) > _LINE
 
 
 def _columns(headings: Sequence[str], rows: list[list[str]]) -> str:
     columns = [[row[index] for row in rows if index < len(row)] for index in range(len(headings))]
-    widths = [max(map(_width, [heading, *column])) for heading, column in zip(headings, columns, strict=True)]
+    widths = _widths(headings, rows)
     kinds = ["r" if column and all(map(_NUMERIC.fullmatch, column)) else "l" for column in columns]
     long = [index for index, kind in enumerate(kinds) if kind == "l" and widths[index] > 20]
-    if sum(widths) + 2 * len(widths) > _LINE:
+    if _is_wide(widths):
         room = _LINE - 2 * len(widths) - sum(width for index, width in enumerate(widths) if index not in long)
         for index in long:
             kinds[index] = rf"p{{{max(room / len(long) / _LINE, 0.16):.2f}\linewidth}}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from io import BytesIO
+from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
@@ -37,9 +38,9 @@ def _draw(
     panel: Callable[[Axes, Counts], None], probes: dict[str, Counts], inches: list[float], note: str, form: str
 ) -> bytes:
     fonts = fonts_for(note)
-    style = {"font.family": list(fonts.families), "font.size": 8, "pdf.fonttype": fonts.pdf_type}
+    style: dict[Any, Any] = {"font.family": list(fonts.families), "font.size": 8, "pdf.fonttype": fonts.pdf_type}
     with rc_context(style | {"text.usetex": False, "svg.hashsalt": "anchorwatch"}):
-        figure = Figure(figsize=(8, 0.7 + sum(inches)), layout="constrained")
+        figure = Figure(figsize=(8, 0.8 + sum(inches)), layout="constrained")
         panels = figure.subplots(len(probes), squeeze=False, height_ratios=inches)[:, 0]
         for axes, (probe, counts) in zip(panels, probes.items(), strict=True):
             panel(axes, counts)
@@ -48,7 +49,8 @@ def _draw(
         legend = {
             label: handle for axes in panels for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
         }
-        figure.legend(legend.values(), legend.keys(), loc="outside upper center", ncols=5, frameon=False)
+        columns = 3 if panel is _speaker_panel else 5
+        figure.legend(legend.values(), legend.keys(), loc="outside upper center", ncols=columns, frameon=False)
         figure.supxlabel(fonts.drawable(note), fontsize=8, parse_math=False, wrap=True)
         picture = BytesIO()
         figure.savefig(picture, format=form, metadata={"CreationDate" if form == "pdf" else "Date": None})

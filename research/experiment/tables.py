@@ -45,9 +45,9 @@ def counts_by_probe(results: Results, probes: set[str], *, pooled: bool = False)
 
 def _groups(results: Results, pooled: bool) -> dict[str, list[Sample]]:
     """The samples of each cell. `pooled` adds those of a whole condition, where it has several cells."""
-    groups, scored = {}, results.scored
+    groups: dict[str, list[Sample]] = {}
     for condition in results.protocol.conditions:
-        own = [sample for sample in scored if sample.condition == condition.name]
+        own = [sample for sample in results.scored if sample.condition == condition.name]
         groups |= {cell.name: [each for each in own if each.cell == cell.name] for cell in _cells(results, condition)}
         if pooled and len({sample.cell for sample in own}) > 1:
             groups[f"{condition.name}, all N"] = own
