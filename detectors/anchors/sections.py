@@ -89,6 +89,9 @@ def _judge(scene: Scene, found: list[Change], arrived: list[Part]) -> None:
             key.outcome = key.outcome._replace(condition="edited", why="")
         elif key.condition == "lost" and _is_another_prompt(scene, found, arrived):
             key.outcome = key.outcome._replace(condition="replaced")
+        elif key.condition == "replaced" and key.part and not _is_new(scene, found, key.part):
+            # A framework's own "You are…" has only moved up into the slot.
+            key.outcome = key.outcome._replace(condition="lost")
     shrunk = [change for change in others if change.outcome.gone and change.healthy]
     if not all(key.healthy for key in keys) or any(change.condition == "truncated" for change in others):
         lost = [change for change in shrunk if change.outcome.kept <= HALF]
@@ -106,9 +109,13 @@ def _judge(scene: Scene, found: list[Change], arrived: list[Part]) -> None:
 
 def _is_another_prompt(scene: Scene, found: list[Change], arrived: list[Part]) -> bool:
     """The identity sentence and a mere opening have a slot each, though the one stands in place of the other."""
-    earlier = haystack("\n".join(scene.context.text(change.watch.text) for change in found))
-    is_new = any(part.slot in KEY_SLOTS and earlier.absent(units_of(part.text)) for part in arrived)
+    is_new = any(part.slot in KEY_SLOTS and _is_new(scene, found, part) for part in arrived)
     return is_new and _share_kept(scene, found) <= HALF
+
+
+def _is_new(scene: Scene, found: list[Change], part: Part) -> bool:
+    earlier = haystack("\n".join(scene.context.text(change.watch.text) for change in found))
+    return bool(earlier.absent(units_of(part.text)))
 
 
 def _switches_mode(scene: Scene) -> bool:

@@ -130,3 +130,8 @@ def test_a_mode_that_the_agent_asked_for(rules, alerts):
 def test_a_declared_text_in_another_unicode_form():
     text = "Tu es Zoé, qui tient le café du port."
     assert audit(Chat(text).say(), anchor=[{"name": "Zoé", "text": normalize("NFD", text)}]).findings == []
+
+
+def test_a_frameworks_own_identity_sentence_that_is_left_replaces_nothing():
+    own = "You are a language model inside a ticketing tool. Help with what you are asked."
+    assert audit(Chat([own, f"# Who you are\n{WREN}"]).say().say(system=[own])).alerts == [("anchor_lost", 2)]
