@@ -8,9 +8,10 @@ from xml.etree import ElementTree
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
-from .fonts import fonts_for
+from .fonts import fonts_for, properties_for
 
 # The font that comes with matplotlib is wider than the fonts that the layout allows for.
 _FONT_SCALE = 0.9
@@ -53,14 +54,15 @@ def _rectangle(axes: Axes, given: _Attributes, order: int) -> None:
     x, y, width, height = (float(given[name]) for name in ("x", "y", "width", "height"))
     box = Rectangle((x, y), width, height, facecolor=given["fill"], edgecolor=given.get("stroke", "none"), zorder=order)
     box.set_linestyle((0, _dashes(given)) if "stroke-dasharray" in given else "-")
-    axes.add_patch(box)
+    axes.add_artist(box)
 
 
 def _line(axes: Axes, given: _Attributes, order: int) -> None:
     for x, y, direction, amount in _LINE.findall(given["d"]):
         end = (float(x), float(amount)) if direction == "V" else (float(x) + float(amount), float(y))
-        (line,) = axes.plot([float(x), end[0]], [float(y), end[1]], color=given["stroke"], linewidth=1, zorder=order)
+        line = Line2D([float(x), end[0]], [float(y), end[1]], color=given["stroke"], linewidth=1, zorder=order)
         line.set(dashes=_dashes(given), alpha=float(given.get("opacity", 1)))
+        axes.add_artist(line)
 
 
 def _dashes(given: _Attributes) -> list[float]:
@@ -73,15 +75,13 @@ def _is_bold(given: _Attributes) -> bool:
 
 def _text(axes: Axes, given: _Attributes, text: str, order: int) -> None:
     bold = _is_bold(given)
-    fonts = fonts_for(text, bold)
     axes.text(
         float(given["x"]),
         float(given["y"]),
-        fonts.drawable(text),
+        fonts_for(text, bold).drawable(text),
         color=given["fill"],
-        fontfamily=list(fonts.families),
+        fontproperties=properties_for(text, bold),
         fontsize=float(given["font-size"]) * _FONT_SCALE,
-        fontweight="bold" if bold else "normal",
         horizontalalignment={"middle": "center", "end": "right"}.get(given.get("text-anchor", ""), "left"),
         parse_math=False,
         zorder=order,

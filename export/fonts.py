@@ -2,10 +2,14 @@
 
 import logging
 import re
+import string
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from fontTools import subset
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
 
@@ -21,6 +25,7 @@ NO_FONT = (
 # The two languages draw some shared characters differently. In each list, TrueType fonts stand first.
 _JAPANESE = ("Yu Gothic", "Meiryo", "IPAexGothic", "IPAGothic", "Noto Sans JP", "Noto Sans CJK JP", "Hiragino Sans")
 _CHINESE = ("Microsoft YaHei", "WenQuanYi Micro Hei", "Heiti SC", "Noto Sans SC", "Noto Sans CJK SC", "PingFang SC")
+_PLAIN = frozenset(string.ascii_letters + string.digits + string.punctuation + " ·×–—…→’“”↓↳↺↻⇄⋯◆●◷♡")
 _KANA = re.compile("[\u3041-\u30fa]")
 _PLACEHOLDERS = re.compile(r"Last ?Resort|Adobe Blank")
 """Fonts that claim every character and draw none."""
@@ -69,6 +74,27 @@ def fonts_for(text: str, bold: bool = False) -> Fonts:
         else:
             _warn_once()
     return Fonts(tuple(families), frozenset(missing))
+
+
+def properties_for(text: str, bold: bool = False) -> font_manager.FontProperties:
+    """Embedding a font costs a PDF far more than drawing it, so plain text gets a small cut of the base font."""
+    if set(text) <= _PLAIN:
+        return font_manager.FontProperties(fname=Path(_plain_cut(bold).name, "plain.ttf"))
+    return font_manager.FontProperties(family=list(fonts_for(text, bold).families), weight="bold" if bold else "normal")
+
+
+@cache
+def _plain_cut(bold: bool) -> TemporaryDirectory[str]:
+    """The folder that holds it, until the process ends."""
+    options = subset.Options(layout_features=[], hinting=False, notdef_outline=True, name_IDs=["*"])
+    options.drop_tables += ["GSUB", "GPOS", "GDEF", "MATH", "FFTM", "kern"]
+    font, cutter = subset.load_font(_font(BASE, bold).fname, options), subset.Subsetter(options)
+    cutter.populate(text="".join(_PLAIN))
+    cutter.subset(font)
+    folder = TemporaryDirectory(prefix="anchorwatch-font-")
+    with font:
+        subset.save_font(font, Path(folder.name, "plain.ttf"), options)
+    return folder
 
 
 def _font(family: str, bold: bool = False) -> FT2Font:
