@@ -2,13 +2,14 @@
 
 import re
 from functools import lru_cache
+from threading import Lock
 from typing import Any
 from urllib.parse import unquote_plus
 
 import msgspec
 from cachetools import LRUCache, cached
 
-from . import rawjson
+from . import limits, rawjson
 from .digest import digest
 from .errors import DecodeError
 from .exchange import Headers
@@ -175,13 +176,25 @@ def _is_schema(value: Any) -> bool:
 
 def mask_keys(text: str) -> str:
     """Hide the secrets inside captured text."""
-    return _masked(text) if len(text) <= _LONGEST_REMEMBERED else _masked.__wrapped__(text)
+    return _masked_short(text) if len(text) <= _SHORT else _masked_long(text)
 
 
-_LONGEST_REMEMBERED = 4000
+_SHORT = 4000
 
 
 @lru_cache(maxsize=2048)
+def _masked_short(text: str) -> str:
+    return _masked(text)
+
+
+@cached(
+    LRUCache(4 * limits.MB, getsizeof=len), key=lambda text: digest(text.encode(errors="surrogatepass")), lock=Lock()
+)
+def _masked_long(text: str) -> str:
+    """Every page of a session shows the same prompt."""
+    return _masked(text)
+
+
 def _masked(text: str) -> str:
     return replaced(text, ((*span, None) for span in secrets_in(text)), lambda *_: REDACTED).replace(
         2 * REDACTED, REDACTED
