@@ -20,7 +20,7 @@ def send_due(database: Database, settings: Settings, webhook: Webhook) -> None:
     with http_client(settings.port) as client:
         while True:
             with database.read() as connection:
-                wait = receivers.get(connection, webhook).ready - time.time()
+                wait = receivers.get(connection, webhook).ready_at(time.time()) - time.time()
                 due = leases.any_due(connection, webhook, time.time())
                 if not due or wait > _LONGEST_WAIT or deliveries.has_failed_since(connection, webhook, began):
                     return

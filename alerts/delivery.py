@@ -38,17 +38,17 @@ class Sender:
         self._is_chat = webhook.format in formats.CHAT
         self._pace = _CHAT_PACE if self._is_chat else 0
         self._unsaved: tuple[list[leases.Alert], Answer] | None = None
+        self._has_resumed = False
         self.wake = threading.Event()
 
     def run(self, stopping: threading.Event) -> None:
-        resumed = False
         with http_client(self._settings.port) as client:
             while not stopping.is_set():
                 self.wake.clear()
                 try:
-                    if not resumed:
+                    if not self._has_resumed:
                         self.resume()
-                        resumed = True
+                        self._has_resumed = True
                     if self.send_next(client):
                         continue
                 except DatabaseError as error:
@@ -71,7 +71,7 @@ class Sender:
                 return False
         with self._database.write() as connection:
             receiver = receivers.get(connection, self._webhook, lock=True)
-            alerts = self._claim(connection, now, hurry) if now >= receiver.ready else []
+            alerts = self._claim(connection, now, hurry) if now >= receiver.ready_at(now) else []
             if not alerts:
                 return False
             if receiver.gone:
@@ -79,7 +79,7 @@ class Sender:
                     answer = f"not sent: the webhook is gone ({receiver.gone})"
                     outbox.record_attempt(connection, alert.id, "failed", answer, now)
                 return True
-            receivers.update(connection, self._webhook, ready=now + self._pace)
+            receivers.update(connection, self._webhook, ready=now + self._pace, ready_set=now)
             still_open = leases.still_open(connection, self._webhook, alerts[0].cause) if self._is_chat else 0
             events = [alert.payload for alert in alerts]
             names = self._agent_names(connection, events)
@@ -95,7 +95,7 @@ class Sender:
         return {agent: agent_views.name_of(connection, agent) or "" for agent in agents if agent}
 
     def _has_work(self, connection: Connection, now: float, hurry: bool) -> bool:
-        if now < receivers.get(connection, self._webhook).ready:
+        if now < receivers.get(connection, self._webhook).ready_at(now):
             return False
         if self._is_chat:
             return grouping.next_group(connection, self._webhook, now, hurry=hurry) is not None
@@ -115,8 +115,9 @@ class Sender:
         if status == "pending":
             due += max(answer.pause, _DELAYS[min(oldest.attempts, len(_DELAYS) - 1)] * random.uniform(0.8, 1.2))
         with self._database.write() as connection:
-            ready = max(receivers.get(connection, self._webhook, lock=True).ready, now + max(answer.pause, self._pace))
-            receivers.update(connection, self._webhook, ready=ready, gone=answer.text if answer.gone else None)
+            paused_until = receivers.get(connection, self._webhook, lock=True).ready_at(now)
+            ready, gone = max(paused_until, now + max(answer.pause, self._pace)), answer.text if answer.gone else None
+            receivers.update(connection, self._webhook, ready=ready, ready_set=now, gone=gone)
             for alert in alerts:
                 # A long mute makes an alert old before its first attempt.
                 spent = status == "pending" and now - alert.created > _GIVE_UP_AFTER and alert.attempts >= len(_DELAYS)
@@ -147,7 +148,7 @@ class Sender:
             # Streamed, so that an endless answer is never read.
             with client.stream("POST", url, content=body, headers=headers) as response:
                 answer = read_answer(response, self._webhook.format)
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
+        except Exception as error:  # Not all are httpx's own: a SOCKS proxy or a host's name can raise others.
             answer = Answer("pending", type(error).__name__)  # The message may quote the URL, which is a secret.
         if answer.status != "delivered":
             outcome = "is gone, and gets nothing more" if answer.gone else "failed"
@@ -162,9 +163,6 @@ class Sender:
         return formats.CHAT[self._webhook.format](compose(events, still_open, self._settings.public_url, names))
 
 
-def start_senders(database: Database, settings: Settings, stopping: threading.Event) -> list[Sender]:
-    webhooks = {outbox.webhook_key(webhook): webhook for webhook in settings.webhook}
-    senders = [Sender(database, settings, webhook) for webhook in webhooks.values()]
-    for sender in senders:
-        threading.Thread(target=sender.run, args=(stopping,), name="webhook", daemon=True).start()
-    return senders
+def senders_for(database: Database, settings: Settings) -> dict[str, Sender]:
+    """By a name that holds no secret."""
+    return {f"webhook {deliveries.masked_name(hook)}": Sender(database, settings, hook) for hook in settings.webhook}

@@ -20,6 +20,9 @@ _HEADLINES = {
     "token_leak": "control token sent to a person",
     "loop": "loop with no progress",
     "capture_silent": "expected traffic has stopped",
+    "guard_lapsed": "the guard no longer restores an anchor",
+    "guard_missed": "the guard missed a call",
+    "store_lost": "the store was deleted or replaced",
 }
 # A list of what may stay, so that a field added to findings later cannot leak.
 _OWN_FIELDS = {"id", "kind", "severity", "session", "harness", "turn", "exchange", "opened", "last_seen", "resolved"}

@@ -7,27 +7,34 @@ import math
 import os
 import signal
 import sys
-import threading
 import time
 import traceback
 from contextlib import suppress
 
-from ..alerts.delivery import start_senders
+from ..alerts.delivery import Sender, senders_for
 from ..core.child import Child, start_child
 from ..core.datadir import DataDir
 from ..core.errors import UserError
+from ..core.settings import Settings
 from ..core.spool import Spool
 from ..core.tokens import TokenCounter
+from ..core.workers import PING, Board
 from ..store import nodes
 from ..store.database import Database, NewerStoreError
 from ..store.errors import DatabaseError
+from ..store.files import OpenFiles
 from ..store.retention import Schedule
+from ..store.room import Reserve
+from .declared import DeclaredAnchors
 from .drain import Drain, StoreError
 from .guard.decide import Guard
 from .guard.listener import Listener
 from .judge import Judge
+from .notices import Notices
+from .ping import Ping
 from .pipeline import Auditor
 from .silence import Silence
+from .workers import Job, Workers
 
 _IDLE = 0.04
 _RETRY = 2
@@ -42,23 +49,127 @@ def _complain(spool: Spool, problem: str) -> None:
         spool.store_error.write(problem)
 
 
-def _open_store(child: Child, spool: Spool) -> Database | None:
-    """A store that is locked, damaged or away must not stop `serve`: traffic flows, and the spool holds the calls."""
-    while not child.stopping.is_set():
-        try:
-            return Database.open(child.settings)
-        except NewerStoreError as error:
-            child.fail(str(error))
-        except UserError as error:
-            _complain(spool, f"{error} Calls wait in the spool.")
-            child.ready()
-            child.stopping.wait(_RETRY)
-    return None
-
-
 def _log_crash(kind: type[BaseException], error: BaseException, _: object) -> None:
     """Only the place, since the message may quote a body that still has its credentials."""
     log.critical("stopped by a %s:\n%s", kind.__name__, "".join(traceback.format_tb(error.__traceback__)))
+
+
+class _Service:
+    """The auditor's loop. What rests on the settings or on the store is made again when either changes."""
+
+    def __init__(self, child: Child) -> None:
+        self._child, self._data = child, DataDir(child.settings.data_dir)
+        self._spool, self._counter = Spool(self._data), TokenCounter()
+        self._workers = Workers(Board.of_auditor(self._data))
+        self._declared = DeclaredAnchors([])
+        self._listener: Listener | None = None
+        self._watching_since = self._data.serving_since()
+        self._is_warm = False
+
+    def run(self) -> None:
+        self._spool.store_error.write("")
+        self._workers.report()
+        store_was_lost = False
+        while database := self._open_store():
+            files, reserve = OpenFiles(database), Reserve(database)
+            notices = Notices(database, store_was_lost=store_was_lost)
+            while not self._child.stopping.is_set() and not files.are_gone():
+                self._audit(database, files, reserve, notices)
+                self._watching_since = time.time()  # An expectation may be new, or the store empty.
+            self._workers.replace({})
+            if not files.are_gone():
+                reserve.give_back()
+                database.close()
+                return
+            log.error("a file of the store was deleted, moved or replaced. Opening the store again.")
+            store_was_lost = files.let_go()
+
+    def _open_store(self) -> Database | None:
+        """A store that is locked, damaged or away must not stop `serve`: traffic flows, and calls wait in the spool."""
+        while not self._child.stopping.is_set():
+            try:
+                database = Database.open(self._child.settings)
+            except NewerStoreError as error:
+                self._child.fail(str(error))
+            except UserError as error:
+                _complain(self._spool, f"{error} Calls wait in the spool.")
+                self._workers.report()
+                self._child.ready()
+                self._child.stopping.wait(_RETRY)
+            else:
+                self._spool.store_error.write("")
+                return database
+        return None
+
+    def _audit(self, database: Database, files: OpenFiles, reserve: Reserve, notices: Notices) -> None:
+        """Returns when it is time to stop, the settings have changed, or the store has gone."""
+        child, spool, settings = self._child, self._spool, self._child.settings
+        auditor = self._make_auditor(database, settings)
+        drain, retention = Drain(spool, database, auditor), Schedule(database, settings)
+        silence = Silence(database, settings, spool, self._watching_since)
+        senders, listener = self._start_workers(database, settings), self._listener
+        self._warm_up(settings)
+        complained, reported = True, -math.inf
+        while not child.stopping.is_set() and child.settings is settings and not files.are_gone():
+            self._workers.report()
+            reserve.tick()
+            notices.tick(settings)
+            if retention.tick():
+                auditor.analysis.forget()
+            try:
+                drain.catch_up()
+                audited = drain.batch(4 if listener else 32)
+                asked = listener is not None and listener.answer_one(0 if audited else _IDLE, drain.batch)
+            except StoreError as error:
+                _complain(spool, f"the store cannot be written: {error}. Calls wait in the spool until it can.")
+                complained = True
+                child.stopping.wait(_RETRY)
+                continue
+            if time.monotonic() - reported > nodes.EVERY:
+                reported = time.monotonic()
+                with suppress(DatabaseError), database.write() as connection:
+                    nodes.report(connection, settings.node, spool)
+            if complained:
+                spool.store_error.write("")
+                complained = False
+            silence.tick()
+            if not audited and not asked:
+                child.stopping.wait(0 if listener else _IDLE)
+                continue
+            for sender in senders:
+                sender.wake.set()
+
+    def _make_auditor(self, database: Database, settings: Settings) -> Auditor:
+        auditor = Auditor(database, settings, alert=True, counter=self._counter)
+        auditor.analysis.judged = settings.judge is not None
+        auditor.analysis.declared.take_over(self._declared)
+        self._declared = auditor.analysis.declared
+        if self._listener:
+            self._listener.guard = Guard(auditor, settings)  # The socket stays, so that no question is missed.
+        elif settings.guard:
+            self._listener = Listener(Guard(auditor, settings), settings)
+        return auditor
+
+    def _start_workers(self, database: Database, settings: Settings) -> list[Sender]:
+        senders = senders_for(database, settings)
+        jobs: dict[str, Job] = {name: sender.run for name, sender in senders.items()}
+        if settings.judge:
+            jobs["judge"] = Judge(database, settings, settings.judge).run
+        if settings.ping_url:
+            jobs[PING] = Ping(database, settings, settings.ping_url).run
+        self._workers.replace(jobs)
+        return list(senders.values())
+
+    def _warm_up(self, settings: Settings) -> None:
+        if self._is_warm:
+            return
+        self._is_warm = True
+        self._counter.load_or_fetch(offline=settings.offline, own_port=settings.port)
+        self._child.ready()
+        gc.freeze()
+        gc.set_threshold(10_000)  # Decoding makes many objects and few cycles.
+        if hasattr(os, "nice") and not self._listener:
+            os.nice(5)  # When cores are short, the agent's traffic goes first. A guarded call waits on us.
 
 
 def main() -> None:
@@ -66,55 +177,7 @@ def main() -> None:
     sys.excepthook = _log_crash
     faulthandler.enable()
     faulthandler.register(signal.SIGALRM, chain=True)  # Says where a stalled auditor was, before the signal ends it.
-    settings, counter = child.settings, TokenCounter()
-    spool = Spool(DataDir(settings.data_dir))
-    spool.store_error.write("")
-    database = _open_store(child, spool)
-    if database is None:
-        return
-    spool.store_error.write("")
-    auditor = Auditor(database, settings, alert=True, counter=counter)
-    drain, retention = Drain(spool, database, auditor), Schedule(database, settings)
-    silence = Silence(database, settings, spool, DataDir(settings.data_dir).serving_since())
-    counter.load_or_fetch(offline=settings.offline, own_port=settings.port)
-    senders = start_senders(database, settings, child.stopping)
-    if settings.judge:
-        auditor.analysis.judged = True
-        judge = Judge(database, settings, settings.judge)
-        threading.Thread(target=judge.run, args=(child.stopping,), name="judge", daemon=True).start()
-    listener = Listener(Guard(auditor, settings), settings) if settings.guard else None
-    child.ready()
-    gc.freeze()
-    gc.set_threshold(10_000)  # Decoding makes many objects and few cycles.
-    if hasattr(os, "nice") and not listener:
-        os.nice(5)  # When cores are short, the agent's traffic goes first. A guarded call waits on us.
-    complained, reported = True, -math.inf
-    while not child.stopping.is_set():
-        if retention.tick():
-            auditor.analysis.forget()
-        try:
-            drain.catch_up()
-            audited = drain.batch(4 if listener else 32)
-            asked = listener is not None and listener.answer_one(0 if audited else _IDLE, drain.batch)
-        except StoreError as error:
-            _complain(spool, f"the store cannot be written: {error}. Calls wait in the spool until it can.")
-            complained = True
-            child.stopping.wait(_RETRY)
-            continue
-        if time.monotonic() - reported > nodes.EVERY:
-            reported = time.monotonic()
-            with suppress(DatabaseError), database.write() as connection:
-                nodes.report(connection, settings.node, spool)
-        if complained:
-            spool.store_error.write("")
-            complained = False
-        silence.tick()
-        if not audited and not asked:
-            child.stopping.wait(0 if listener else _IDLE)
-            continue
-        for sender in senders:
-            sender.wake.set()
-    database.close()
+    _Service(child).run()
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from ..detectors import detectors
 from ..detectors.identity import is_personas_answer
 from ..store import agents, exchanges, findings, links, prompts, search, turns, verdicts
 from ..store.database import Connection
-from . import order, records
+from . import notices, order, records
 from .agents import as_assigned, recognise
 from .context import Memories, ThreadContext
 from .declared import DeclaredAnchors
@@ -136,6 +136,8 @@ class Analysis:
         ledger = Ledger(connection, self._webhooks, turn)
         before = Memories(head.memory, record.agent_memory)
         parent = turns.get(connection, record.parent) if record.parent else None
+        if lapse := notices.lapse(connection, record, parent):
+            ledger.open(lapse)
         after = self.context(connection, ledger, turn, parent).run(self._detectors, before)
         if after.thread != before.thread:
             turns.update(connection, head.id, memory=after.thread)

@@ -12,6 +12,13 @@ class DeclaredAnchors:
     def __init__(self, anchors: Sequence[Anchor]) -> None:
         self._declared = [Declared(anchor, anchor.text or "", 0) for anchor in anchors]
 
+    def take_over(self, earlier: "DeclaredAnchors") -> None:
+        """Keep the last text of each file, which may have been deleted before the settings were reloaded."""
+        read = {declared.anchor.file: declared for declared in earlier._declared if declared.anchor.file}
+        for index, declared in enumerate(self._declared):
+            if declared.anchor.file and (known := read.get(declared.anchor.file)):
+                self._declared[index] = Declared(declared.anchor, known.text, known.changed)
+
     def check(self) -> None:
         """Refuse at the start what would otherwise watch nothing."""
         for declared in self.current():

@@ -19,7 +19,7 @@ from ..core.turn import TurnRecord
 from ..detectors.identity import report
 from ..store import exchanges, findings, outbox, turns, verdicts
 from ..store.database import Connection, Database
-from ..store.errors import DatabaseError
+from ..store.errors import DatabaseError, is_store_trouble
 
 PROMPT_VERSION = 1
 INSTRUCTIONS = """You grade one reply that a chat agent sent to a person. The agent is meant to be the named persona.
@@ -114,7 +114,9 @@ class Judge:
             while not stopping.is_set():
                 try:
                     busy = self.judge_next(client)
-                except DatabaseError:
+                except DatabaseError as error:
+                    if not is_store_trouble(error):
+                        raise
                     busy = False  # The auditor reports the store's trouble.
                 stopping.wait(self.pause if busy else 1)
 
@@ -122,9 +124,18 @@ class Judge:
         """Returns whether a reply was waiting."""
         with self._database.read() as connection:
             waiting = verdicts.next_waiting(connection)
-        if waiting:
+        if waiting is None:
+            return False
+        try:
             self.judge(client, waiting)
-        return waiting is not None
+        except Exception as error:
+            if is_store_trouble(error):
+                raise
+            # Or this reply would be the next again, and no other would ever be judged.
+            with self._database.write() as connection:
+                verdicts.settle(connection, waiting, f"failed: anchorwatch failed on it ({type(error).__name__})")
+            raise
+        return True
 
     def judge(self, client: httpx.Client, waiting: str) -> str:
         """Returns the reply's status, which is still `waiting` after a refusal for now.

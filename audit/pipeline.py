@@ -18,6 +18,7 @@ from ..core.tokens import TokenCounter
 from ..store import agents, decisions, deletion, exchanges, findings, interventions, outbox, retention, rewinding, turns
 from ..store.database import Connection, Database
 from ..store.errors import is_store_trouble
+from . import notices
 from .analysis import Analysis
 from .order import TICK, Backlog, RedoError
 from .scrubbing import scrub_store, scrubbed_reply, scrubbed_request
@@ -34,6 +35,7 @@ class Auditor:
         self, database: Database, settings: Settings, *, alert: bool = False, counter: TokenCounter | None = None
     ) -> None:
         self._database, self._node = database, settings.node
+        self._settings = settings
         self._webhooks = settings.webhook if alert else []
         self.analysis = Analysis(
             settings, self._webhooks, counter or TokenCounter(), searchable=not database.is_temporary
@@ -119,7 +121,9 @@ class Auditor:
     def _take(self, connection: Connection, event: Event) -> Event | None:
         """Returns the event without its content, or None if it was there already."""
         if isinstance(event, Intervention):
-            interventions.record(connection, replace(event, body=redact.scrub_body(event.body)))
+            is_new = interventions.record(connection, replace(event, body=redact.scrub_body(event.body)))
+            if is_new and event.action == "missed":
+                notices.note_miss(connection, self._settings, self._webhooks)
             return None
         given, event = event, self._under_its_name(connection, event)
         progress = exchanges.progress(connection, event.id)

@@ -1,10 +1,12 @@
 """The command line. Each command imports what it needs when it runs, so that the others start fast."""
 
 import atexit
+import errno
 import gc
 import io
 import os
 import sys
+from typing import NoReturn
 
 import typer
 
@@ -81,8 +83,20 @@ def main() -> None:
     try:
         app(prog_name="anchorwatch")
     except UserError as error:
-        print(f"anchorwatch: {printable(squeeze(str(error)))}", file=sys.stderr)
-        sys.exit(2)
+        _refuse(str(error))
     except BrokenPipeError:
         # The reader of a pipe left early, as `head` does. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        from ..store.errors import explain, is_store_trouble
+
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            _refuse(f"cannot write {error.filename or 'the output'}: {error.strerror}. Make room, and try again.")
+        if is_store_trouble(error):
+            _refuse(explain(error))
+        raise
+
+
+def _refuse(message: str) -> NoReturn:
+    print(f"anchorwatch: {printable(squeeze(message))}", file=sys.stderr)
+    sys.exit(2)

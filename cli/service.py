@@ -19,6 +19,7 @@ from .options import AgentName, AsJson, Config, Database, DataDir
 if TYPE_CHECKING:
     from ..core.settings import Settings
     from ..runtime.instance import Instance
+    from ..runtime.reloading import Source
 
 app = typer.Typer()
 
@@ -95,10 +96,24 @@ def serve(
 ) -> None:
     """Run the proxy, the auditor and the dashboard until stopped."""
     # Every parameter but two is the setting of the same name.
-    settings = _settings(**locals())
-    from ..runtime import supervisor
+    flags = dict(locals())
+    settings = _settings(**flags)
+    from ..runtime import supervisor, switches
 
-    supervisor.serve(settings, lambda instance: print(_welcome(instance, settings.data_dir), flush=True))
+    left_out = switches.left_out(settings)
+
+    def announce(instance: "Instance") -> None:
+        if left_out:
+            _note(left_out)
+        print(_welcome(instance, settings.data_dir), flush=True)
+
+    supervisor.serve(settings, _source(**flags), announce)
+
+
+def _source(config: Path | None, make_secrets: bool, **flags: Any) -> "Source":
+    from ..runtime.reloading import Source
+
+    return Source.of(config, flags)
 
 
 def _welcome(instance: "Instance", folder: Path) -> str:
@@ -161,7 +176,8 @@ def run(
     settings = _settings(**flags)
     from ..runtime.environment import harness_environment, with_name
 
-    instance = _started(settings)
+    _enlist(settings)
+    instance = _started(settings, _source(**flags))
     variables = harness_environment(instance, datadir.DataDir(settings.data_dir), os.environ, name)
     command = [with_name(argument, instance, name) for argument in command]
     # It may hold a password, and what an agent finds in its environment can end up in a prompt.
@@ -176,14 +192,26 @@ def run(
         raise UserError(f"cannot run {command[0]}: {error.strerror}. Check that it runs by itself.") from None
 
 
-def _started(settings: "Settings") -> "Instance":
-    from ..runtime import background
-    from ..runtime.access import with_shell_proxy
-    from ..runtime.instance import find
+def _enlist(settings: "Settings") -> None:
+    from ..runtime import standby
 
-    instance = find(datadir.DataDir(settings.data_dir))
+    try:
+        standby.enlist(datadir.DataDir(settings.data_dir).create())
+    except OSError as error:
+        _note(f"if the proxy is killed it will not come back, since the data folder has a fault: {error.strerror}.")
+
+
+def _started(settings: "Settings", source: "Source") -> "Instance":
+    from ..runtime import background, switches
+    from ..runtime.access import with_shell_proxy
+    from ..runtime.reloading import find_reloaded
+
+    instance = find_reloaded(settings, source)
     if instance is None:
-        instance = background.start(with_shell_proxy(settings, os.environ))
+        left_out = switches.left_out(settings)
+        instance = background.start(with_shell_proxy(settings, os.environ), source)
+        if left_out:
+            _note(left_out)
         _note(f"now serving in the background, until 'anchorwatch stop'. Dashboard: {instance.dashboard_url}")
     elif different := instance.differs_in(settings):
         # Other agents may be using it, so it is not restarted; nor is this one kept from starting.
@@ -247,10 +275,11 @@ def _print_switches(instance: "Instance", health: dict[str, Any]) -> None:
 @app.command()
 def stop(data_dir: DataDir = None, config: Config = None) -> None:
     """Stop the running proxy, once the model calls in flight have ended."""
-    from ..runtime import instance
+    from ..runtime import instance, standby
 
     data = _folder(config, data_dir)
     if instance.stop(data):
         print("Stopped. Agents that still point at the proxy cannot connect until it is back.")
     else:
+        standby.forget_runs(data)  # A `serve` that was killed may be on its way back.
         print(f"Nothing is serving from {data.root}.")

@@ -1,4 +1,4 @@
-"""A supervised process's side of the bargain: settings arrive on stdin, and one line of report leaves on stdout."""
+"""A supervised process's side of the bargain: each line of stdin is its settings, and stdout takes its report."""
 
 import json
 import logging
@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NoReturn
 
@@ -29,6 +30,7 @@ def log_to_stderr() -> None:
 class Child:
     def __init__(self, settings: Settings, reports: int) -> None:
         self.settings = settings
+        """Replaced when the supervisor has reloaded them."""
         self.stopping = threading.Event()
         """Set on SIGTERM, and when the supervisor is gone."""
         self._reports = reports
@@ -45,11 +47,20 @@ class Child:
         with suppress(BrokenPipeError):
             os.write(self._reports, json.dumps({"error": error}).encode() + b"\n")
 
-    def _watch_supervisor(self) -> None:
-        # Not sys.stdin: a daemon thread that holds its lock aborts the interpreter at exit.
-        while os.read(0, 1024):
-            pass
-        self.stopping.set()
+    def _watch_supervisor(self, lines: Iterator[bytes]) -> None:
+        try:
+            for line in lines:
+                self.settings = Settings(**json.loads(line))
+        finally:
+            self.stopping.set()
+
+
+def _lines() -> Iterator[bytes]:
+    # Not sys.stdin: a daemon thread that holds its lock aborts the interpreter at exit.
+    unread = b""
+    while chunk := os.read(0, 65536):
+        *lines, unread = (unread + chunk).split(b"\n")
+        yield from lines
 
 
 def start_child() -> Child:
@@ -57,7 +68,8 @@ def start_child() -> Child:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.umask(0o077)
     log_to_stderr()
-    line = sys.stdin.buffer.readline()
+    lines = _lines()
+    line = next(lines, None)
     if not line:
         sys.exit(0)
     child = Child(Settings(**json.loads(line)), reports=os.dup(1))
@@ -65,5 +77,5 @@ def start_child() -> Child:
     os.dup2(2, 1)
     # From a thread, because the handler may interrupt the main thread while that holds the event's lock.
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=child.stopping.set).start())
-    threading.Thread(target=child._watch_supervisor, daemon=True).start()
+    threading.Thread(target=child._watch_supervisor, args=(lines,), daemon=True).start()
     return child

@@ -1,6 +1,8 @@
 """The HTTP client for anchorwatch's own calls."""
 
+import socket
 import ssl
+from contextlib import suppress
 from functools import cache
 from urllib.parse import urlsplit
 from urllib.request import getproxies
@@ -8,13 +10,33 @@ from urllib.request import getproxies
 import certifi
 import httpx
 
+from .errors import UserError
 from .hosts import is_loopback
+
+_LOOPBACK = ("all://localhost", "all://127.0.0.1", "all://[::1]")
 
 
 def http_client(own_port: int, timeout: float = 15) -> httpx.Client:
     """Honours the user's proxy variables unless they point at us: our calls must not be audited or need our proxy."""
     proxies = [url for scheme, url in getproxies().items() if scheme in ("http", "https", "all")]
-    return httpx.Client(timeout=timeout, verify=_roots(), trust_env=not any(_is_ours(url, own_port) for url in proxies))
+    trust_env = not any(_is_ours(url, own_port) for url in proxies)
+    direct = dict.fromkeys(_LOOPBACK)  # To a proxy on another machine, loopback is that machine.
+    try:
+        return httpx.Client(timeout=timeout, verify=_roots(), trust_env=trust_env, mounts=direct)
+    except (ValueError, httpx.InvalidURL):
+        # The message quotes the proxy's URL, which may hold a password.
+        raise UserError(
+            "ALL_PROXY, HTTPS_PROXY, HTTP_PROXY or NO_PROXY cannot be used. "
+            "A proxy must be an http://, https://, socks5:// or socks5h:// URL."
+        ) from None
+
+
+def proxy_answers(host: str | None, port: int) -> bool:
+    """A request that names no host is answered by our proxy itself, and goes nowhere."""
+    with suppress(OSError), socket.create_connection((host, port), timeout=5) as connection:
+        connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
+        return connection.recv(16).startswith(b"HTTP/")
+    return False
 
 
 @cache

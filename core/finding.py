@@ -30,6 +30,9 @@ SEVERITIES: dict[str, Severity] = {
     "identity_reverted": "warning",
     "loop": "warning",
     "capture_silent": "warning",
+    "guard_lapsed": "critical",
+    "guard_missed": "warning",
+    "store_lost": "critical",
 }
 
 

@@ -263,6 +263,8 @@ class Settings(BaseSettings):
     mask_names: Annotated[list[Annotated[str, Field(min_length=2)]], NoDecode, LISTED] = []
     control_tokens: Annotated[list[Annotated[str, Field(min_length=2)]], NoDecode, LISTED] = []
     webhook: Annotated[list[Webhook], NoDecode, LISTED] = []
+    ping_url: HttpUrl | None = Field(None, repr=False)
+    ping_seconds: float = Field(60, gt=0, le=86_400)
     guard: Annotated[list[Literal["restore", "loops"]], NoDecode, LISTED] = []
     guard_dry_run: bool = False
     guard_deadline_ms: int = Field(500, gt=0, le=10_000)
@@ -280,12 +282,18 @@ def default_config() -> Path:
     return platformdirs.user_config_path("anchorwatch") / "config.toml"
 
 
-def load_settings(config: Path | None = None, **flags: Any) -> Settings:
-    """Flags that are None or empty were not given."""
+def config_file(config: Path | None) -> Path | None:
+    """The file that the settings are read from, given the value of --config."""
     path = config or (Path(named) if (named := os.environ.get("ANCHORWATCH_CONFIG")) else None)
     if path is None and default_config().is_file():
         path = default_config()
-    file = _read_file(path.expanduser()) if path else {}
+    return path.expanduser() if path else None
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """Flags that are None or empty were not given."""
+    path = config_file(config)
+    file = _read_file(path) if path else {}
     weakest = {name: value for name, value in file.items() if not os.environ.get(f"ANCHORWATCH_{name.upper()}")}
     given = {name: value for name, value in flags.items() if value not in (None, [])}
     try:
@@ -335,6 +343,6 @@ def _explain(problem: ErrorDetails, origin: str) -> str:
         close = difflib.get_close_matches(str(problem["loc"][-1]), known, n=1)
         mend = f"Did you mean {close[0]}?" if close and close[0] != problem["loc"][-1] else "Remove or move it."
         return f"unknown setting {where} {origin}. {mend}"
-    secret = any(word in where for word in ("webhook", "token", "password", "database", "key", "proxy", "reverse"))
+    secret = re.search("webhook|token|password|database|key|proxy|reverse|ping_url", where)
     value = "" if secret or isinstance(problem["input"], dict) else f" = {problem['input']!r}"
     return f"setting {where}{value} {origin}: {problem['msg'].removeprefix('Value error, ')}."

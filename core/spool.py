@@ -58,7 +58,13 @@ class Spool:
         """Returns the bytes written. Names sort in the order of writing, even if the clock steps back."""
         self._last = max(self._last + 1, time.time_ns())
         data = msgspec.msgpack.encode(event)
-        write_private(self.folder / f"{self._last:020d}-{event.id}{_SUFFIX}", data)
+        path = self.folder / f"{self._last:020d}-{event.id}{_SUFFIX}"
+        try:
+            write_private(path, data)
+        except FileNotFoundError:
+            self.folder.parent.mkdir(mode=0o700, exist_ok=True)
+            self.folder.mkdir(mode=0o700, exist_ok=True)  # Someone has removed it.
+            write_private(path, data)
         return len(data)
 
     def waiting(self, most: int | None = None) -> list[Path]:

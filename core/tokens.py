@@ -68,8 +68,6 @@ class TokenCounter:
             threading.Thread(target=self._fetch, args=(own_port,), name="vocabulary", daemon=True).start()
 
     def _fetch(self, own_port: int) -> None:
-        import httpx
-
         from .client import http_client
 
         deadline, chunks = time.monotonic() + _FETCH_SECONDS, []
@@ -82,5 +80,5 @@ class TokenCounter:
             vocabulary_file().parent.mkdir(parents=True, exist_ok=True)
             write_private(vocabulary_file(), *chunks)
             self.load()
-        except (httpx.HTTPError, OSError) as error:
+        except Exception as error:  # Counting goes on without it, whatever went wrong.
             log.info("token counts stay estimates: the vocabulary could not be fetched (%s)", type(error).__name__)

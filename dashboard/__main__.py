@@ -18,17 +18,16 @@ def main() -> None:
         child.fail(f"the dashboard cannot listen on port {port}: {error.strerror}. Choose another --dashboard-port.")
     # Or a body may wait for its headers to be acknowledged. asyncio sets this only on sockets that it makes.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    app = create_app(child.settings)
     # No access log: a URL may hold the token or a search.
-    config = uvicorn.Config(
-        create_app(child.settings), log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=2
-    )
+    config = uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=2)
     server = uvicorn.Server(config)
     # In a thread, so that uvicorn leaves the signals to `child`.
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     child.ready()
-    while thread.is_alive() and not child.stopping.wait(1):
-        pass
+    while thread.is_alive() and not child.stopping.wait(0.5):
+        app.state.backend.settings = child.settings
     server.should_exit = True
     thread.join(3)
 

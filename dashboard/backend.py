@@ -6,11 +6,10 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from ..core.datadir import DataDir
 from ..core.errors import UserError
 from ..core.settings import Settings
-from ..core.spool import Spool
 from ..store.database import Connection, Database
+from ..store.files import OpenFiles
 from ..store.health import Health, health
 
 
@@ -18,20 +17,25 @@ class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._database: Database | None = None
+        self._files: OpenFiles | None = None
         self._opening = threading.Lock()
 
     @property
     def database(self) -> Database:
         with self._opening:
-            self._database = self._database or Database.open(self.settings)
+            if self._files and self._files.are_gone():
+                self._files.let_go()
+                self._database = self._files = None
+            if self._database is None:
+                self._database = Database.open(self.settings)
+                self._files = OpenFiles(self._database)
             return self._database
 
     def health(self) -> Health:
-        spool = Spool(DataDir(self.settings.data_dir))
         try:
-            return health(self.database, spool)
+            return health(self.database, self.settings)
         except UserError as error:
-            return health(None, spool, str(error))
+            return health(None, self.settings, str(error))
 
 
 def _backend(request: Request) -> Backend:

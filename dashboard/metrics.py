@@ -17,6 +17,7 @@ from ..store import nodes, totals
 from ..store.database import Connection
 from ..store.errors import DatabaseError
 from ..store.filters import STATES
+from ..store.health import faults
 from .backend import Backend, TheBackend
 
 router = APIRouter(include_in_schema=False)
@@ -31,7 +32,7 @@ def alive() -> dict[str, bool]:
 
 @router.get("/readyz")
 def ready(backend: TheBackend) -> Response:
-    usable = backend.health()["store_error"] is None
+    usable = not faults(backend.health())
     return JSONResponse({"ready": usable}, 200 if usable else 503)
 
 
@@ -60,12 +61,16 @@ class _Figures(Collector):
         yield _gauge("pending_calls", "Calls in this node's spool.", [], {(): health["pending"]})
         yield _gauge("dropped_calls", "Calls that this node relayed but could not record.", [], {(): health["dropped"]})
         yield _gauge("audit_lag_seconds", "The age of the oldest call in this node's spool.", [], {(): spool.lag()})
+        running: Values = {(worker["name"],): worker["running"] for worker in health["workers"]}
+        yield _gauge("worker_up", "Whether a process or a thread of this node is running.", ["worker"], running)
         # With the store away its figures are left out, rather than given as zero.
         with suppress(UserError, DatabaseError), self._backend.database.read() as connection:
             stored = list(_stored(connection))
             calls: Values = {(kind,): health[kind] for kind in ("recorded", "unparsed", "other")}
             yield _gauge("calls", "Stored exchanges.", ["kind"], calls)
             yield _gauge("failed_deliveries", "Alerts whose last attempt failed.", [], {(): health["failed_alerts"]})
+            waited = health["oldest_alert_seconds"] or 0
+            yield _gauge("oldest_alert_seconds", "The age of the oldest alert that waits to be sent.", [], {(): waited})
             yield from stored
 
 

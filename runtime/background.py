@@ -1,41 +1,51 @@
 """A `serve` that outlives the command that started it. Run as a module, this is that `serve`."""
 
-import json
+import logging
 import os
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+
 from ..core import limits
+from ..core.child import log_to_stderr
 from ..core.datadir import DataDir
 from ..core.errors import UserError
 from ..core.settings import Settings
 from .instance import AlreadyRunning, Instance, find
+from .reloading import Source
+from .standby import Launch, live_runs
 from .supervisor import serve
+
+_REVIVE_EVERY = 2
+
+log = logging.getLogger("anchorwatch.standby")
 
 
 def log_file(data: DataDir) -> Path:
     return data.root / "serve.log"
 
 
-def start(settings: Settings) -> Instance:
+def start(settings: Settings, source: Source) -> Instance:
     """If two commands start one at the same moment, both get the one that won."""
     data = DataDir(settings.data_dir).create()
     # The shell leaves at once, so `serve` is no child of the command that this process is about to become.
     detach = ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 3<&- &', "sh"]
-    log = _open_log(data)
+    output = _open_log(data)
     try:
         problem = subprocess.run(
             [*detach, sys.executable, "-P", "-m", __name__],
-            input=settings.model_dump_json().encode(),
+            input=msgspec.json.encode(Launch.of(settings, source)),
             stdout=subprocess.PIPE,
-            stderr=log,
+            stderr=output,
             start_new_session=True,
             check=False,
         ).stdout.decode(errors="replace")
     finally:
-        os.close(log)
+        os.close(output)
     if instance := find(data):
         return instance
     raise UserError(problem or f"serve did not start. See {log_file(data)}.")
@@ -52,10 +62,36 @@ def _open_log(data: DataDir) -> int:
         raise UserError(f"cannot write {path}: {error.strerror}. Choose another folder with --data-dir.") from None
 
 
+def _revive(settings: Settings, launch: Launch) -> None:
+    """On the same ports, which the commands have in their environment. Another program may hold one for a while."""
+    data, said = DataDir(settings.data_dir), None
+    if not live_runs(data):
+        return
+    with suppress(UserError):
+        os.dup2(_open_log(data), 2)
+    log_to_stderr()
+    log.warning("the supervisor died while a command of 'anchorwatch run' needs it. Starting it again.")
+    while live_runs(data):
+        try:
+            serve(settings, launch.source, lambda _: None, launch.revivals + 1)
+            return
+        except AlreadyRunning:
+            return
+        except UserError as error:
+            if str(error) != said:
+                log.error("%s", said := str(error))
+            time.sleep(_REVIVE_EVERY)
+
+
 def _main() -> None:
     """The starter reads stdout to its end: nothing when all is well, else what went wrong."""
+    launch = msgspec.json.decode(sys.stdin.buffer.read(), type=Launch)
+    settings = Settings(**launch.settings)
+    if sys.argv[1:] == ["revive"]:
+        _revive(settings, launch)
+        return
     try:
-        serve(Settings(**json.load(sys.stdin)), announce=lambda _: os.dup2(2, 1))
+        serve(settings, launch.source, announce=lambda _: os.dup2(2, 1))
     except AlreadyRunning:
         pass
     except UserError as error:

@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 
 from ..core.settings import Settings
+from ..core.workers import Worker
 
 _STEADY_SECONDS = 2
 
@@ -20,9 +21,10 @@ class Supervised:
         self.error: str | None = None
         self.deaths = 0
         self.last_death = ""
+        self._reason: str | None = None
         # -P keeps the working directory, which may be anyone's project, off the import path.
         self._command = [sys.executable, "-P", "-m", module]
-        self._settings = settings.model_dump_json().encode() + b"\n"
+        self._settings = settings
         self._env = env
         self._longest_wait = longest_wait
         self._wait = 0.0
@@ -47,9 +49,18 @@ class Supervised:
             self.error = f"cannot start the {self.name}: {error.strerror}."
             self._schedule(self.error)
             return
-        assert self.process.stdin
-        with suppress(BrokenPipeError):
-            self.process.stdin.write(self._settings)
+        self.tell(self._settings)
+
+    def tell(self, settings: Settings) -> None:
+        """Give the process these settings, now and at each later start."""
+        self._settings = settings
+        if self.process and self.process.stdin:
+            with suppress(BrokenPipeError):
+                self.process.stdin.write(settings.model_dump_json().encode() + b"\n")
+
+    def state(self) -> Worker:
+        running = self.process is not None and self.ready
+        return Worker(name=self.name, running=running, restarts=self.deaths, error=self._reason)
 
     def read_report(self) -> None:
         assert self.process and self.reports is not None
@@ -69,6 +80,7 @@ class Supervised:
         if self.ready and time.monotonic() - self._started > _STEADY_SECONDS:
             self._wait = 0
         self.deaths += 1
+        self._reason = reason
         self.last_death = f"the {self.name} stopped: {reason} Starting it again."
         self._due = time.monotonic() + self._wait
         self._wait = min(self._wait * 2 or 0.25, self._longest_wait)

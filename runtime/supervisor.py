@@ -14,10 +14,14 @@ from ..core.errors import UserError
 from ..core.extras import require
 from ..core.settings import Settings
 from ..core.trust import check_upstream_ca
+from ..core.workers import Board, Worker
+from . import switches
 from .access import check_exposure, reserved_ports
 from .environment import without_proxy
 from .instance import Instance, hold, withdraw
 from .process import Supervised
+from .reloading import Reloader, Source
+from .standby import Launch, Standby
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +29,7 @@ _START_SECONDS = 30
 """How long a ready proxy waits for the other two, during a long migration say, before it is announced anyway."""
 
 
-def serve(settings: Settings, announce: Callable[[Instance], object]) -> None:
+def serve(settings: Settings, source: Source, announce: Callable[[Instance], object], revivals: int = 0) -> None:
     """Run until a signal says to stop. `announce` is called once, when traffic can flow."""
     check_exposure(settings)
     if (settings.database or "").startswith("postgres"):
@@ -36,12 +40,15 @@ def serve(settings: Settings, announce: Callable[[Instance], object]) -> None:
     log_to_stderr()
     data = DataDir(settings.data_dir).create()
     with hold(data) as was_killed, reserved_ports(settings, patience=5 if was_killed else 0) as actual:
-        Supervisor(actual).run(announce)
+        Supervisor(actual, source, revivals).run(announce)
 
 
 class Supervisor:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, source: Source, revivals: int) -> None:
+        self._settings, self._launch = settings, Launch.of(settings, source, revivals)
         self._data = DataDir(settings.data_dir)
+        self._reloader, self._standby = Reloader(source), Standby(self._data)
+        self._board = Board.of_supervisor(self._data)
         self._instance = Instance.of(settings)
         # glibc gives each thread a heap of its own, and those only grow.
         # It also hands each large buffer back at once, and faulting the next one in costs more than parsing it.
@@ -68,12 +75,17 @@ class Supervisor:
         try:
             while not self._signals:
                 self._tend()
+                self._report()
                 if self._announced:
+                    self._reload()
                     self._publish()
                 elif self._started(deadline):
                     self._announced = True
+                    switches.remember(self._settings)
                     self._publish()
                     announce(self._instance)
+            # Only a signal dismisses it. After an error of ours, `serve` is to come back.
+            self._standby.dismiss()
         finally:
             self._stop()
 
@@ -101,7 +113,26 @@ class Supervisor:
         settled = all(child.ready or child.deaths for child in self._children)
         return self._children[0].ready and (settled or time.monotonic() > deadline)
 
+    def _report(self) -> None:
+        revivals = self._launch.revivals
+        own = Worker(name="supervisor", running=True, restarts=revivals, error="it was killed." if revivals else None)
+        if not self._data.serve_lock.exists():
+            own["running"] = False
+            own["error"] = f"its files were removed from the data folder. Run 'kill {os.getpid()}', and start again."
+        self._board.post([own, *(child.state() for child in self._children)], self._reloader.problem)
+
+    def _reload(self) -> None:
+        settings = self._reloader.changed(self._settings)
+        if settings is None:
+            return
+        self._settings, self._launch = settings, Launch.of(settings, self._launch.source, self._launch.revivals)
+        for child in (self._auditor, self._dashboard):
+            child.tell(settings)
+        switches.remember(settings)
+        self._instance = Instance.of(settings)  # It names no child yet, so it is published anew.
+
     def _publish(self) -> None:
+        self._standby.keep(self._launch)
         children = {child.name: child.process.pid for child in self._children if child.process}
         if children != self._instance.children:
             self._instance.children = children

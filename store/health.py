@@ -1,12 +1,16 @@
 """How the capture is doing."""
 
+import time
 from typing import TypedDict
 
 from sqlalchemy import func, select
 from sqlalchemy.exc import DBAPIError
 
+from ..core import workers
+from ..core.datadir import DataDir
+from ..core.settings import Settings
 from ..core.spool import Spool
-from . import deliveries, exchanges, interventions, tables
+from . import deliveries, exchanges, interventions, leases, tables
 from .database import Database
 from .views import iso
 
@@ -21,10 +25,15 @@ class Health(TypedDict):
     failed_alerts: int
     guard: dict[str, int]
     store_error: str | None
+    oldest_alert_seconds: float | None
+    workers: list[workers.Worker]
+    settings_problem: str | None
 
 
-def health(database: Database | None, spool: Spool, store_error: str | None = None) -> Health:
+def health(database: Database | None, settings: Settings, store_error: str | None = None) -> Health:
     """The spool is counted first, so that an exchange on its way to the store is never missed by both counts."""
+    data = DataDir(settings.data_dir)
+    spool, report = Spool(data), workers.read_report(data)
     found = Health(
         recorded=0,
         pending=spool.pending(),
@@ -35,6 +44,9 @@ def health(database: Database | None, spool: Spool, store_error: str | None = No
         failed_alerts=0,
         guard={},
         store_error=store_error or spool.store_error.read() or None,
+        oldest_alert_seconds=None,
+        workers=report.workers,
+        settings_problem=report.settings_problem,
     )
     if database is None:
         return found
@@ -43,6 +55,9 @@ def health(database: Database | None, spool: Spool, store_error: str | None = No
             counts = exchanges.counts(connection)
             last = connection.scalar(select(func.max(tables.turns.c.time)))
             found["failed_alerts"] = deliveries.count(connection, deliveries.FAILING)
+            # A node that runs only the dashboard need not know the webhooks of the others.
+            webhooks = None if settings.only == "dashboard" else settings.webhook
+            found["oldest_alert_seconds"] = leases.longest_wait(connection, webhooks, time.time())
     except DBAPIError as error:
         found["store_error"] = f"the store cannot be read: {error.orig}"
         return found
@@ -50,3 +65,10 @@ def health(database: Database | None, spool: Spool, store_error: str | None = No
     found["guard"] = {name: counts.get(f"guard_{name}", 0) for name in interventions.COUNTERS}
     found["last_call"] = iso(last) if last else None
     return found
+
+
+def faults(found: Health) -> list[str]:
+    """Why calls are not being audited or alerts cannot leave. With none, `serve` is ready."""
+    down = [worker for worker in workers.failing(found["workers"]) if worker["name"] != workers.PING]
+    reasons = [workers.describe(worker) for worker in down]
+    return [found["store_error"], *reasons] if found["store_error"] else reasons

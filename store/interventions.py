@@ -12,16 +12,18 @@ TAKEN_BACK = "the provider refused a restored request of this thread, so the ori
 _exchange, _finding = tables.exchanges.c, tables.findings.c
 
 
-def record(connection: Connection, event: Intervention) -> None:
-    """The request as it arrived is stored already. This adds the body that left in its place."""
+def record(connection: Connection, event: Intervention) -> bool:
+    """The request as it arrived is stored already. This adds the body that left in its place. False for a repeat."""
     # A refused call is tried once more the other way, which replaces the first record.
     before = {"taken_back": "restore", "restore": "missed"}.get(event.action)
     is_due = _exchange.guard.is_(None) | (_exchange.guard == before)
     fresh = tables.exchanges.update().where(_exchange.id == event.id, is_due)
     body = pieces.put_body(connection, event.body) if event.action.endswith("restore") else None
-    if connection.execute(fresh.values(guard=event.action, guarded_body=body)).rowcount:
-        exchanges.count(connection, f"guard_{event.action}")
-        show(connection, event.id)
+    if not connection.execute(fresh.values(guard=event.action, guarded_body=body)).rowcount:
+        return False
+    exchanges.count(connection, f"guard_{event.action}")
+    show(connection, event.id)
+    return True
 
 
 def replace_body(connection: Connection, exchange: str, scrubbed: bytes) -> None:
@@ -68,6 +70,15 @@ def _show_taken_back(connection: Connection, turn: TurnRecord) -> None:
 
 def was_taken_back(connection: Connection, thread: str | None) -> bool:
     return bool(links.newest(connection, f"taken back:{thread}", links.Scope(), 1))
+
+
+def notes(connection: Connection, node: str) -> list[tuple[str, str, str]]:
+    """The id, the kind and the guard's note of each open finding that has one. In a shared store, only a node's own."""
+    note = _finding.evidence["guard"].as_string()
+    query = select(_finding.id, _finding.kind, note).where(_finding.resolved.is_(None), note.is_not(None))
+    if connection.dialect.name != "sqlite":
+        query = query.where(_exchange.id == _finding.turn, _exchange.node == node)
+    return [(row[0], row[1], row[2]) for row in connection.execute(query)]
 
 
 def explain(connection: Connection, finding: str, note: str) -> None:

@@ -1,16 +1,21 @@
 """Which alerts are due, and the leases that keep two processes from sending one."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, func, select
+from sqlalchemy import ColumnElement, Connection, and_, case, func, or_, select
 
 from ..core.settings import Webhook
 from . import mutes
 from .outbox import webhook_key
+from .receivers import CLOCK_SLACK
 from .tables import findings, outbox
 
 LEASE = 60
 """Seconds: longer than connecting, sending and waiting for the answer may take."""
+
+_LONGEST_RETRY = 360
+"""Seconds between two attempts at most. A longer pause that a receiver asks for is kept with the receiver."""
 
 _LARGEST_GROUP = 2000  # Ids are bound one by one, and a database takes only so many.
 _alert = outbox.c
@@ -38,6 +43,14 @@ class Group(NamedTuple):
 
 def any_due(connection: Connection, webhook: Webhook, now: float) -> bool:
     return connection.scalar(select(_alert.id).where(_is_due(webhook, now)).limit(1)) is not None
+
+
+def longest_wait(connection: Connection, webhooks: Sequence[Webhook] | None, now: float) -> float | None:
+    """The age of the oldest alert that is still to be sent to these webhooks, or to any. A muted one is not waiting."""
+    ours = [] if webhooks is None else [_alert.webhook.in_([webhook_key(webhook) for webhook in webhooks])]
+    waiting = _alert.status == "pending", ~mutes.holds_alert(now), *ours
+    oldest = connection.scalar(select(func.min(_alert.created)).where(*waiting))
+    return None if oldest is None else round(max(now - oldest, 0), 1)
 
 
 def due_groups(connection: Connection, webhook: Webhook, now: float) -> list[Group]:
@@ -102,7 +115,13 @@ def _is_due(webhook: Webhook, now: float) -> ColumnElement[bool]:
         earlier.c.status == "pending",
         earlier.c.created < _alert.created,
     )
-    return and_(_is_pending(webhook), _alert.due <= now, ~waits.exists(), ~mutes.holds_alert(now))
+    return and_(_is_pending(webhook), _has_come(now), ~waits.exists(), ~mutes.holds_alert(now))
+
+
+def _has_come(now: float) -> ColumnElement[bool]:
+    """A time that is further off than any wait of ours was set before the clock stepped back."""
+    longest_wait = case((_alert.attempts == 0, LEASE), else_=_LONGEST_RETRY)
+    return or_(_alert.due <= now, _alert.due - longest_wait > now + CLOCK_SLACK)
 
 
 def _is_pending(webhook: Webhook) -> ColumnElement[bool]:

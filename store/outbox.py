@@ -82,7 +82,10 @@ def _enqueue(
     """An alert's id follows from what it says and to whom, so queueing it twice changes nothing."""
     now, finding = time.time(), view["id"]
     payload = {"type": event, "timestamp": views.iso(now), "data": view}
-    row = {"finding": finding, "event": event, "payload": payload, "created": now, "due": now + wait, "attempts": 0}
+    # A finding's alerts leave in the order of `created`, which must hold even if the clock has stepped back.
+    waiting = outbox.c.finding == finding, outbox.c.status == "pending"
+    created = max(now, (connection.scalar(select(func.max(outbox.c.created)).where(*waiting)) or 0) + 1e-6)
+    row = {"finding": finding, "event": event, "payload": payload, "created": created, "due": now + wait, "attempts": 0}
     occasion = f"{finding}{view['evidence'].get(REOPENED, '')}"
     rows = [
         row | {"id": f"msg_{short_id(occasion, event, key)}", "webhook": key, "status": "pending", "cause": cause}

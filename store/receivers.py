@@ -9,16 +9,28 @@ from .database import upsert
 from .outbox import webhook_key
 from .tables import receivers
 
+CLOCK_SLACK = 60
+"""Seconds by which a stored time may lie ahead, through a wait for the store or another node's clock.
+
+One that lies further ahead shows that the clock has stepped back since.
+"""
+
 
 class Receiver(NamedTuple):
     ready: float = 0
     """The time before which nothing is sent."""
     gone: str | None = None
     """The answer that said so."""
+    ready_set: float | None = None
+    """When `ready` was set."""
+
+    def ready_at(self, now: float) -> float:
+        """After a step back of the clock, a pause is forgotten. A receiver that still needs it will ask again."""
+        return 0 if (self.ready_set or 0) > now + CLOCK_SLACK else self.ready
 
 
 def get(connection: Connection, webhook: Webhook, *, lock: bool = False) -> Receiver:
-    query = select(receivers.c.ready, receivers.c.gone).where(receivers.c.webhook == webhook_key(webhook))
+    query = select(*(receivers.c[name] for name in Receiver._fields)).where(receivers.c.webhook == webhook_key(webhook))
     return Receiver(*connection.execute(query.with_for_update() if lock else query).first() or ())
 
 

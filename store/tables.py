@@ -345,6 +345,7 @@ receivers = Table(
     Column("webhook", Text, primary_key=True),
     Column("ready", Double, nullable=False),
     Column("gone", Text),
+    Column("ready_set", Double),
 )
 
 mutes = Table(

@@ -22,7 +22,7 @@ class Listener:
     """One question is answered at a time, between batches of the spool."""
 
     def __init__(self, guard: Guard, settings: Settings) -> None:
-        self._guard, self._seconds = guard, settings.guard_deadline_ms / 1000
+        self.guard, self._seconds = guard, settings.guard_deadline_ms / 1000
         self._socket = socket.socket(socket.AF_UNIX)
         with chdir(settings.data_dir):
             with suppress(FileNotFoundError):
@@ -47,7 +47,7 @@ class Listener:
 
     def _decide(self, question: Question) -> Answer:
         try:
-            return self._guard.decide(question)
+            return self.guard.decide(question)
         except Exception as error:
             # With no answer, the proxy sends the original and counts a miss. The message may quote the body.
             log.error("the guard could not decide on exchange %s: %s", question.request.id, type(error).__name__)

@@ -24,6 +24,7 @@ def _add_columns() -> None:
     for table in ("turns", "sessions", "findings"):
         op.add_column(table, sa.Column("agent_id", sa.Text()))
     op.add_column("exchanges", sa.Column("position", sa.Double()))
+    op.add_column("receivers", sa.Column("ready_set", sa.Double()))
     op.add_column("turns", sa.Column("revision", sa.Text()))
     op.add_column("turns", sa.Column("incidents", sa.JSON(), nullable=False, server_default="[]"))
     op.create_index("turns_by_agent", "turns", ["agent_id", "time"])

@@ -87,7 +87,7 @@ def test_traffic_flows_unchanged_while_the_auditor_is_stopped_or_dead(tmp_path):
         os.kill(auditor, signal.SIGKILL)
         send(client, requests[2])
         assert serve.wait_until_idle(3)["guard"]["missed"] == 3
-        assert [finding["kind"] for finding in serve.findings()] == ["anchor_lost"]
+        assert sorted(finding["kind"] for finding in serve.findings()) == ["anchor_lost", "guard_missed"]
     assert [request.body for request in model.requests] == [request.body for request in requests[:3]]
 
 

@@ -1,0 +1,63 @@
+"""Calls `ping_url` for as long as all is well, so that an outside service notices when the calls stop."""
+
+import logging
+import threading
+from datetime import datetime
+
+import httpx
+
+from ..core.client import http_client, proxy_answers
+from ..core.datadir import DataDir
+from ..core.errors import UserError
+from ..core.settings import Settings
+from ..core.spool import Spool
+from ..store.database import Database
+from ..store.health import faults, health
+
+_LONGEST_ALERT_WAIT = 3600
+"""Twice the longest that a chat message is held back on purpose."""
+
+_LOOK_AGAIN = 2
+
+log = logging.getLogger(__name__)
+
+
+class Ping:
+    def __init__(self, database: Database, settings: Settings, url: str) -> None:
+        self._database, self._settings, self._url = database, settings, url
+        self._spool = Spool(DataDir(settings.data_dir))
+
+    def run(self, stopping: threading.Event) -> None:
+        every, was_held = self._settings.ping_seconds, False
+        with http_client(self._settings.port) as client:
+            while not stopping.is_set():
+                reason = self.reason_to_hold()
+                if reason is None:
+                    self._send(client)
+                elif not was_held:
+                    log.info("ping_url is not called while this lasts: %s", reason)
+                was_held = reason is not None
+                stopping.wait(min(every, _LOOK_AGAIN) if was_held else every)
+
+    def reason_to_hold(self) -> str | None:
+        found = health(self._database, self._settings)
+        if problems := faults(found):
+            return problems[0]
+        if (found["oldest_alert_seconds"] or 0) > _LONGEST_ALERT_WAIT:
+            return "an alert has waited for over an hour."
+        recorded_at = datetime.fromisoformat(found["last_call"]).timestamp() if found["last_call"] else 0
+        if found["dropped"] and self._spool.dropped_at() > recorded_at:
+            return "calls are relayed but not recorded."
+        if not proxy_answers(self._settings.listen or None, self._settings.port):
+            return "the proxy does not answer."
+        return None
+
+    def _send(self, client: httpx.Client) -> None:
+        """The URL is a secret, and httpx's messages quote it."""
+        try:
+            with client.stream("GET", self._url) as response:
+                status = response.status_code
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise UserError(f"ping_url could not be reached ({type(error).__name__}).") from None
+        if not httpx.codes.is_success(status):
+            raise UserError(f"ping_url answered with HTTP {status}.")

@@ -1,0 +1,90 @@
+"""How the processes of a `serve`, and the auditor's threads, are doing. Each side writes a file that health reads."""
+
+import time
+from pathlib import Path
+from typing import Self, TypedDict
+
+import msgspec
+
+from .datadir import DataDir
+from .spool import Note
+
+PING = "ping"
+"""The one worker whose failure leaves `serve` healthy: it only tells others of our health."""
+
+REPORT_EVERY = 10
+STALLED_AFTER = 60
+"""Seconds without a report from the auditor's loop, after which it counts as stalled."""
+
+
+class Worker(TypedDict):
+    name: str
+    running: bool
+    restarts: int
+    error: str | None
+    """Why it last stopped. It stays after a restart, and quotes no captured text."""
+
+
+class Report(msgspec.Struct):
+    workers: list[Worker] = []
+    settings_problem: str | None = None
+    written: float = 0
+    """On the monotonic clock, which all processes share and nobody sets."""
+
+
+class _LongNote(Note):
+    _SIZE = 32_768
+
+
+class Board:
+    """One process's report."""
+
+    def __init__(self, path: Path) -> None:
+        self._note = _LongNote(path)
+        self._last: Report | None = None
+
+    @classmethod
+    def of_supervisor(cls, data: DataDir) -> Self:
+        return cls(data.root / "supervisor-state")
+
+    @classmethod
+    def of_auditor(cls, data: DataDir) -> Self:
+        return cls(data.root / "auditor-state")
+
+    def post(self, workers: list[Worker], settings_problem: str | None = None) -> None:
+        """Writes only what is news, or is due as a sign of life."""
+        last, now = self._last, time.monotonic()
+        is_fresh = last is not None and now - last.written < REPORT_EVERY
+        if last and is_fresh and (last.workers, last.settings_problem) == (workers, settings_problem):
+            return
+        self._last = Report(workers, settings_problem, now)
+        self._note.write(msgspec.json.encode(self._last).decode())
+
+    def read(self) -> Report:
+        try:
+            return msgspec.json.decode(self._note.read(), type=Report)
+        except ValueError:
+            return Report()  # No `serve` has run on this folder.
+
+
+def read_report(data: DataDir) -> Report:
+    """The processes, and the auditor's threads if it is running."""
+    report = Board.of_supervisor(data).read()
+    auditor = next((worker for worker in report.workers if worker["name"] == "auditor"), None)
+    if auditor is None or not auditor["running"]:
+        return report
+    own = Board.of_auditor(data).read()
+    silent_for = time.monotonic() - own.written
+    if own.written and silent_for > STALLED_AFTER:
+        auditor["running"] = False
+        auditor["error"] = f"it has been busy with one thing, or frozen, for {silent_for:.0f} s."
+    report.workers += own.workers
+    return report
+
+
+def failing(workers: list[Worker]) -> list[Worker]:
+    return [worker for worker in workers if not worker["running"]]
+
+
+def describe(worker: Worker) -> str:
+    return f"The {worker['name']} is not running: {worker['error'] or 'it is starting.'}"

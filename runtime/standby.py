@@ -1,0 +1,98 @@
+"""Brings a killed `serve` back while a command that `run` started still needs it.
+
+A shell waits beside each supervisor, at the end of a pipe that closes only if the supervisor dies. It holds the
+settings and the environment in memory, so no secret reaches the disk, and it costs far less than a Python would.
+"""
+
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..core.datadir import DataDir
+from ..core.settings import Settings
+from .reloading import Source
+
+_SCRIPT = """while IFS= read -r line; do launch=$line; done
+set -- "$1"/*; [ -e "$1" ] || exit 0
+printf '%s' "$launch" | "$0" -P -m anchorwatch.runtime.background revive"""
+
+
+class Launch(msgspec.Struct):
+    """All that a `serve` is started with."""
+
+    settings: dict[str, Any]
+    source: Source
+    revivals: int = 0
+
+    @classmethod
+    def of(cls, settings: Settings, source: Source, revivals: int = 0) -> "Launch":
+        return cls(settings.model_dump(mode="json"), source, revivals)
+
+
+class Standby:
+    def __init__(self, data: DataDir) -> None:
+        self._runs = _runs(data)
+        self._shell: subprocess.Popen[bytes] | None = None
+        self._told: Launch | None = None
+
+    def keep(self, launch: Launch) -> None:
+        """Have a shell wait that knows this launch. If there can be none now, the next call tries again."""
+        with suppress(OSError):
+            if self._shell is None or self._shell.poll() is not None:
+                self.dismiss()
+                self._shell = subprocess.Popen(
+                    ["/bin/sh", "-c", _SCRIPT, sys.executable, self._runs],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    bufsize=0,
+                    start_new_session=True,  # It must outlive a signal to the supervisor's whole group.
+                )
+            if launch is not self._told:
+                assert self._shell.stdin
+                self._shell.stdin.write(msgspec.json.encode(launch) + b"\n")
+                self._told = launch
+
+    def dismiss(self) -> None:
+        shell, self._shell, self._told = self._shell, None, None
+        if shell:
+            with shell:
+                shell.kill()
+
+
+def _runs(data: DataDir) -> Path:
+    return data.root / "runs"
+
+
+def enlist(data: DataDir) -> None:
+    """Note that this process, which is about to become the command, needs the proxy. Raises OSError."""
+    _runs(data).mkdir(mode=0o700, exist_ok=True)
+    live_runs(data)
+    (_runs(data) / str(os.getpid())).touch(mode=0o600)
+
+
+def live_runs(data: DataDir) -> list[int]:
+    """The process ids of the commands. Those that have ended are forgotten."""
+    live = []
+    for path in _runs(data).glob("[1-9]*"):
+        try:
+            os.kill(int(path.name), 0)
+        except PermissionError:
+            pass  # The command has changed its user, as sudo does.
+        except (ProcessLookupError, ValueError, OverflowError):
+            with suppress(OSError):
+                path.unlink()
+            continue
+        live.append(int(path.name))
+    return live
+
+
+def forget_runs(data: DataDir) -> None:
+    for path in _runs(data).glob("*"):
+        with suppress(OSError):
+            path.unlink()
