@@ -184,9 +184,8 @@ class Clues:
     def chore(self) -> str:
         """What the call seems to be for, if its wording is that of a side call."""
         asked = [text[:400] for text in self.call.leading()[:1]] + [self.reading.said[:400], self.reading.said[-300:]]
-        if any(_SUMMARISE.search(text) for text in asked):
-            return "summary"
-        return "title" if any(_TITLE.search(text) for text in asked) else ""
+        chores = set(map(_chore_asked, asked))
+        return next((chore for chore in ("summary", "title") if chore in chores), "")
 
     def quotes(self, text: str | None, least: int) -> bool:
         probe = squeeze(text or "").rstrip("…")
@@ -211,3 +210,10 @@ def voice_of(turn: TurnRecord) -> str:
 @lru_cache(maxsize=64)
 def _fingerprint(text: str) -> str:
     return short_id(*map(timeless, sentences(text)))
+
+
+@lru_cache(maxsize=64)
+def _chore_asked(text: str) -> str:
+    if _SUMMARISE.search(text):
+        return "summary"
+    return "title" if _TITLE.search(text) else ""

@@ -12,6 +12,7 @@ import regex
 from ...core import limits
 from ...core.settings import Cue
 from .marking import Sentence, own_sentences
+from .sieve import Sieve
 
 __all__ = ["Cues", "Sentence", "own_sentences"]
 
@@ -29,18 +30,21 @@ class Cues:
     def find(self, name: str, text: Iterable[Sentence]) -> list[Sentence]:
         """The first sentence in which each cue of a list is heard, in the order of the text."""
         text = list(text)
-        built_in = [cue for file in _files_for(text) for cue in _compiled(file, name)]
-        heard = [next((at for at, s in enumerate(text) if cue.search(s.marked)), None) for cue in built_in]
+        heard: list[int | None] = list(_first_hearings(name, text))
         heard += [
             next((at for at, s in enumerate(text) if _users(cue, s)), None) for cue in self._extra if cue.list == name
         ]
         return [text[at] for at in sorted(at for at in heard if at is not None)]
 
 
-def _files_for(text: list[Sentence]) -> tuple[str, ...]:
-    if any(_CJK.search(sentence.marked) for sentence in text):
-        return _FILES + _CJK_FILES
-    return _FILES
+def _first_hearings(name: str, text: list[Sentence]) -> Iterable[int]:
+    has_cjk = any(_CJK.search(sentence.marked) for sentence in text)
+    cues = _built_in(name, _FILES + _CJK_FILES if has_cjk else _FILES)
+    first: dict[int, int] = {}
+    for at, sentence in enumerate(text):
+        for cue in cues.matching(sentence.marked):
+            first.setdefault(cue, at)
+    return first.values()
 
 
 @cache
@@ -49,13 +53,13 @@ def _data(file: str) -> dict[str, Any]:
 
 
 @cache
-def _compiled(file: str, name: str) -> list[re.Pattern[str]]:
-    """Compiled when first asked for, since compiling every list would slow each start."""
-    data = _data(file)
-    return [
-        re.compile(re.sub(r"\{([a-z_]+)\}", lambda part: data["parts"][part[1]], cue), re.I)
-        for cue in data["cues"].get(name, [])
-    ]
+def _built_in(name: str, of_files: tuple[str, ...]) -> Sieve:
+    """Read when first asked for, since reading every list would slow each start."""
+    return Sieve([pattern for file in of_files for pattern in _patterns(_data(file), name)])
+
+
+def _patterns(data: dict[str, Any], name: str) -> list[str]:
+    return [re.sub(r"\{([a-z_]+)\}", lambda part: data["parts"][part[1]], cue) for cue in data["cues"].get(name, [])]
 
 
 def _users(cue: Cue, sentence: Sentence) -> bool:
