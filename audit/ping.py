@@ -11,11 +11,9 @@ from ..core.datadir import DataDir
 from ..core.errors import UserError
 from ..core.settings import Settings
 from ..core.spool import Spool
+from ..core.workers import LONGEST_ALERT_WAIT
 from ..store.database import Database
 from ..store.health import faults, health
-
-_LONGEST_ALERT_WAIT = 3600
-"""Twice the longest that a chat message is held back on purpose."""
 
 _LOOK_AGAIN = 2
 
@@ -43,7 +41,7 @@ class Ping:
         found = health(self._database, self._settings)
         if problems := faults(found):
             return problems[0]
-        if (found["oldest_alert_seconds"] or 0) > _LONGEST_ALERT_WAIT:
+        if (found["oldest_alert_seconds"] or 0) > LONGEST_ALERT_WAIT:
             return "an alert has waited for over an hour."
         recorded_at = datetime.fromisoformat(found["last_call"]).timestamp() if found["last_call"] else 0
         if found["dropped"] and self._spool.dropped_at() > recorded_at:

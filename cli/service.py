@@ -219,6 +219,19 @@ def _started(settings: "Settings", source: "Source") -> "Instance":
     return instance
 
 
+def _problems(data: datadir.DataDir, health: dict[str, Any]) -> list[str]:
+    """Read from the data folder, since the dashboard may be the one that is down."""
+    from ..core import workers
+
+    report = workers.read_report(data)
+    problems = [workers.describe(worker) for worker in workers.failing(report.workers)]
+    if report.settings_problem:
+        problems.append(report.settings_problem)
+    if minutes := (health.get("oldest_alert_seconds") or 0) // 60:
+        problems.append(f"The oldest alert has waited for {minutes:,.0f} min. 'anchorwatch alerts log' says why.")
+    return problems
+
+
 def _note(message: str) -> None:
     print(f"anchorwatch: {message}", file=sys.stderr, flush=True)
 
@@ -249,6 +262,8 @@ def status(data_dir: DataDir = None, database: Database = None, config: Config =
         print(f"CA         {data.ca_certificate}")
     else:
         print("Not running. Start it with 'anchorwatch serve' or 'anchorwatch run -- COMMAND'.")
+    for problem in _problems(data, facts["health"]) if instance else ():
+        print(f"Problem    {problem}")
     print("Calls      " + ", ".join(f"{facts['health'][name]:,} {name}" for name in _COUNTS if name in facts["health"]))
     if problem := facts["health"]["store_error"]:
         print(f"Problem    {problem}")

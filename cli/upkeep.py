@@ -32,12 +32,14 @@ def prune(
     """Delete old calls now. Keeps what open incidents and live threads need."""
     from ..core import limits
     from ..core.settings import load_settings
-    from ..store import retention
-    from ..store.database import Database
+    from ..store import deletion, retention, room
 
     settings = load_settings(config, data_dir=data_dir, database=database, retention_days=days, retention_mb=megabytes)
-    with Database.open(settings) as store:
+    with room.opened_to_prune(settings) as store:
         pruned = retention.prune(store, settings, dry_run=dry_run)
+    if pruned.problem == deletion.NO_ROOM:
+        with room.opened_to_prune(settings) as store:  # What was deleted may have made the room.
+            pruned.problem = deletion.compact(store)
     if settings.retention_days or settings.retention_mb:
         print(
             f"{'Would delete' if dry_run else 'Deleted'} {counted(pruned.exchanges, 'exchange')}, "
@@ -51,7 +53,9 @@ def prune(
     print(f"Store: {before:,.1f} MB → {'about ' if dry_run else ''}{after:,.1f} MB.")
     if settings.retention_mb and after > settings.retention_mb:
         print("That is still over the limit. 'anchorwatch delete SESSION' removes a session whatever it holds.")
-    if pruned.problem:
+    if pruned.problem == deletion.NO_ROOM:
+        print(f"anchorwatch: {pruned.problem}", file=sys.stderr)  # On a full disk the aim is room, and that was made.
+    elif pruned.problem:
         raise UserError(pruned.problem)
 
 

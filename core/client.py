@@ -2,8 +2,10 @@
 
 import socket
 import ssl
+import threading
 from contextlib import suppress
 from functools import cache
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies
 
@@ -21,14 +23,42 @@ def http_client(own_port: int, timeout: float = 15) -> httpx.Client:
     proxies = [url for scheme, url in getproxies().items() if scheme in ("http", "https", "all")]
     trust_env = not any(_is_ours(url, own_port) for url in proxies)
     direct = dict.fromkeys(_LOOPBACK)  # To a proxy on another machine, loopback is that machine.
+    hooks = {"request": [_limit_socks_handshake]}
     try:
-        return httpx.Client(timeout=timeout, verify=_roots(), trust_env=trust_env, mounts=direct)
+        return httpx.Client(timeout=timeout, verify=_roots(), trust_env=trust_env, mounts=direct, event_hooks=hooks)
     except (ValueError, httpx.InvalidURL):
         # The message quotes the proxy's URL, which may hold a password.
         raise UserError(
             "ALL_PROXY, HTTPS_PROXY, HTTP_PROXY or NO_PROXY cannot be used. "
             "A proxy must be an http://, https://, socks5:// or socks5h:// URL."
         ) from None
+
+
+def _limit_socks_handshake(request: httpx.Request) -> None:
+    """httpcore gives that handshake no time limit, so a proxy that has hung would hold the caller for ever."""
+    under_way: list[tuple[threading.Timer, socket.socket]] = []
+
+    def trace(event: str, info: dict[str, Any]) -> None:
+        if event == "socks.setup_socks5_connection.started":
+            link = info["stream"].get_extra_info("socket")
+            timer = threading.Timer(request.extensions["timeout"]["connect"], _cut, [link])
+            timer.daemon = True
+            timer.start()
+            under_way.append((timer, link))
+        elif event.startswith("socks.setup_socks5_connection."):
+            timer, link = under_way.pop()
+            timer.cancel()
+            if event.endswith(".failed"):
+                link.close()
+                # socksio's own errors are unknown to httpx, and so to our callers.
+                raise httpx.ProxyError("the SOCKS proxy made no connection", request=request)
+
+    request.extensions["trace"] = trace
+
+
+def _cut(link: socket.socket) -> None:
+    with suppress(OSError):
+        link.shutdown(socket.SHUT_RDWR)
 
 
 def proxy_answers(host: str | None, port: int) -> bool:

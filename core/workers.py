@@ -12,6 +12,9 @@ from .spool import Note
 PING = "ping"
 """The one worker whose failure leaves `serve` healthy: it only tells others of our health."""
 
+LONGEST_ALERT_WAIT = 3600
+"""Seconds, after which an alert counts as stuck: twice the longest that a chat message is held back on purpose."""
+
 REPORT_EVERY = 10
 STALLED_AFTER = 60
 """Seconds without a report from the auditor's loop, after which it counts as stalled."""

@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..core import limits, sightings
+from ..core import limits, sightings, workers
 from ..core.datadir import DataDir
 from ..core.hosts import AuditedHosts
 from ..core.settings import Settings
@@ -48,6 +48,8 @@ def examine(settings: Settings, variables: Mapping[str, str]) -> Iterator[Check]
         yield from _unparsed(instance, health)
     yield from _store(Spool(data), health, running=instance is not None)
     yield from _dropped(Spool(data), health)
+    if instance:
+        yield from _workers(workers.read_report(data), health)
     if data.root.is_dir():
         yield disk(data, shutil.disk_usage(data.root).free)
 
@@ -142,6 +144,17 @@ def _store(spool: Spool, health: dict[str, Any] | None, *, running: bool) -> Ite
         yield fault("auditor_behind", message, f"If that number does not fall: {_RESTART}")
     elif health:
         yield Check("store", "ok", "The store answers.")
+
+
+def _workers(report: workers.Report, health: dict[str, Any] | None) -> Iterator[Check]:
+    for worker in workers.failing(report.workers):
+        yield fault("worker_down", workers.describe(worker), f"If that lasts: {_RESTART}")
+    if report.settings_problem:
+        yield fault("settings_not_in_effect", report.settings_problem, "Mend the settings file, or restart.")
+    waited = (health or {}).get("oldest_alert_seconds") or 0
+    if waited > workers.LONGEST_ALERT_WAIT:
+        message = f"An alert has waited for {waited // 60:,.0f} minutes."
+        yield fault("alert_stuck", message, "'anchorwatch alerts log' says why.")
 
 
 def _longest_wait(spool: Spool) -> float:

@@ -29,6 +29,7 @@ class Supervised:
         self._longest_wait = longest_wait
         self._wait = 0.0
         self._started = 0.0
+        self._reported = 0.0
         self._due = 0.0
         self._unread = b""
 
@@ -59,7 +60,9 @@ class Supervised:
                 self.process.stdin.write(settings.model_dump_json().encode() + b"\n")
 
     def state(self) -> Worker:
-        running = self.process is not None and self.ready
+        """One that keeps dying as soon as it is ready never counts as running."""
+        has_held = not self.deaths or time.monotonic() - self._reported > _STEADY_SECONDS
+        running = self.process is not None and self.ready and has_held
         return Worker(name=self.name, running=running, restarts=self.deaths, error=self._reason)
 
     def read_report(self) -> None:
@@ -70,7 +73,8 @@ class Supervised:
             # A library may print while it is imported, before the child has moved stdout aside.
             with suppress(ValueError, KeyError, TypeError):
                 self.error = json.loads(line)["error"]
-                self.ready = self.ready or self.error is None
+                if self.error is None and not self.ready:
+                    self.ready, self._reported = True, time.monotonic()
         if not chunk:
             status = self.reap(5)
             self._schedule(self.error or (f"killed by signal {-status}." if status < 0 else f"exit status {status}."))

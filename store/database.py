@@ -18,6 +18,7 @@ from ..core.datadir import DataDir
 from ..core.errors import UserError
 from ..core.extras import require
 from ..core.settings import Settings
+from .errors import MAKE_ROOM, may_be_full_disk
 from .tables import metadata
 
 __all__ = ["Connection", "Database", "NewerStoreError", "insert_new", "upsert"]
@@ -62,8 +63,9 @@ class Database:
         except DBAPIError as error:
             database.close()
             shown = url.set(query={}).render_as_string()
+            mend = f"{MAKE_ROOM} Otherwise check" if may_be_full_disk(error) else "Check"
             raise UserError(
-                f"cannot open the store {shown}: {error.orig}. Check --database, or restore a backup."
+                f"cannot open the store {shown}: {error.orig}. {mend} --database, or restore a backup."
             ) from None
         except UserError:
             database.close()

@@ -1,10 +1,11 @@
 """Deletes exchanges and all that was derived from them, and then makes it leave the disk."""
 
 import re
+import shutil
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import batched
 
 import msgspec
@@ -136,12 +137,39 @@ def compact(database: Database) -> str | None:
         assert isinstance(raw, sqlite3.Connection)
         try:
             # Free pages are given back first, because the rewrite needs room on a disk that may be nearly full.
-            raw.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE); VACUUM;")
+            _give_back_free_pages(raw)
+            if not _can_rewrite(database, raw):
+                return NO_ROOM
+            raw.execute("VACUUM")
             busy, *_ = raw.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
         except sqlite3.OperationalError as error:
-            return _leftover(str(error))
+            if error.sqlite_errorcode != sqlite3.SQLITE_FULL:
+                return _leftover(str(error))
+            with suppress(sqlite3.OperationalError):  # The half-written log must not keep the disk full.
+                raw.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            return NO_ROOM
     return _leftover("another program is still reading it") if busy else None
+
+
+def _give_back_free_pages(raw: sqlite3.Connection) -> None:
+    """In steps that grow, since each needs room in the log and makes room for the next."""
+    step, before = 16, None
+    while (free := raw.execute("PRAGMA freelist_count").fetchone()[0]) not in (0, before):
+        raw.executescript(f"PRAGMA incremental_vacuum({step}); PRAGMA wal_checkpoint(PASSIVE);")
+        step, before = step + step // 2, free
+    raw.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+
+def _can_rewrite(database: Database, raw: sqlite3.Connection) -> bool:
+    """A rewrite passes the whole store through its log. With none on the disk, a crash would destroy the store."""
+    if database.file is None:
+        return True
+    has_log = raw.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
+    return has_log and shutil.disk_usage(database.file).free > database.file.stat().st_size
 
 
 def _leftover(reason: str) -> str:
     return f"what was deleted may still be in the store's files ({reason}). Run 'anchorwatch prune' later."
+
+
+NO_ROOM = _leftover("the disk has no room to rewrite them")

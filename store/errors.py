@@ -9,6 +9,8 @@ from ..core.errors import UserError
 DatabaseError = DBAPIError
 """The database refused or could not be reached. `orig` is the driver's own error, which quotes no captured text."""
 
+MAKE_ROOM = "If the disk is full, make room with 'anchorwatch prune --retention-days DAYS'."
+
 
 class NotFoundError(UserError):
     """An id that names nothing."""
@@ -31,8 +33,7 @@ def explain(error: BaseException) -> str:
     if _sqlite_code(error) == sqlite3.SQLITE_BUSY:
         return "the store is locked by another program, such as a long import or reanalysis. Try again when it is done."
     if may_be_full_disk(error):
-        mend = "If the disk is full, make room with 'anchorwatch prune --retention-days DAYS', and try again."
-        return f"the store cannot be written: {reason}. {mend}"
+        return f"the store cannot be written: {reason}. {MAKE_ROOM}"
     return f"the store cannot be used: {reason}. Check --database, and try again."
 
 

@@ -5,11 +5,17 @@ import os
 import shutil
 import sqlite3
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from sqlalchemy import URL, StaticPool, event, make_url
+from sqlalchemy.exc import ArgumentError
+
 from ..core import limits
-from .database import Database
+from ..core.datadir import DataDir
+from ..core.settings import Settings
+from .database import REVISION, Database
 from .errors import DatabaseError
 
 RESERVE = 8 * limits.MB
@@ -37,7 +43,7 @@ class Reserve:
         self._due = time.monotonic() + _TOP_UP_EVERY
         with suppress(OSError), self._file.open("ab") as file:
             held = file.tell()
-            wanted = min(RESERVE, (held + shutil.disk_usage(self._file).free) // 4)
+            wanted = min(RESERVE, (held + _free(self._file)) // 4)
             if wanted <= held:
                 return
             if hasattr(os, "posix_fallocate"):
@@ -53,3 +59,62 @@ class Reserve:
             assert pooled.driver_connection is not None
             pooled.driver_connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
             self._file.unlink()
+
+
+@contextmanager
+def opened_to_prune(settings: Settings) -> Iterator[Database]:
+    """On a disk that is nearly full, it spends the reserve. If that is too little, it writes no log."""
+    file = _sqlite_file(settings)
+    is_tight = file is not None and _free(file) < 2 * RESERVE
+    if file and is_tight:
+        with suppress(OSError):
+            _reserve_file(file).unlink()
+        if _free(file) < RESERVE and (cramped := _without_log(file)):
+            with cramped:
+                yield cramped
+            return
+    with Database.open(settings) as database:
+        if is_tight:
+            event.listen(database.engine, "checkout", _keep_log_short)
+            with closing(database.engine.raw_connection()) as pooled:
+                assert pooled.driver_connection is not None
+                with suppress(sqlite3.OperationalError):  # Pruning then fails too, and says why.
+                    pooled.driver_connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        yield database
+
+
+def _sqlite_file(settings: Settings) -> Path | None:
+    file = DataDir(settings.data_dir).database
+    if settings.database:
+        try:
+            url = make_url(settings.database)
+        except (ArgumentError, ValueError):
+            return None  # Opening it says what is wrong.
+        if url.get_backend_name() != "sqlite":
+            return None
+        file = Path(url.database or "")
+    return file if file.is_file() else None
+
+
+def _free(file: Path) -> int:
+    return shutil.disk_usage(file).free
+
+
+def _keep_log_short(connection: sqlite3.Connection, *_: object) -> None:
+    connection.execute("PRAGMA wal_autocheckpoint = 1")
+
+
+def _without_log(file: Path) -> Database | None:
+    """The journal is in memory, so a crash during a commit can damage the store. None if the store is in use."""
+    raw = sqlite3.connect(file, timeout=0, isolation_level=None, check_same_thread=False)
+    database = Database(URL.create("sqlite", database=str(file)), poolclass=StaticPool, creator=lambda: raw)
+    with suppress(sqlite3.Error, DatabaseError):
+        # With the store to itself, SQLite needs no file of shared memory. Without spills, it writes only in a commit.
+        raw.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_spill = OFF; PRAGMA journal_mode = MEMORY")
+        database.engine.raw_connection().close()  # Connecting turns the log on again, as the next opening will.
+        (mode,) = raw.execute("PRAGMA journal_mode = MEMORY").fetchone()
+        if mode == "memory" and raw.execute("SELECT version_num FROM alembic_version").fetchall() == [(REVISION,)]:
+            return database
+    database.close()
+    raw.close()
+    return None

@@ -16,6 +16,7 @@ from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.settings import Settings, Webhook, load_settings
 from anchorwatch.store import assignments, leases, mutes, tables, views
+from anchorwatch.store.health import health
 from support.chat import Clock, StandIn, discord_accepts, slack_accepts
 from support.cli import anchorwatch
 from support.traffic import WREN, Audited, Chat, claude_code
@@ -285,3 +286,63 @@ def test_the_lease_of_a_sender_that_died_runs_out(rig):
         assert leases.claim_oldest(connection, rig.webhook, rig.clock())
     assert rig.after(1) == []
     assert len(rig.after(leases.LEASE)) == 1
+
+
+@pytest.fixture
+def step_back(monkeypatch):
+    """Sets the wall clock of the whole process back by an hour. The receiver's goes on."""
+    real = time.time
+
+    def step(rig):
+        monkeypatch.setattr(time, "time", lambda: real() - 3600)
+        rig.server.clock = lambda: rig.clock() + 3600
+
+    return step
+
+
+@every_format
+def test_a_clock_that_steps_back_holds_no_new_alert(rig, step_back, format):
+    rig = rig(format)
+    rig.lose("before")
+    assert len(rig.after(3)) == 1
+    step_back(rig)
+    rig.lose("after")
+    rig.after(3)
+    assert rig.statuses() == ["delivered"] * 2
+
+
+@every_format
+@pytest.mark.parametrize("was_tried", [False, True])
+def test_a_clock_that_steps_back_holds_no_waiting_alert_and_keeps_their_order(rig, step_back, format, was_tried):
+    rig = rig(format)
+    chat = rig.lose()
+    if was_tried:
+        rig.server.script = [(503, {})]
+        assert rig.after(3) == []
+    step_back(rig)
+    rig.turn(chat, WREN)
+    messages = rig.after(3)
+    assert rig.statuses() == ["delivered"] * 2
+    assert "resolved" in json.loads(messages[-1]).get("type", messages[-1].lower())
+
+
+def test_a_pause_that_is_asked_for_after_a_step_back_holds(rig, step_back):
+    rig = rig("json")
+    rig.lose("before")
+    rig.after(0)
+    step_back(rig)
+    rig.server.script = [(429, {"Retry-After": "900"})]
+    rig.lose("after")
+    assert [len(rig.after(seconds)) for seconds in (0, 800, 200)] == [1, 1, 2]
+
+
+@pytest.mark.both_databases
+def test_health_gives_the_age_of_the_oldest_alert_that_should_leave(rig, database):
+    rig = rig("json")
+    rig.lose()
+    with database.write() as connection:
+        connection.execute(tables.outbox.update().values(created=time.time() - 500))
+    assert 500 <= health(database, rig.settings)["oldest_alert_seconds"] < 600
+    assert health(database, rig.settings.model_copy(update={"webhook": []}))["oldest_alert_seconds"] is None
+    rig.mute(kind="anchor_lost")
+    assert health(database, rig.settings)["oldest_alert_seconds"] is None

@@ -22,7 +22,7 @@ from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.runtime.environment import harness_environment, without_proxy
 from anchorwatch.runtime.instance import Instance, holder
 from support.cli import anchorwatch
-from support.serving import ANCHORWATCH, ANY_PORTS, Serving, clean_environment, eventually, serving, spawn
+from support.serving import ANCHORWATCH, ANY_PORTS, Serving, clean_environment, eventually, has_ended, serving, spawn
 
 KEY = "plain-looking-credential-4711"
 CALL = {"model": "m", "max_tokens": 9, "system": "You are Wren.", "messages": [{"role": "user", "content": "Hi"}]}
@@ -50,12 +50,6 @@ def call(serve: Serving, model: ScriptedModel) -> httpx.Response:
     with serve.client() as client:
         reply = client.post(f"{model.url}/v1/messages", json=CALL | {"stream": True}, headers={"x-api-key": KEY})
     return reply.raise_for_status()
-
-
-def has_ended(pid: int) -> bool:
-    """An orphan may stay a zombie in a container that has no init."""
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
-    return state[:1] in ("", "Z")
 
 
 def assert_refused(result: subprocess.CompletedProcess[str], *words: str) -> None:

@@ -52,6 +52,12 @@ def eventually[T](probe: Callable[[], T | None], what: str = "the condition", ti
     return result
 
 
+def has_ended(pid: int) -> bool:
+    """An orphan may stay a zombie in a container that has no init."""
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    return state[:1] in ("", "Z")
+
+
 @dataclass
 class Serving:
     data_dir: Path
