@@ -90,4 +90,4 @@ def failing(workers: list[Worker]) -> list[Worker]:
 
 
 def describe(worker: Worker) -> str:
-    return f"The {worker['name']} is not running: {worker['error'] or 'it is starting.'}"
+    return f"The {worker['name']} is not working: {worker['error'] or 'it is starting.'}"

@@ -16,7 +16,6 @@ from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.settings import Settings, Webhook, load_settings
 from anchorwatch.store import assignments, leases, mutes, tables, views
-from anchorwatch.store.health import health
 from support.chat import Clock, StandIn, discord_accepts, slack_accepts
 from support.cli import anchorwatch
 from support.traffic import WREN, Audited, Chat, claude_code
@@ -334,15 +333,3 @@ def test_a_pause_that_is_asked_for_after_a_step_back_holds(rig, step_back):
     rig.server.script = [(429, {"Retry-After": "900"})]
     rig.lose("after")
     assert [len(rig.after(seconds)) for seconds in (0, 800, 200)] == [1, 1, 2]
-
-
-@pytest.mark.both_databases
-def test_health_gives_the_age_of_the_oldest_alert_that_should_leave(rig, database):
-    rig = rig("json")
-    rig.lose()
-    with database.write() as connection:
-        connection.execute(tables.outbox.update().values(created=time.time() - 500))
-    assert 500 <= health(database, rig.settings)["oldest_alert_seconds"] < 600
-    assert health(database, rig.settings.model_copy(update={"webhook": []}))["oldest_alert_seconds"] is None
-    rig.mute(kind="anchor_lost")
-    assert health(database, rig.settings)["oldest_alert_seconds"] is None

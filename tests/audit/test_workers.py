@@ -19,7 +19,7 @@ from anchorwatch.core.workers import Board, Worker
 from anchorwatch.demo.loopback import LoopbackServer
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.demo.receiver import Receiver
-from anchorwatch.store import tables
+from anchorwatch.store import mutes, tables
 from anchorwatch.store.health import faults, health
 from support.serving import eventually
 from support.traffic import WREN, Chat
@@ -78,6 +78,20 @@ def test_an_alert_that_fells_its_sender_holds_up_no_other(database, data, thread
     assert health(database, settings)["oldest_alert_seconds"] > 0
 
 
+@pytest.mark.both_databases
+def test_health_gives_the_age_of_the_oldest_alert_that_should_leave(database, tmp_path_factory):
+    elsewhere = Settings(data_dir=tmp_path_factory.mktemp("data"))
+    settings = Settings(data_dir=elsewhere.data_dir, webhook=["http://127.0.0.1/never-sent"])
+    Auditor(database, settings, alert=True).handle(Chat(WREN).say().say(system=None).events)
+    with database.write() as connection:
+        connection.execute(tables.outbox.update().values(created=time.time() - 500))
+    assert 500 <= health(database, settings)["oldest_alert_seconds"] < 600
+    assert health(database, elsewhere)["oldest_alert_seconds"] is None
+    with database.write() as connection:
+        mutes.add(connection, "anchor_lost", "", time.time() + 3600)
+    assert health(database, settings)["oldest_alert_seconds"] is None
+
+
 def test_a_new_thread_waits_for_the_one_that_it_replaces(threads):
     steps, release = [], threading.Event()
 
@@ -100,7 +114,7 @@ def test_an_auditor_whose_loop_has_stalled_is_not_running(database, data, thread
     assert faults(health(database, Settings(data_dir=data.root))) == []
     monkeypatch.setattr(workers, "STALLED_AFTER", 0)
     (fault,) = faults(health(database, Settings(data_dir=data.root)))
-    assert "auditor is not running" in fault and "frozen" in fault
+    assert "auditor is not working" in fault and "frozen" in fault
 
 
 @pytest.fixture
