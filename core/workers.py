@@ -1,13 +1,14 @@
 """How the processes of a `serve`, and the auditor's threads, are doing. Each side writes a file that health reads."""
 
+import os
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Self, TypedDict
 
 import msgspec
 
 from .datadir import DataDir
-from .spool import Note
 
 PING = "ping"
 """The one worker whose failure leaves `serve` healthy: it only tells others of our health."""
@@ -18,6 +19,8 @@ LONGEST_ALERT_WAIT = 3600
 REPORT_EVERY = 10
 STALLED_AFTER = 60
 """Seconds without a report from the auditor's loop, after which it counts as stalled."""
+
+_LEAST_SIZE = 4096
 
 
 class Worker(TypedDict):
@@ -35,15 +38,11 @@ class Report(msgspec.Struct):
     """On the monotonic clock, which all processes share and nobody sets."""
 
 
-class _LongNote(Note):
-    _SIZE = 32_768
-
-
 class Board:
-    """One process's report."""
+    """One process's report. It is overwritten in place, so it works on a full disk once the file exists."""
 
     def __init__(self, path: Path) -> None:
-        self._note = _LongNote(path)
+        self._path = path
         self._last: Report | None = None
 
     @classmethod
@@ -61,12 +60,13 @@ class Board:
         if last and is_fresh and (last.workers, last.settings_problem) == (workers, settings_problem):
             return
         self._last = Report(workers, settings_problem, now)
-        self._note.write(msgspec.json.encode(self._last).decode())
+        with suppress(OSError), open(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600), "wb", buffering=0) as file:
+            file.write(msgspec.json.encode(self._last).ljust(max(os.fstat(file.fileno()).st_size, _LEAST_SIZE)))
 
     def read(self) -> Report:
         try:
-            return msgspec.json.decode(self._note.read(), type=Report)
-        except ValueError:
+            return msgspec.json.decode(self._path.read_bytes(), type=Report)
+        except (OSError, ValueError):
             return Report()  # No `serve` has run on this folder.
 
 

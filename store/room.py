@@ -21,7 +21,10 @@ from .errors import DatabaseError
 RESERVE = 8 * limits.MB
 """Enough to move a full log into the store, which then frees the log's own room."""
 
-_TOP_UP_EVERY = 600
+_LOW_DISK, _LARGE_STORE = 1024 * limits.MB, 64 * limits.MB
+"""A small store on a roomy disk keeps no reserve, which would be several times its own size."""
+
+_LOOK_EVERY, _TOP_UP_EVERY = 5, 600
 
 
 def _reserve_file(store: Path) -> Path:
@@ -33,17 +36,24 @@ class Reserve:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._file = _reserve_file(database.file) if database.file else None
+        self._store = database.file
         self._due = -math.inf
 
     def tick(self) -> None:
-        """It takes at most a quarter of what is free, so it never fills a disk itself."""
-        if self._file is None or time.monotonic() < self._due:
+        if self._store is None or time.monotonic() < self._due:
             return
-        self._due = time.monotonic() + _TOP_UP_EVERY
-        with suppress(OSError), self._file.open("ab") as file:
+        self._due = time.monotonic() + _LOOK_EVERY
+        with suppress(OSError):
+            if _free(self._store) < _LOW_DISK or self._store.stat().st_size > _LARGE_STORE:
+                self._due = time.monotonic() + _TOP_UP_EVERY  # Not sooner, since `prune` may be using the room.
+                self._top_up(_reserve_file(self._store))
+
+    @staticmethod
+    def _top_up(path: Path) -> None:
+        """It takes at most a quarter of what is free, so it never fills a disk itself."""
+        with path.open("ab") as file:
             held = file.tell()
-            wanted = min(RESERVE, (held + _free(self._file)) // 4)
+            wanted = min(RESERVE, (held + _free(path)) // 4)
             if wanted <= held:
                 return
             if hasattr(os, "posix_fallocate"):
@@ -53,12 +63,12 @@ class Reserve:
 
     def give_back(self) -> None:
         """On stopping. It stays if the log cannot be moved into the store."""
-        if self._file is None:
+        if self._store is None or not _reserve_file(self._store).exists():
             return
         with suppress(OSError, sqlite3.Error, DatabaseError), closing(self._database.engine.raw_connection()) as pooled:
             assert pooled.driver_connection is not None
             pooled.driver_connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
-            self._file.unlink()
+            _reserve_file(self._store).unlink()
 
 
 @contextmanager

@@ -109,7 +109,8 @@ def test_no_planted_secret_comes_out_and_delete_leaves_none(tmp_path):
     whole = claude_code(openclaw({"SOUL.md": f"{WREN}\n{PASTED}", "USER.md": USER_FILE}))
     with ScriptedModel(lambda request: Reply(f"{PASTED}\n{ABOUT}")) as model, Receiver() as receiver:
         flags = ["--audit-host", model.host, "--upstream-ca", model.ca_file, "--webhook", receiver.url]
-        with serving(data, *flags, "--guard", "restore") as serve, serve.client() as client:
+        patient = {"ANCHORWATCH_GUARD_DEADLINE_MS": "10000"}
+        with serving(data, *flags, "--guard", "restore", env=patient) as serve, serve.client() as client:
             messages = []
             for count, system in enumerate([whole, whole, claude_code()], 1):
                 messages.append({"role": "user", "content": f"{ENVELOPE}{count}. {PASTED}\n{ABOUT}"})

@@ -14,18 +14,22 @@ import httpx
 import pytest
 from mitmproxy.test import tflow
 
+from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core import sightings
 from anchorwatch.core.datadir import DataDir
 from anchorwatch.core.exchange import Response
 from anchorwatch.core.hosts import AuditedHosts
-from anchorwatch.core.settings import Settings
+from anchorwatch.core.settings import Settings, load_settings
 from anchorwatch.core.spool import Spool
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.proxy.lookout import Lookout
 from anchorwatch.runtime import checkup
 from anchorwatch.runtime.environment import harness_environment
+from anchorwatch.store import tables
+from anchorwatch.store.database import Database
 from support.cli import anchorwatch
 from support.serving import eventually, serving
+from support.traffic import WREN, Chat
 
 ROOT = Path(__file__).parents[2]
 CALL = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Hello"}]}
@@ -228,6 +232,18 @@ def test_connections_are_watched_while_the_store_is_away(tmp_path, model):
         with pytest.raises(httpx.ConnectError):
             post(serve, f"{model.url}/v1/messages", verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
         becomes(serve, "store_away", "ca_refused")
+
+
+def test_a_sender_that_cannot_start_its_alert_and_a_mistake_in_the_settings(tmp_path, model):
+    (config := tmp_path / "config.toml").write_text('webhook = "http://127.0.0.1/never-sent"\n')
+    with start(tmp_path / "data", model, ANCHORWATCH_CONFIG=str(config), ALL_PROXY="socks4://127.0.0.1:1") as serve:
+        assert "ALL_PROXY" in becomes(serve, "worker_down")["worker_down"].message
+        with Database.open(settings := load_settings(config, data_dir=serve.data_dir)) as database:
+            Auditor(database, settings, alert=True).handle(Chat(WREN).say().say(system=None).events)
+            with database.write() as connection:
+                connection.execute(tables.outbox.update().values(created=time.time() - 4000))
+        config.write_text("webhook = [")
+        becomes(serve, "worker_down", "alert_stuck", "settings_not_in_effect")
 
 
 def test_disk_full(tmp_path):

@@ -79,6 +79,7 @@ def under_a_serve_that_has_filled_its_log(disk):
 
         call()
         serve.wait_until_idle(2 * SESSIONS + 1)
+        assert list(folder.glob("*-reserve"))
         fill(disk)
         os.truncate(disk / "filler", (disk / "filler").stat().st_size - limits.MB)
         eventually(lambda: call() or serve.health()["store_error"], "the store to be full")

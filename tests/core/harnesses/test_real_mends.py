@@ -218,9 +218,10 @@ def test_following_the_mend_brings_the_anchor_back(tmp_path, name, play, argumen
 
 def with_no_base_url(program, path, folder):
     """Runs inside the namespace."""
+    patient = {"ANCHORWATCH_GUARD_DEADLINE_MS": "10000"}  # A busy test machine must not count as a missed call.
     with (
         ScriptedModel(lambda request: "Six sacks.", host=on_loopback(folder, "api.anthropic.com"), port=443) as model,
-        serving(folder / "data", "--upstream-ca", model.ca_file, "--guard", "restore") as serve,
+        serving(folder / "data", "--upstream-ca", model.ca_file, "--guard", "restore", env=patient) as serve,
     ):
         stage = Stage("claude", program, path, folder, model, serve)
         del stage.variables["ANTHROPIC_BASE_URL"]
