@@ -9,7 +9,7 @@ from typing import Any
 from . import har, pairs
 from .blobs import Blobs
 from .entry import MALFORMED, Found, LimitError, Skip, too_large
-from .jsonstream import Cursor, lines, parse
+from .jsonstream import Cursor, check_size, lines, parse
 from .opening import CaptureFile
 
 _LISTS = ("entries", "rawPairs", "records", "pairs", "requests", "exchanges", "calls")
@@ -81,6 +81,7 @@ def _by_line(found: Iterator[str | None]) -> Found:
         try:
             if line is None:
                 raise too_large()
+            check_size(line)
             # Files joined end to end may leave a byte-order mark, or no line break, between two records.
             end = 0
             while start := _RECORD.search(line, end):

@@ -30,6 +30,13 @@ def parse(text: str, start: int = 0) -> tuple[Any, int]:
     return value, end
 
 
+def check_size(entry: str) -> None:
+    """Call it before parsing, on one entry or the start of one."""
+    most = limits.CAPTURE_VALUES
+    if len(entry) > most and rawjson.has_more_values(entry.encode(errors="replace"), most):
+        raise LimitError(f"an entry has more JSON values than the limit of {most:,}")
+
+
 def lines(file: IO[str]) -> Iterator[str | None]:
     """None stands for a line past the limit."""
     while line := file.readline(limits.CAPTURE_ENTRY + 1):
@@ -67,6 +74,7 @@ class Cursor:
                 continue
             if end - self._at > limits.CAPTURE_ENTRY:
                 raise too_large()
+            check_size(self._text[self._at : end])
             # A number may go on past the end of the buffer.
             if not isinstance(value, int | float) or end < len(self._text) - _LONGEST_TOKEN or not self._read_on():
                 self._at = end
@@ -106,7 +114,8 @@ class Cursor:
         held = len(self._text) - self._at
         if held > limits.CAPTURE_ENTRY:
             raise too_large()
-        more = self._file.read(min(max(3 * held, limits.MB), limits.CAPTURE_ENTRY + 1 - held))
+        check_size(self._text[self._at :])
+        more = self._file.read(min(max(2 * held, limits.MB), limits.CAPTURE_ENTRY + 1 - held))
         if more:
             self._text, self._at = self._text[self._at :] + more, 0
         return bool(more)

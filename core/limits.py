@@ -13,6 +13,9 @@ EVENT = 32 * MB
 
 JSON_DEPTH = 200
 
+JSON_VALUES = 1_000_000
+"""In one body or event, however small each is. Parsed, a value takes up to a hundred times its bytes."""
+
 FIELDS = 256
 """Top-level fields of a request. Each may cost a pass over the body."""
 
@@ -21,6 +24,9 @@ MESSAGES = 50_000
 
 CAPTURE_ENTRY = 256 * MB
 """One entry or line of a capture file. The file itself is streamed and may be any size."""
+
+CAPTURE_VALUES = 3_000_000
+"""JSON values in one such entry, which may hold a whole WebSocket's messages."""
 
 PATTERN_SECONDS = 0.25
 """One search with a pattern from the settings."""
@@ -32,5 +38,6 @@ PAST_BODY = f"the body is over the limit of {BODY // MB} MB"
 PAST_DECOMPRESSED = f"larger than the limit of {DECOMPRESSED // MB} MB once decompressed"
 PAST_EVENT = f"an event is larger than the limit of {EVENT // MB} MB"
 PAST_DEPTH = f"JSON nested deeper than the limit of {JSON_DEPTH}"
-PAST_ANY = (PAST_BODY, PAST_DECOMPRESSED, PAST_EVENT, PAST_DEPTH)
+PAST_VALUES = f"more JSON values than the limit of {JSON_VALUES:,}"
+PAST_ANY = (PAST_BODY, PAST_DECOMPRESSED, PAST_EVENT, PAST_DEPTH, PAST_VALUES)
 """A reason crosses the spool and the store as text, so its wording is what tells a limit from a reply that was cut."""

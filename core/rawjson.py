@@ -15,6 +15,8 @@ type Fields = dict[str, Raw]
 _FIELDS = msgspec.json.Decoder(dict[str, Raw])
 _ITEMS = msgspec.json.Decoder(list[Raw])
 _ESCAPE = re.compile(rb"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u[dD][89a-fA-F]\w\w)")
+# Each value but the first follows one of these three marks, where that stands outside a string.
+_TO_NEXT_VALUE = rb'(?:[^",\[{]++|"(?:[^"\\]++|\\.)*+")*+[,\[{]'
 
 
 def mended(data: bytes) -> bytes:
@@ -26,6 +28,18 @@ def mended(data: bytes) -> bytes:
         data = b"   " + data[3:]
     data = data.decode(errors="surrogateescape").encode(errors="replace")
     return _ESCAPE.sub(lambda match: rb"\ufffd" if match[1] else match[0], data)
+
+
+def has_more_values(data: bytes, most: int) -> bool:
+    """Tells without parsing. The JSON may be cut short."""
+    if sum(map(data.count, b",[{")) < most:
+        return False
+    return re.match(rb"(?:%b){%d}+" % (_TO_NEXT_VALUE, most), data) is not None
+
+
+def _check_size(data: bytes | Raw) -> None:
+    if len(data) > limits.JSON_VALUES and has_more_values(bytes(data), limits.JSON_VALUES):
+        raise DecodeError(limits.PAST_VALUES)
 
 
 def _decode(decode: Any, data: bytes | Raw) -> Any:
@@ -43,12 +57,14 @@ def _decode(decode: Any, data: bytes | Raw) -> Any:
 
 
 def loads(data: bytes | Raw) -> Any:
+    _check_size(data)
     return _decode(msgspec.json.decode, data)
 
 
 @lru_cache(maxsize=1)
 def fields(body: bytes) -> Fields:
     """The top-level fields of an object, each still unparsed. Scrubbing, storing and decoding ask in turn."""
+    _check_size(body)
     found: Fields = _decode(_FIELDS.decode, body)
     if len(found) > limits.FIELDS:
         raise DecodeError(f"more top-level fields than the limit of {limits.FIELDS}")

@@ -41,7 +41,7 @@ def _parsed(payload: bytes) -> Any:
     try:
         return rawjson.checked(payload)
     except DecodeError as error:
-        if str(error) == limits.PAST_DEPTH:
+        if str(error) in limits.PAST_ANY:
             raise
         return None
 

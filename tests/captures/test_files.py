@@ -158,6 +158,13 @@ def test_limits_are_named(tmp_path, monkeypatch, entry, limit):
         read(saved(tmp_path, '{"log": {"entries": [' + entry + "]}}"))
 
 
+@pytest.mark.parametrize("form", ['{"log": {"entries": [%s]}}', '{\n"messages": %s}'], ids=["har", "body"])
+def test_an_entry_of_too_many_values_is_refused(tmp_path, monkeypatch, form):
+    monkeypatch.setattr(limits, "CAPTURE_VALUES", 1000)
+    with pytest.raises(UserError, match="limit of 1,000"):
+        read(saved(tmp_path, form % json.dumps([[]] * 1000)))
+
+
 def test_importing_again_adds_nothing_and_names_what_was_left_out(tmp_path):
     unreadable = json.dumps({"request": {"url": "https://a.test/v1/messages", "body": "{oops"}})
     paths = saved(tmp_path, HAR), saved(tmp_path, f"{jsonl(tap)}{unreadable}\n{{", "again")

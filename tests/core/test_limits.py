@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.captures.files import Reading, read_capture
-from anchorwatch.core import limits
+from anchorwatch.core import limits, rawjson
 from anchorwatch.core.codings import zstd
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.redact import mask_keys
@@ -50,6 +50,7 @@ PAST = {
     "zstd": (lambda: zstd.compress(bytes(limits.MB)) * 4096, "128 MB"),
     "br": (lambda: brotli.compress(bytes(limits.DECOMPRESSED + 1), quality=1), "128 MB"),
     "depth": (lambda: with_field(nested(limits.JSON_DEPTH + 1)), "limit of 200"),
+    "values": (lambda: with_field(b"[%b0]" % (b"[]," * (limits.JSON_VALUES // 2))), "limit of 1,000,000"),
     "stack": (lambda: with_field(nested(100_000)), "limit of 200"),
 }
 
@@ -72,9 +73,16 @@ def test_a_reply_that_the_proxy_let_go_stays_counted_after_a_reanalysis(database
     assert Audited(database).counts["unparsed"] == 1
 
 
-def test_a_million_messages_are_set_aside(database):
-    body = b'{"messages": [%b{}]}' % (b'{"role":"user"},' * 1_000_000)
-    assert "50,000" in reason(database, exchange(body))
+@pytest.mark.parametrize(("count", "limit"), [(50_000, "50,000 items"), (1_000_000, "1,000,000")])
+def test_too_many_messages_are_set_aside(database, count, limit):
+    body = b'{"messages": [%b{}]}' % (b'{"role":"user"},' * count)
+    assert limit in reason(database, exchange(body))
+
+
+def test_commas_and_brackets_in_text_are_no_values():
+    table = '\\"[1,{' * limits.JSON_VALUES
+    body = json.dumps(ASKED | {"metadata": {"table": table}}).encode()
+    assert not rawjson.has_more_values(body, 100)
 
 
 def test_a_flood_of_fields_is_set_aside_without_its_credentials(database):
