@@ -51,10 +51,10 @@ class Drain:
 
     def batch(self, most: int = 32) -> int:
         """Audit one batch, then free it. Returns its size. A crash in between is harmless: events are idempotent."""
-        waiting = self._spool.waiting(most)
+        waiting = self._spool.next_batch(most)
         if not waiting:
             return 0
-        done: list[Path] = []
+        done: list[type[Event]] = []
         try:
             if waiting[0].name == self._suspect and self._deaths >= TRIES:
                 self._give_up(waiting[0], f"the auditor died or stalled on it {self._deaths} times")
@@ -67,11 +67,10 @@ class Drain:
                 raise
             self._put_down()
             raise StoreError(str(error.orig)) from None
-        for path in done or waiting[:1]:
-            path.unlink(missing_ok=True)
+        self._spool.free(len(done) or 1, replies=done.count(Response))
         return len(done) or 1
 
-    def _events(self, waiting: list[Path], done: list[Path]) -> Iterator[Event]:
+    def _events(self, waiting: list[Path], done: list[type[Event]]) -> Iterator[Event]:
         """Runs inside the transaction, so a wait for the store's lock is not held against an event."""
         size = 0
         for path in waiting:
@@ -86,7 +85,7 @@ class Drain:
             except (ValueError, OSError):
                 break
             yield event
-            done.append(path)
+            done.append(type(event))
             size += len(event.body)
             if suspect:
                 break

@@ -49,7 +49,7 @@ class Silence:
 
     def check(self, now: float) -> None:
         # Asked before the store is, so that a call on its way from one to the other is not missed by both.
-        behind = bool(self._spool.waiting(1))
+        behind = self._spool.oldest() is not None
         with self._database.read() as connection:
             still_open = findings.still_open(connection, KIND)
             ended = [finding for finding in still_open if self._has_ended(connection, finding)]

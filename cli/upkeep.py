@@ -106,7 +106,7 @@ def _empty_spool(store: "Database", settings: "Settings") -> None:
     if find(data):
         if not spool.wait_until_past(30):
             raise UserError(STILL_WAITING)
-    elif spool.waiting(1):
+    elif spool.oldest():
         drain = Drain(spool, store, Auditor(store, settings, alert=True))
         try:
             while drain.batch():

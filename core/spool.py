@@ -2,7 +2,10 @@
 
 import os
 import time
+from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -12,6 +15,10 @@ from .exchange import Event, Intervention, Request, Response
 
 _DECODER: msgspec.msgpack.Decoder[Event] = msgspec.msgpack.Decoder(Request | Response | Intervention)
 _SUFFIX = ".event"
+_AT_ONCE = 256
+"""So many names the system lists in one step."""
+_GLANCE = 1000
+"""Up to so many events are counted by listing them, and more from two notes."""
 
 STILL_WAITING = "calls that may be this session's still wait in the spool, so nothing was deleted. Try again shortly."
 
@@ -28,6 +35,11 @@ class Note:
         with suppress(OSError):
             return self._path.read_text("utf-8", errors="ignore").strip()
         return ""
+
+    def number(self) -> int:
+        with suppress(ValueError):
+            return int(self.read())
+        return 0
 
     def written_at(self) -> float:
         with suppress(OSError):
@@ -52,7 +64,14 @@ class Spool:
         self.store_error = Note(data.root / "store-error")
         """Why the auditor cannot empty the spool."""
         self._dropped = Note(data.root / "dropped")
+        self._spooled = Note(data.root / "spooled")
+        """How many requests were ever put."""
+        self._backlog = Note(data.root / "backlog")
+        """For a long backlog: how many of those are done with, and the oldest event. It holds while that is there."""
         self._last = 0
+        self._requests: int | None = None
+        self._listed: deque[str] = deque()
+        self._done: int | None = None
 
     def put(self, event: Event) -> int:
         """Returns the bytes written. Names sort in the order of writing, even if the clock steps back."""
@@ -65,13 +84,56 @@ class Spool:
             self.folder.parent.mkdir(mode=0o700, exist_ok=True)
             self.folder.mkdir(mode=0o700, exist_ok=True)  # Someone has removed it.
             write_private(path, data)
+        if isinstance(event, Request):
+            self._requests = (self._requests or self._spooled.number()) + 1
+            self._spooled.write(str(self._requests))
         return len(data)
 
-    def waiting(self, most: int | None = None) -> list[Path]:
+    def waiting(self) -> list[Path]:
+        return [self.folder / name for name in self._names()]
+
+    def next_batch(self, most: int) -> list[Path]:
+        """For the auditor, which must `free` what it has done. The folder is listed when the last listing is used up."""
+        if not self._listed:
+            names = self._names()
+            self._done = self._note_backlog(names)
+            # A long listing may miss a request that is put meanwhile, and yet see its reply.
+            self._listed.extend(names[: max(len(names) // 2, _AT_ONCE)])
+        return [self.folder / name for name in islice(self._listed, most)]
+
+    def free(self, count: int, replies: int) -> None:
+        """Remove the first events of the last batch, of which so many were replies."""
+        names = [self._listed.popleft() for _ in range(count)]
+        if self._done is not None and self._listed:
+            self._done += replies
+            self._backlog.write(f"{self._done} {self._listed[0]}")
+        for name in names:
+            (self.folder / name).unlink(missing_ok=True)
+
+    def _names(self) -> list[str]:
         with suppress(FileNotFoundError):
-            names = sorted(name for name in os.listdir(self.folder) if name.endswith(_SUFFIX))
-            return [self.folder / name for name in names[:most]]
+            return sorted(name for name in os.listdir(self.folder) if name.endswith(_SUFFIX))
         return []
+
+    def _note_backlog(self, names: Sequence[str]) -> int | None:
+        if len(names) <= _GLANCE:
+            return None
+        done = self._spooled.number() - _exchanges_in(names)
+        self._backlog.write(f"{done} {names[0]}")
+        return done
+
+    def _survey(self) -> tuple[int, str | None]:
+        """How many exchanges wait, and the oldest event. It takes no longer for a long backlog."""
+        done, _, oldest = self._backlog.read().partition(" ")
+        if oldest.endswith(_SUFFIX) and (self.folder / oldest).exists():
+            return max(self._spooled.number() - int(done), 1), oldest
+        names = self._names()
+        self._note_backlog(names)
+        return _exchanges_in(names), next(iter(names), None)
+
+    def oldest(self) -> Path | None:
+        name = self._survey()[1]
+        return self.folder / name if name else None
 
     def sweep(self) -> None:
         """Remove the half-written files of a proxy that was killed. One that is finishing its streams keeps its own."""
@@ -98,24 +160,23 @@ class Spool:
 
     def pending(self) -> int:
         """The number of exchanges that the auditor has yet to finish."""
-        return len({path.name.partition("-")[2] for path in self.waiting()})
+        return self._survey()[0]
 
     def lag(self) -> float:
         """The age of the oldest event, in seconds."""
-        return next((time.time() - int(path.name.partition("-")[0]) / 1e9 for path in self.waiting(1)), 0.0)
+        oldest = self.oldest()
+        return time.time() - int(oldest.name.partition("-")[0]) / 1e9 if oldest else 0.0
 
     def size(self) -> int:
         total = 0
-        for path in self.waiting():
+        for name in self._names():
             with suppress(FileNotFoundError):
-                total += path.stat().st_size
+                total += os.stat(os.path.join(self.folder, name)).st_size
         return total
 
     def dropped(self) -> int:
         """The number of exchanges that were relayed but could not be spooled."""
-        with suppress(ValueError):
-            return int(self._dropped.read())
-        return 0
+        return self._dropped.number()
 
     def dropped_at(self) -> float:
         return self._dropped.written_at()
@@ -124,3 +185,7 @@ class Spool:
         """Only the proxy calls this."""
         if str(count) != self._dropped.read():
             self._dropped.write(str(count))
+
+
+def _exchanges_in(names: Sequence[str]) -> int:
+    return len({name.partition("-")[2] for name in names})

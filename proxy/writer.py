@@ -33,7 +33,7 @@ class SpoolWriter:
         self._bytes_in = 0
         self._bytes_out = 0
         self._size = spool.size()
-        self._counted_at = 0.0
+        self._recount_at = 0.0
         self._dropped = spool.dropped()
         self._dropped_ids: set[str] = set()
         self._failing = False
@@ -108,9 +108,12 @@ class SpoolWriter:
 
     def _has_room(self, needed: int) -> bool:
         # Our sum only grows, while the auditor frees files. Look at the folder when the sum says that it is full.
-        recently = self._failing and time.monotonic() - self._counted_at < _RECOUNT_SECONDS
+        began = time.monotonic()
+        recently = self._failing and began < self._recount_at
         if self._size + needed > self._limit and not recently:
-            self._size, self._counted_at = self._spool.size(), time.monotonic()
+            self._size = self._spool.size()
+            # A long backlog is slow to count, and is counted that much less often.
+            self._recount_at = began + max(_RECOUNT_SECONDS, 20 * (time.monotonic() - began))
         return self._size + needed <= self._limit
 
     def _count_drop(self, problem: str) -> None:

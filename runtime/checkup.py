@@ -158,8 +158,9 @@ def _workers(report: workers.Report, health: dict[str, Any] | None) -> Iterator[
 
 
 def _longest_wait(spool: Spool) -> float:
-    with suppress(OSError, IndexError):
-        return time.time() - spool.waiting(1)[0].stat().st_mtime
+    with suppress(OSError):
+        if oldest := spool.oldest():
+            return time.time() - oldest.stat().st_mtime
     return 0
 
 

@@ -1,0 +1,48 @@
+"""A backlog too long to list for each question."""
+
+import os
+
+import pytest
+
+from anchorwatch.core import spool as module
+from anchorwatch.core.datadir import DataDir
+from anchorwatch.core.exchange import Request, Response
+from anchorwatch.core.spool import Spool
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "_GLANCE", 10)
+    monkeypatch.setattr(module, "_AT_ONCE", 4)
+    return DataDir(tmp_path).create()
+
+
+def put_calls(spool, numbers):
+    for number in numbers:
+        spool.put(Request(id=f"call{number}", time=0))
+        spool.put(Response(id=f"call{number}", time=0))
+
+
+def test_it_is_drained_in_order_and_counted_rightly_with_few_listings(data, monkeypatch):
+    proxy, auditor, listings, taken = Spool(data), Spool(data), [], []
+    list_folder = os.listdir
+    monkeypatch.setattr(os, "listdir", lambda folder: listings.append(folder) or list_folder(folder))
+    put_calls(proxy, range(200))
+    assert Spool(data).pending() == 200
+    put_calls(proxy, range(200, 256))
+    while batch := auditor.next_batch(2):
+        assert (Spool(data).pending(), Spool(data).oldest()) == (256 - len(taken), batch[0])
+        taken.append(auditor.read(batch[0]).id)
+        auditor.free(2, replies=1)
+    assert taken == [f"call{number}" for number in range(256)]
+    assert len(listings) < 30
+    assert (proxy.pending(), proxy.oldest(), proxy.lag()) == (0, None, 0)
+
+
+def test_files_that_go_by_other_hands_are_not_counted(data):
+    spool = Spool(data)
+    put_calls(spool, range(20))
+    assert spool.pending() == 20
+    for path in spool.waiting()[:10]:
+        path.unlink()
+    assert spool.pending() == 15
