@@ -20,10 +20,10 @@ from ..core.spool import Spool
 from ..core.tokens import TokenCounter
 from ..core.workers import PING, Board
 from ..store import nodes
+from ..store.claims import Claims
 from ..store.database import Database, NewerStoreError
 from ..store.errors import DatabaseError
 from ..store.files import OpenFiles
-from ..store.retention import Schedule
 from ..store.room import Reserve
 from .declared import DeclaredAnchors
 from .drain import Drain, StoreError
@@ -33,6 +33,7 @@ from .judge import Judge
 from .notices import Notices
 from .ping import Ping
 from .pipeline import Auditor
+from .pruner import Schedule
 from .silence import Silence
 from .workers import Job, Workers
 
@@ -63,6 +64,7 @@ class _Service:
         self._workers = Workers(Board.of_auditor(self._data))
         self._declared = DeclaredAnchors([])
         self._listener: Listener | None = None
+        self._retention = Schedule()
         self._watching_since = self._data.serving_since()
         self._is_warm = False
 
@@ -105,7 +107,7 @@ class _Service:
         """Returns when it is time to stop, the settings have changed, or the store has gone."""
         child, spool, settings = self._child, self._spool, self._child.settings
         auditor = self._make_auditor(database, settings)
-        drain, retention = Drain(spool, database, auditor), Schedule(database, settings)
+        drain = Drain(spool, database, auditor)
         silence = Silence(database, settings, spool, self._watching_since)
         senders, listener = self._start_workers(database, settings), self._listener
         self._warm_up(settings)
@@ -114,7 +116,7 @@ class _Service:
             self._workers.report()
             reserve.tick()
             notices.tick(settings)
-            if retention.tick():
+            if self._retention.tick(settings):
                 auditor.analysis.forget()
             try:
                 drain.catch_up()
@@ -127,7 +129,7 @@ class _Service:
                 continue
             if time.monotonic() - reported > nodes.EVERY:
                 reported = time.monotonic()
-                with suppress(DatabaseError), database.write() as connection:
+                with suppress(DatabaseError), database.write(Claims(settings.node)) as connection:
                     nodes.report(connection, settings.node, spool)
             if complained:
                 spool.store_error.write("")

@@ -14,7 +14,7 @@ from ..core.tokens import TokenCounter
 from ..core.turn import Role, Turn, TurnRecord
 from ..detectors import detectors
 from ..detectors.identity import is_personas_answer
-from ..store import agents, exchanges, findings, links, prompts, search, turns, verdicts
+from ..store import agents, claims, exchanges, findings, links, prompts, search, turns, verdicts
 from ..store.database import Connection
 from . import notices, order, records
 from .agents import as_assigned, recognise
@@ -57,8 +57,11 @@ class Analysis:
     ) -> None:
         """Raises `RedoError` if other turns must be undone first. `roles` holds what later evidence has shown."""
         clues = self.read(connection, request)
+        claims.claim(connection, *lineage.joints(clues))
         earlier = Earlier(connection, clues, position)
         placement = lineage.place(clues, earlier, roles.get(request.id))
+        if parent := placement.parent:
+            claims.claim(connection, parent.agent_id, parent.session, parent.thread)
         if may_redo:
             _revise_roles(
                 earlier, {turn: r for turn, r in placement.revised_roles.items() if turn not in roles or r == "main"}
@@ -66,7 +69,8 @@ class Analysis:
         record, previous = records.make(connection, clues, placement, position)
         published = [*placement.publishes, *_find_agent(clues, earlier, placement, record, previous)]
         published += lineage.request_keys(clues, record)
-        record.prompt, parts = prompts.put(connection, clues.reading.parts, self._counter)
+        like = previous.prompt if previous else ""
+        record.prompt, parts = prompts.put(connection, clues.reading.parts, self._counter, like=like)
         record.tokens, record.estimated = sum(part.tokens for part in parts), any(part.estimated for part in parts)
         agent_changed = record.role != "side" and self._detect_in_request(connection, clues, record, previous)
         if may_redo and (
@@ -91,6 +95,7 @@ class Analysis:
             return None
         clues = clues or self._read_again(connection, response.id)
         reply = wire.decode_reply(clues.call.api, response)
+        claims.claim(connection, record.agent_id, record.session, record.thread, reply.id and keys.reply(reply.id))
         if passed := next((why for why in (response.problem, reply.error) if why in limits.PAST_ANY), None):
             exchanges.set_unparsed(connection, response.id, f"its reply was not audited: {passed}")
         self._server.remember(record.id, clues.call, reply)
@@ -177,6 +182,7 @@ def _find_agent(
         return []
     recognised = recognise(clues, earlier, placement, record.named)
     agent, publishes = as_assigned(earlier.connection, recognised, record.session or "")
+    claims.claim(earlier.connection, agent.id)
     record.agent_id = agent.id
     agents.enrol(earlier.connection, agent, record)
     return publishes

@@ -56,7 +56,7 @@ class ThreadContext:
         of_thread, of_agent = self._texts.memories(before.thread), self._texts.memories(before.agent)
         for detector in detectors:
             self._tell(detector, of_thread, of_agent)
-        after = Memories(*(self.keep(msgspec.json.encode(kept).decode()) for kept in (of_thread, of_agent)))
+        after = Memories(self._texts.keep_memories(of_thread), self._texts.keep_memories(of_agent))
         if after != before or self._turn.record.revision:
             self._texts.save()
         self._ledger.announce()

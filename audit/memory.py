@@ -3,11 +3,17 @@
 from typing import Any
 
 import msgspec
+from cachetools import LRUCache
 
+from ..core import limits
 from ..core.digest import digest
 from ..detectors.base import Detector
 from ..store import pieces
 from ..store.database import Connection
+
+_MEMORIES = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_recent: LRUCache[str, str] = LRUCache(2 * limits.MB, getsizeof=len)
+"""The memories that were written last, which the next turn reads. An address never changes its text."""
 
 
 class Memory(msgspec.Struct, omit_defaults=True):
@@ -50,12 +56,20 @@ class Texts:
 
     def memories(self, address: str) -> dict[str, msgspec.Raw]:
         """Each detector's, under its name."""
-        return msgspec.json.decode(self.text(address) or "{}", type=dict[str, msgspec.Raw])
+        text = _recent.get(address) or self.text(address) or "{}"
+        return _MEMORIES.decode(text)
+
+    def keep_memories(self, memories: dict[str, msgspec.Raw]) -> str:
+        text = msgspec.json.encode(memories).decode()
+        address = self.keep(text)
+        if len(text) < _recent.maxsize:
+            _recent[address] = text
+        return address
 
     def with_memory_of(self, detector: str, address: str, source: str) -> str:
         """Store the memories at an address with one detector's taken from another. Returns their address."""
         memories = self.memories(address) | {detector: self.memories(source)[detector]}
-        kept = self.keep(msgspec.json.encode(memories).decode())
+        kept = self.keep_memories(memories)
         self.save()
         return kept
 

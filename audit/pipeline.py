@@ -5,6 +5,8 @@ import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
+from itertools import tee
 
 from msgspec.structs import replace
 
@@ -16,8 +18,10 @@ from ..core.exchange import Event, Intervention, Request, Response, header
 from ..core.settings import Settings
 from ..core.tokens import TokenCounter
 from ..store import agents, decisions, deletion, exchanges, findings, interventions, outbox, retention, rewinding, turns
+from ..store.claims import BusyError, Claims, claim_all
 from ..store.database import Connection, Database
-from ..store.errors import is_store_trouble
+from ..store.errors import DatabaseError, is_deadlock, is_store_trouble
+from ..store.prepared import savepoint
 from . import notices
 from .analysis import Analysis
 from .order import TICK, Backlog, RedoError
@@ -26,6 +30,8 @@ from .threads.earlier import CLOCK_STEP
 from .upgrade import adopt_turns
 
 _LAST_TIME = 1e11
+_MOST_TRIES = 8
+"""Work that has met another node's so often waits until it has the store to itself."""
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +56,25 @@ class Auditor:
 
     def handle(self, events: Iterable[Event]) -> int:
         """Commit the records, findings and alerts of some events together. Returns how many requests were new."""
-        with self.transaction() as connection:
-            return self.handle_in(connection, events)
+        # An unread copy keeps the events that a try has taken, for the next one.
+        unread = tee(events, 1)[0]
+        return self.side_by_side(lambda connection: self.handle_in(connection, copy(unread)))
+
+    def side_by_side[T](self, work: Callable[[Connection], T]) -> T:
+        """Do some work in a transaction. In PostgreSQL it is done again if it meets another node's."""
+        claims = Claims(self._node)
+        for _ in range(_MOST_TRIES):
+            try:
+                with self._transaction(claims) as connection:
+                    return work(connection)
+            except BusyError:
+                continue
+            except DatabaseError as error:
+                if not is_deadlock(error):
+                    raise
+                break
+        with self._transaction() as connection:
+            return work(connection)
 
     def handle_in(self, connection: Connection, events: Iterable[Event]) -> int:
         new = sum(isinstance(stored, Request) for event in events if (stored := self._take(connection, event)))
@@ -65,7 +88,7 @@ class Auditor:
         """
         batches = iter(batches)
         for batch in batches:
-            with self.transaction() as connection:
+            with self._transaction() as connection:
                 taken = [self._take(connection, event) for event in batch]
                 while self._backlog and (following := next(batches, None)):
                     taken += [self._take(connection, event) for event in following]
@@ -82,7 +105,7 @@ class Auditor:
     def reanalyze(self, track: Callable[[list[str]], Iterable[str]] = iter) -> int:
         """Derive everything again from the stored exchanges, in one transaction. Returns how many there are."""
         self.analysis.forget()
-        with self.transaction() as connection:
+        with self._transaction() as connection:
             self.scrubbed = scrub_store(connection)
             rewinding.rewind_all(connection, retention.horizons(connection))
             settled = set(turns.ids(connection))
@@ -96,9 +119,9 @@ class Auditor:
         return len(positions)
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
+    def _transaction(self, claims: Claims | None = None) -> Iterator[Connection]:
         try:
-            with self._database.write() as connection:
+            with self._database.write(claims) as connection:
                 self._recompute_as_asked(connection)
                 yield connection
         except BaseException:
@@ -109,14 +132,16 @@ class Auditor:
 
     def _recompute_as_asked(self, connection: Connection) -> None:
         asked = rewinding.asked_for(connection)
+        if not asked:
+            return
+        claim_all(connection)
         for agent, since in asked:
             if agent == rewinding.ALL_EARLIER_TURNS:
                 adopt_turns(connection, self.analysis)
             else:
                 self._backlog.redo(connection, agent, RedoError(agent=agent, since=since))
-        if asked:
-            rewinding.forget_requests(connection)
-            self._finish(connection)
+        rewinding.forget_requests(connection)
+        self._finish(connection)
 
     def _take(self, connection: Connection, event: Event) -> Event | None:
         """Returns the event without its content, or None if it was there already."""
@@ -240,12 +265,12 @@ def _plain[E: (Request, Response)](event: E) -> E:
 def _set_aside(connection: Connection, exchange: str) -> Iterator[None]:
     """An exchange that cannot be analysed is kept and counted, and must not stop the next one."""
     try:
-        with connection.begin_nested():
+        with savepoint(connection):
             yield
     except DecodeError as error:
         exchanges.set_unparsed(connection, exchange, str(error))
     except Exception as error:
-        if isinstance(error, RedoError):
+        if isinstance(error, RedoError | BusyError):
             raise
         if is_store_trouble(error):
             raise  # The store's trouble, not this exchange's: it stays in the spool and is tried again.

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core import redact, wire
-from anchorwatch.core.exchange import Request, Response
+from anchorwatch.core.exchange import Request
 from anchorwatch.core.settings import Settings
 from anchorwatch.export.har import har_entry, har_file
 from anchorwatch.store import pieces
@@ -49,15 +49,14 @@ def turn_costs(folder: Path) -> dict[int, tuple[float, float]]:
             for turn in range(first, last):
                 events = workload.exchange(0, turn)
                 whole.append(milliseconds(partial(auditor.handle, events)))
-                if turn >= last - SAMPLES and isinstance(events[0], Request):
+                if turn >= last - SAMPLES:
                     rest.append(whole[-1] - milliseconds(partial(read_bytes, database, events[0])))
             costs[last] = statistics.median(whole[-SAMPLES:]), statistics.median(rest)
     return costs
 
 
 def check_seconds(folder: Path) -> float:
-    pairs = [workload.exchange(0, turn) for turn in range(3)]
-    entries = [har_entry(a, b) for a, b in pairs if isinstance(a, Request) and isinstance(b, Response)]
+    entries = [har_entry(*workload.exchange(0, turn)) for turn in range(3)]
     (folder / "small.har").write_text(json.dumps(har_file(entries)))
     times = []
     for _ in range(7):

@@ -1,6 +1,6 @@
 """Fills an empty store: a few sessions go through the real auditor, and their rows are then copied in bulk.
 
-The copies have no rows in `links`, which only the auditor reads, so new traffic cannot continue them.
+The copies share their bodies and prompts, so the store has fewer pieces than real traffic would leave.
 """
 
 import hashlib
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Table, Text, cast, func, select, true
+from sqlalchemy import BigInteger, Connection, Table, Text, cast, literal, select, true, union_all
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
@@ -31,7 +31,15 @@ LONG_TURNS = 20_000
 _TURNS = 40
 _INCIDENTS = 4
 _MONTH = 30 * 86400
-_COPIED = (tables.sessions, tables.turns, tables.exchanges, tables.findings, tables.words, tables.memberships)
+_COPIED = (
+    tables.sessions,
+    tables.turns,
+    tables.exchanges,
+    tables.findings,
+    tables.words,
+    tables.memberships,
+    tables.links,
+)
 _IDS = ("id", "thread", "parent", "turn")
 _TIMES = ("time", "ended", "started", "updated", "opened", "last_seen", "resolved", "since", "first_seen")
 _WORDS = [f"{a}{b}{c}" for a in ("sl", "m", "k", "t", "b") for b in "aeiou" for c in ("pway", "oring", "el", "ller")]
@@ -145,7 +153,7 @@ def _audited(database: Database, chat: Chat) -> Rows:
     """The rows of one session, which are taken out of the store again. Its pieces stay, for the copies to share."""
     Auditor(database, Settings()).handle(chat.events)
     with database.write() as connection:
-        rows = {table: _take(connection, table) for table in (*_COPIED, tables.links, tables.agents, tables.revisions)}
+        rows = {table: _take(connection, table) for table in (*_COPIED, tables.agents, tables.revisions)}
     if len(rows[tables.sessions]) != 1:
         raise RuntimeError(f"a template was audited as {len(rows[tables.sessions])} sessions, not one")
     return rows
@@ -173,6 +181,8 @@ def _copy(template: Rows, into: Rows, session: str, agent: str, start: float, of
                 row["id"] = session
             row["agent" if table in (tables.memberships, tables.revisions) else "agent_id"] = agent
             row = {name: value for name, value in row.items() if name in table.c}
+            if table is tables.links:
+                row["key"] = int(_id(session, offset, source["key"]), 16) >> 2
             if row.get("session"):
                 row["session"] = session
             if "number" in row:
@@ -197,11 +207,20 @@ def _chain(quiet: Rows, incident: Rows, into: Rows, filled: Filled, start: float
 
 def multiply(database: Database, times: int) -> None:
     """Copy what `fill` made inside the database, under longer ids. Python is too slow for millions of rows."""
+    copies = union_all(*(select(literal(copy, BigInteger).label("copy")) for copy in range(1, times))).subquery()
+    suffix = "-" + cast(copies.c.copy, Text)
     with database.write() as connection:
-        for table in _COPIED:
-            copies = func.generate_series(1, times - 1).table_valued("copy").render_derived()
-            suffix = "-" + cast(copies.c.copy, Text)
-            values = [column + suffix if column.name in (*_IDS, "session") else column for column in table.c]
-            connection.execute(
-                table.insert().from_select(table.c.keys(), select(*values).join_from(table, copies, true()))
-            )
+        for table in (*_COPIED, tables.agents, tables.revisions):
+            agent = "agent" if table in (tables.memberships, tables.revisions) else "agent_id"
+            values = {column.name: column + suffix for column in table.c if column.name in (*_IDS, "session", agent)}
+            if table is tables.links:
+                values["key"] = table.c.key + copies.c.copy * 2**52
+            rows = select(*(values.get(column.name, column) for column in table.c)).join_from(table, copies, true())
+            connection.execute(table.insert().from_select(table.c.keys(), rows))
+
+
+def fill_fleet(database: Database, agents: int) -> None:
+    """Each agent has 20 sessions and about 1,000 turns, spread over the last month."""
+    fill(database, 0.2)
+    if agents > AGENTS:
+        multiply(database, agents // AGENTS)

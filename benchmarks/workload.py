@@ -6,10 +6,11 @@ from functools import cache
 from pathlib import Path
 from pydoc_data.topics import topics
 
-from anchorwatch.core.exchange import Event, Request, Response
+from anchorwatch.core.exchange import Request, Response
 
 _MANUAL = "\n\n".join(dict.fromkeys("\n\n".join(topics.values()).split("\n\n")))
 _CODE = "".join(path.read_text(errors="replace") for path in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")))
+_NAMES = "Wren", "Otto", "Sedge", "Marl", "Pike", "Tern", "Alder", "Rook", "Fern", "Bram"
 _TOOLS = [
     {
         "name": f"tool{number}",
@@ -68,9 +69,25 @@ def reply(session: int, turn: int) -> list[bytes]:
     ]
 
 
-def exchange(session: int, turn: int) -> list[Event]:
+def exchange(session: int, turn: int) -> tuple[Request, Response]:
     name, time = f"{session:08x}{turn:08x}", 1_780_000_000.0 + turn
-    return [
+    return (
         Request(id=name, time=time, url="https://api.example.org/v1/messages", body=body(session, turn)),
         Response(id=name, time=time + 0.5, status=200, body=b"".join(reply(session, turn))),
-    ]
+    )
+
+
+def small(session: int, turn: int) -> tuple[Request, Response]:
+    """A turn of a chat with one of ten agents, each with a persona of 1,000 characters and no tools."""
+    agent = session % 10
+    system = f"You are {_NAMES[agent]}, who answers questions on Python.\n\n{_stretch(_MANUAL, agent, 1000)}"
+    said = [_stretch(_MANUAL, 1000 + session * 100 + at, 200 if at % 2 else 80) for at in range(2 * turn + 2)]
+    messages = [{"role": "assistant" if at % 2 else "user", "content": text} for at, text in enumerate(said[:-1])]
+    asked = {"model": "scripted", "max_tokens": 1000, "system": system, "messages": messages}
+    name, time = f"{session:08x}{turn:08x}", 1_780_000_000.0 + 100 * session + turn
+    content, usage = [{"type": "text", "text": said[-1]}], {"input_tokens": 300 + 70 * turn, "output_tokens": 50}
+    answer = {"id": f"msg_{name}", "type": "message", "content": content, "stop_reason": "end_turn", "usage": usage}
+    return (
+        Request(id=name, time=time, url="https://api.example.org/v1/messages", body=json.dumps(asked).encode()),
+        Response(id=name, time=time + 0.5, status=200, body=json.dumps(answer).encode()),
+    )

@@ -9,20 +9,28 @@ from ..core.agent import AgentRecord, Cause, Pin, Sent
 from ..core.digest import short_id
 from ..core.turn import State, TurnRecord
 from .database import insert_new
+from .prepared import Prepared
 from .tables import agents, assignments, findings, memberships, pins, revisions, turns
 from .turns import records
 
 _turn = turns.c
 _UP_TO = _turn.agent_id == bindparam("agent"), _turn.time <= bindparam("until")
 _LAST_MAIN = select(turns).where(*_UP_TO, _turn.role == "main").order_by(_turn.time.desc()).limit(1)
-_MEMORY = select(_turn.agent_memory).where(*_UP_TO, _turn.agent_memory != "").order_by(_turn.time.desc()).limit(1)
-_PINS = select(pins.c.text, pins.c.after).where(pins.c.agent == bindparam("agent")).order_by(pins.c.after, pins.c.key)
-_BY_ID = select(agents).where(agents.c.id == bindparam("agent"))
+_MEMORY = Prepared(
+    select(_turn.agent_memory).where(*_UP_TO, _turn.agent_memory != "").order_by(_turn.time.desc()).limit(1)
+)
+_LATER_TURN = Prepared(
+    select(_turn.id).where(_turn.agent_id == bindparam("agent"), _turn.time > bindparam("time")).limit(1)
+)
+_PINS = Prepared(
+    select(pins.c.text, pins.c.after).where(pins.c.agent == bindparam("agent")).order_by(pins.c.after, pins.c.key)
+)
+_BY_ID = Prepared(select(agents).where(agents.c.id == bindparam("agent")))
 
 
 def get(connection: Connection, agent: str) -> AgentRecord | None:
-    row = connection.execute(_BY_ID, {"agent": agent}).mappings().first()
-    return AgentRecord(**row) if row else None
+    row = _BY_ID.first(connection, {"agent": agent})
+    return AgentRecord(**dict(zip(agents.c.keys(), row, strict=True))) if row else None
 
 
 def enrol(connection: Connection, agent: AgentRecord, turn: TurnRecord) -> None:
@@ -38,7 +46,7 @@ def count_sessions(connection: Connection, agent: str, until: float, most: int) 
 
 def memory(connection: Connection, agent: str, until: float) -> str:
     """The address of what the detectors knew of an agent at a time."""
-    return connection.scalar(_MEMORY, {"agent": agent, "until": until}) or ""
+    return _MEMORY.scalar(connection, {"agent": agent, "until": until}) or ""
 
 
 def last_turn(connection: Connection, agent: str, until: float = 1e12, state: State | None = None) -> TurnRecord | None:
@@ -53,7 +61,7 @@ def personas_between(connection: Connection, agent: str, since: float, until: fl
 
 
 def has_turn_after(connection: Connection, agent: str, time: float) -> bool:
-    return connection.scalar(select(_turn.id).where(_turn.agent_id == agent, _turn.time > time).limit(1)) is not None
+    return _LATER_TURN.first(connection, {"agent": agent, "time": time}) is not None
 
 
 def has_finding_after(connection: Connection, agent: str, time: float) -> bool:
@@ -62,7 +70,7 @@ def has_finding_after(connection: Connection, agent: str, time: float) -> bool:
 
 
 def pins_of(connection: Connection, agent: str) -> list[Pin]:
-    return [Pin(*row) for row in connection.execute(_PINS, {"agent": agent})]
+    return [Pin(*row) for row in _PINS.rows(connection, {"agent": agent})]
 
 
 def add_revision(connection: Connection, turn: TurnRecord, anchors: Sequence[Sent], cause: Cause) -> str:

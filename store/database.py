@@ -4,13 +4,13 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Insert, StaticPool, Table, create_engine, event, inspect, make_url, text
+from sqlalchemy import URL, Connection, Engine, StaticPool, Table, create_engine, event, inspect, make_url, text
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
@@ -18,7 +18,9 @@ from ..core.datadir import DataDir
 from ..core.errors import UserError
 from ..core.extras import require
 from ..core.settings import Settings
+from .claims import Claims, holding
 from .errors import MAKE_ROOM, may_be_full_disk
+from .prepared import Prepared
 from .tables import metadata
 
 __all__ = ["Connection", "Database", "NewerStoreError", "insert_new", "upsert"]
@@ -26,11 +28,6 @@ __all__ = ["Connection", "Database", "NewerStoreError", "insert_new", "upsert"]
 REVISION = "0002"
 """The newest revision in `migrations/`. Knowing it spares each start the import of Alembic."""
 
-_WRITERS_LOCK = int.from_bytes(b"anchorwa")
-# A node that vanishes while it holds the lock must not keep the others waiting for long.
-_TAKE_LOCK = (
-    f"SELECT set_config('idle_in_transaction_session_timeout', '150s', true), pg_advisory_xact_lock({_WRITERS_LOCK})"
-)
 _POSTGRESQL = {"pool_pre_ping": True, "connect_args": {"connect_timeout": 5, "tcp_user_timeout": 30_000}}
 _WAL_LIMIT = 4 * 1024 * 1024
 
@@ -43,7 +40,8 @@ class Database:
     def __init__(self, url: URL, **options: Any) -> None:
         # Parameters stay out of error messages, because they hold captured text.
         self.engine: Engine = create_engine(url, hide_parameters=True, **options)
-        snapshot = {"isolation_level": "REPEATABLE READ"} if url.get_backend_name() == "postgresql" else {}
+        self.is_shared = url.get_backend_name() == "postgresql"
+        snapshot = {"isolation_level": "REPEATABLE READ"} if self.is_shared else {}
         self._reader = self.engine.execution_options(**snapshot)
         self.is_temporary = url.get_backend_name() == "sqlite" and not url.database
         if url.get_backend_name() == "sqlite":
@@ -89,12 +87,11 @@ class Database:
         return self._reader.begin()
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """One writer at a time on either database, since a turn's place depends on what all others have written."""
+    def write(self, claims: Claims | None = None) -> Iterator[Connection]:
+        """One writer at a time, but for those that claim what they need in PostgreSQL."""
         with self.engine.connect() as connection, connection.execution_options(writes=True).begin():
-            if connection.dialect.name == "postgresql":
-                connection.exec_driver_sql(_TAKE_LOCK)
-            yield connection
+            with holding(connection, claims) if self.is_shared else nullcontext():
+                yield connection
 
     def close(self) -> None:
         self.engine.dispose()
@@ -190,10 +187,10 @@ def upsert(dialect: str, table: Table) -> sqlite.Insert:
 
 
 @cache
-def _insert_new(dialect: str, table: Table) -> Insert:
-    return upsert(dialect, table).on_conflict_do_nothing()
+def _insert_new(dialect: str, table: Table) -> Prepared:
+    return Prepared(upsert(dialect, table).on_conflict_do_nothing())
 
 
 def insert_new(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> int:
-    """Insert the rows that are not there yet. For a single row, returns whether it was new."""
-    return connection.execute(_insert_new(connection.dialect.name, table), rows).rowcount if rows else 0
+    """Insert the rows that are not there yet. Returns how many were new."""
+    return _insert_new(connection.dialect.name, table).run_each(connection, rows) if rows else 0

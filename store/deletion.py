@@ -4,7 +4,7 @@ import re
 import shutil
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import batched
 
@@ -83,10 +83,14 @@ def sweep(connection: Connection) -> int:
 
     This needs a write transaction: the auditor must not come to rely on a piece between the marking and the sweep.
     """
-    used = _used_by_bodies(connection) | _used_by_turns(connection)
-    unused = [key for key in map(bytes, connection.scalars(select(tables.pieces.c.digest))) if key not in used]
-    _delete(connection, unused, tables.pieces.c.digest)
+    unused = unused_pieces(connection)
+    _delete(connection, unused, tables.pieces.c.digest, tables.sweepings.c.digest)
     return len(unused)
+
+
+def unused_pieces(connection: Connection) -> set[bytes]:
+    used = _used_by_bodies(connection) | _used_by_turns(connection)
+    return {key for key in map(bytes, connection.scalars(select(tables.pieces.c.digest))) if key not in used}
 
 
 def _used_by_bodies(connection: Connection) -> set[bytes]:
@@ -149,6 +153,19 @@ def compact(database: Database) -> str | None:
                 raw.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             return NO_ROOM
     return _leftover("another program is still reading it") if busy else None
+
+
+def shrink_file(database: Database, pause: Callable[[], object]) -> None:
+    """Give an SQLite store's free pages back to the disk, a few at a time."""
+    if database.is_shared:
+        return
+    with closing(database.engine.raw_connection()) as pooled:
+        raw, before = pooled.driver_connection, None
+        assert isinstance(raw, sqlite3.Connection)
+        while (free := raw.execute("PRAGMA freelist_count").fetchone()[0]) not in (0, before):
+            raw.executescript("PRAGMA incremental_vacuum(200); PRAGMA wal_checkpoint(PASSIVE);")
+            before = free
+            pause()
 
 
 def _give_back_free_pages(raw: sqlite3.Connection) -> None:

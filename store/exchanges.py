@@ -1,22 +1,26 @@
 """Exchanges as they crossed the wire, and how many there are of each kind."""
 
+from collections import Counter
 from functools import cache
 from typing import Literal, TypedDict, cast
 
 import msgspec
-from sqlalchemy import Connection, Insert, bindparam, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from ..core.exchange import Headers, Request, Response
-from . import pieces
+from . import claims, pieces
 from .database import upsert
+from .prepared import Prepared
 from .tables import counters, exchanges, turns
 
 type Kind = Literal["recorded", "unparsed", "other"]
 
-_STATUS = select(exchanges.c.kind, exchanges.c.ended).where(exchanges.c.id == bindparam("exchange"))
-_REDACTED = select(exchanges.c.redacted).where(exchanges.c.id == bindparam("exchange"))
-_INSERT = exchanges.insert()
-_UPDATE = exchanges.update().where(exchanges.c.id == bindparam("exchange"))
+_THIS = exchanges.c.id == bindparam("exchange")
+_STATUS = Prepared(select(exchanges.c.ended).where(_THIS))
+_REDACTED = Prepared(select(exchanges.c.redacted).where(_THIS))
+_INSERT = Prepared(exchanges.insert())
+_UPDATE = Prepared(exchanges.update().where(_THIS))
+_ON_NODE = "@"
 
 
 class ExchangeContext(TypedDict):
@@ -31,8 +35,8 @@ class ExchangeContext(TypedDict):
 
 
 def progress(connection: Connection, exchange: str) -> Literal["new", "asked", "answered"]:
-    row = connection.execute(_STATUS, {"exchange": exchange}).first()
-    return "new" if row is None else "asked" if row.ended is None else "answered"
+    row = _STATUS.first(connection, {"exchange": exchange})
+    return "new" if row is None else "asked" if row == [None] else "answered"
 
 
 def add_request(connection: Connection, request: Request, *, redacted: bool) -> None:
@@ -55,7 +59,7 @@ def add_request(connection: Connection, request: Request, *, redacted: bool) -> 
         "client": request.client,
         "credential": request.credential,
     }
-    connection.execute(_INSERT, row)
+    _INSERT.run(connection, row)
     count(connection, kind)
 
 
@@ -65,11 +69,11 @@ def add_response(connection: Connection, response: Response) -> None:
         "ended": response.time,
         "status": response.status,
         "response_headers": _pack_headers(response.headers),
-        "response_body": pieces.put_body(connection, response.body, cut=False),
+        "response_body": pieces.put_whole(connection, response.body),
         "response_size": response.size or len(response.body),
         "response_problem": response.problem,
     }
-    connection.execute(_UPDATE, row)
+    _UPDATE.run(connection, row)
 
 
 def rewrite(connection: Connection, request: Request, response: Response | None) -> None:
@@ -83,16 +87,16 @@ def rewrite(connection: Connection, request: Request, response: Response | None)
     }
     if response:
         row["response_headers"] = _pack_headers(response.headers)
-        row["response_body"] = pieces.put_body(connection, response.body, cut=False)
-    connection.execute(_UPDATE, row)
+        row["response_body"] = pieces.put_whole(connection, response.body)
+    _UPDATE.run(connection, row)
 
 
 def is_redacted(connection: Connection, exchange: str) -> bool:
-    return bool(connection.scalar(_REDACTED, {"exchange": exchange}))
+    return bool(_REDACTED.scalar(connection, {"exchange": exchange}))
 
 
 def mark_redacted(connection: Connection, exchange: str) -> None:
-    connection.execute(_UPDATE, {"exchange": exchange, "redacted": True})
+    _UPDATE.run(connection, {"exchange": exchange, "redacted": True})
 
 
 def all_ids(connection: Connection) -> list[str]:
@@ -178,7 +182,7 @@ def model_calls(connection: Connection) -> list[tuple[float, str]]:
 
 
 def set_position(connection: Connection, exchange: str, position: float) -> None:
-    connection.execute(_UPDATE, {"exchange": exchange, "position": position})
+    _UPDATE.run(connection, {"exchange": exchange, "position": position})
 
 
 def agent_name(connection: Connection, exchange: str) -> str | None:
@@ -187,7 +191,7 @@ def agent_name(connection: Connection, exchange: str) -> str | None:
 
 
 def name_agent(connection: Connection, exchange: str, name: str) -> None:
-    connection.execute(_UPDATE, {"exchange": exchange, "agent": name})
+    _UPDATE.run(connection, {"exchange": exchange, "agent": name})
 
 
 def former_session(connection: Connection, exchange: str) -> str | None:
@@ -195,21 +199,27 @@ def former_session(connection: Connection, exchange: str) -> str | None:
 
 
 @cache
-def _increment(dialect: str) -> Insert:
+def _increment(dialect: str) -> Prepared:
     insert = upsert(dialect, counters)
-    return insert.on_conflict_do_update(
-        index_elements=["name"], set_={"value": counters.c.value + insert.excluded.value}
-    )
+    total = {"value": counters.c.value + insert.excluded.value}
+    return Prepared(insert.on_conflict_do_update(index_elements=["name"], set_=total))
 
 
 def count(connection: Connection, name: str, by: int = 1) -> None:
-    """Totals are kept as they change, because counting rows gets slower as the store grows."""
-    connection.execute(_increment(connection.dialect.name), {"name": name, "value": by})
+    """Totals are kept as they change, because counting rows gets slower as the store grows.
+
+    Nodes that write side by side have a row each, or they would wait for one another here.
+    """
+    if own := claims.current(connection):
+        name += _ON_NODE + own.node
+    _increment(connection.dialect.name).run(connection, {"name": name, "value": by})
 
 
 def counts(connection: Connection) -> dict[str, int]:
-    stored = {row.name: row.value for row in connection.execute(select(counters))}
-    return {"recorded": 0, "unparsed": 0, "other": 0} | stored
+    totals = Counter({"recorded": 0, "unparsed": 0, "other": 0})
+    for name, value in connection.execute(select(counters)):
+        totals[name.partition(_ON_NODE)[0]] += value
+    return dict(totals)
 
 
 def _pack_headers(headers: Headers) -> bytes:

@@ -9,12 +9,13 @@ from sqlalchemy import ColumnElement, Connection, bindparam, false, func, or_, s
 from ..core.digest import short_id
 from ..core.finding import ANCHOR_AWAY, BY_JUDGE, REOPENED, Finding
 from ..core.turn import TurnRecord
+from .prepared import Prepared
 from .tables import decisions, findings
 
 NEVER_REPORTED = "before agents:"
 """Begins the id of an incident that a release without agents saw and did not report. It counts as accepted."""
 
-_UPDATE = findings.update().where(findings.c.id == bindparam("finding"), findings.c.resolved.is_(None))
+_UPDATE = Prepared(findings.update().where(findings.c.id == bindparam("finding"), findings.c.resolved.is_(None)))
 
 
 def _where(connection: Connection, *conditions: ColumnElement[bool]) -> list[Finding]:
@@ -48,7 +49,7 @@ def add(connection: Connection, finding: Finding) -> bool:
 
 def update_open(connection: Connection, finding: str, **values: Any) -> bool:
     """Returns whether the finding was open."""
-    return bool(connection.execute(_UPDATE, {"finding": finding, **values}).rowcount)
+    return bool(_UPDATE.run(connection, {"finding": finding, **values}))
 
 
 def reopen(connection: Connection, finding: str, time: float) -> bool:

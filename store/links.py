@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Text, bindparam, or_, select
 from ..core.digest import digest
 from ..core.turn import TurnRecord
 from .database import insert_new
+from .prepared import Prepared
 from .tables import links, turns
 from .turns import records
 
@@ -21,9 +22,10 @@ _IN_TIME = _IN_TIME.where(links.c.time.between(bindparam("since"), bindparam("un
 # What the operator has named differently is never one conversation.
 _IN_TIME = _IN_TIME.where(or_(_NAMED == "", turns.c.named == "", turns.c.named == _NAMED))
 _WITH_KEY = _IN_TIME.where(links.c.key == bindparam("key"))
-_NEWEST = _WITH_KEY.order_by(links.c.time.desc()).limit(bindparam("most"))
-_WITH_ANY = _IN_TIME.where(links.c.key.in_(bindparam("keys", expanding=True))).order_by(links.c.time.desc())
-_NEWEST_WITH_ANY = _WITH_ANY.limit(bindparam("most"))
+_NEWEST = Prepared(_WITH_KEY.order_by(links.c.time.desc()).limit(bindparam("most")))
+_AMONG = _IN_TIME.where(links.c.key.in_(bindparam("keys", expanding=True))).order_by(links.c.time.desc())
+_WITH_ANY = Prepared(_AMONG, listed="keys")
+_NEWEST_WITH_ANY = Prepared(_AMONG.limit(bindparam("most")), listed="keys")
 
 _later = turns.alias().c
 _WENT_ON = select(_later.id).where(

@@ -16,7 +16,8 @@ from ..core.codings import zstd
 from ..core.digest import SIZE, digest
 from ..core.errors import DecodeError
 from .database import insert_new
-from .tables import pieces
+from .prepared import Prepared
+from .tables import pieces, sweepings
 
 _RUN = 16
 _RECENT_BYTES = 32 * limits.MB
@@ -28,8 +29,13 @@ _PLAIN, _ZSTD = b"\0", b"\1"
 # Making a compressor costs more than using it on one message. It has a lock of its own.
 _compressor = zstd.ZstdCompressor(3)
 
-_KNOWN = select(pieces.c.digest, pieces.c.tokens).where(pieces.c.digest.in_(bindparam("digests", expanding=True)))
-_LOAD = select(pieces.c.digest, pieces.c.data).where(pieces.c.digest.in_(bindparam("digests", expanding=True)))
+_AMONG = pieces.c.digest.in_(bindparam("digests", expanding=True))
+_IS_BEING_SWEPT = select(sweepings.c.digest).where(sweepings.c.digest == pieces.c.digest).exists()
+_KNOWN = Prepared(select(pieces.c.digest, pieces.c.tokens).where(_AMONG, ~_IS_BEING_SWEPT), listed="digests")
+_LOAD = Prepared(select(pieces.c.digest, pieces.c.data).where(_AMONG), listed="digests")
+_KEEP = Prepared(
+    sweepings.delete().where(sweepings.c.digest.in_(bindparam("digests", expanding=True))), listed="digests"
+)
 
 
 def pack(data: Buffer) -> bytes:
@@ -43,13 +49,13 @@ def unpack(data: bytes) -> bytes:
 
 def known(connection: Connection, digests: Iterable[bytes]) -> dict[bytes, int | None]:
     """Those that are stored, each with its token count if it has one."""
-    rows = (row for batch in batched(digests, 500) for row in connection.execute(_KNOWN, {"digests": batch}))
-    return {bytes(row.digest): row.tokens for row in rows}
+    rows = (row for batch in batched(digests, 500) for row in _KNOWN.rows(connection, {"digests": batch}))
+    return {bytes(key): tokens for key, tokens in rows}
 
 
 def load(connection: Connection, digests: Iterable[bytes]) -> dict[bytes, bytes]:
-    rows = (row for batch in batched(set(digests), 500) for row in connection.execute(_LOAD, {"digests": batch}))
-    return {bytes(row.digest): unpack(row.data) for row in rows}
+    rows = (row for batch in batched(set(digests), 500) for row in _LOAD.rows(connection, {"digests": batch}))
+    return {bytes(key): unpack(data) for key, data in rows}
 
 
 def load_text(connection: Connection, address: str) -> str:
@@ -58,16 +64,28 @@ def load_text(connection: Connection, address: str) -> str:
 
 
 def add(connection: Connection, new: Mapping[bytes, Buffer]) -> None:
-    insert_new(connection, pieces, [{"digest": key, "data": pack(new[key])} for key in sorted(new)])
+    if insert_new(connection, pieces, [{"digest": key, "data": pack(new[key])} for key in sorted(new)]) == len(new):
+        return
+    for batch in batched(new, 500):
+        _KEEP.run(connection, {"digests": batch})
 
 
-def put_body(connection: Connection, body: bytes, *, cut: bool = True) -> bytes:
+def put_whole(connection: Connection, body: bytes) -> bytes:
+    """Store a body that no other shares a part with, and return its manifest."""
+    if not body:
+        return b""
+    key = digest(body)
+    add(connection, {key: body})
+    return _DATA + key
+
+
+def put_body(connection: Connection, body: bytes) -> bytes:
     """Store what is new in a body, and return its manifest."""
     view = memoryview(body)
     contents: dict[bytes, Buffer] = {}
     children: dict[bytes, list[bytes]] = {}
     manifest: list[bytes] = []
-    for offsets in _cuts(body) if cut else [[0, len(body)]]:
+    for offsets in _cuts(body):
         slices = [view[start:end] for start, end in pairwise(offsets) if end > start]
         entries = [_DATA + digest(piece) for piece in slices]
         contents.update(zip(entries, slices, strict=True))

@@ -23,8 +23,10 @@ class StoredPart(msgspec.Struct, array_like=True):
     estimated: bool
 
 
-def put(connection: Connection, parts: Sequence[Part], counter: TokenCounter) -> tuple[str, list[StoredPart]]:
-    """Returns the list's address, and the list."""
+def put(
+    connection: Connection, parts: Sequence[Part], counter: TokenCounter, *, like: str = ""
+) -> tuple[str, list[StoredPart]]:
+    """Returns the list's address, and the list. `like` is the address of a stored list that is probably the same."""
     encoded = [part.text.encode() for part in parts]
     keys = [digest(text) for text in encoded]
     counts = pieces.known(connection, keys)
@@ -35,10 +37,11 @@ def put(connection: Connection, parts: Sequence[Part], counter: TokenCounter) ->
             counts[key] = counted[key] = tokens
     stored = [_stored(part, key, counts.get(key)) for key, part in zip(keys, parts, strict=True)]
     listing = msgspec.json.encode(stored)
-    pieces.add(connection, new | {digest(listing): listing})
+    address = digest(listing)
+    pieces.add(connection, new if address.hex() == like else new | {address: listing})
     for key, tokens in counted.items():
         connection.execute(tables.pieces.update().where(tables.pieces.c.digest == key).values(tokens=tokens))
-    return digest(listing).hex(), stored
+    return address.hex(), stored
 
 
 def _stored(part: Part, key: bytes, tokens: int | None) -> StoredPart:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from sqlalchemy import Connection, func, select
 
 from ..core.turn import TurnRecord
-from . import findings, retention, turns
+from . import claims, findings, retention, turns
 from .database import insert_new
+from .prepared import Prepared
 from .tables import exchanges, links, memberships, recomputations, revisions, sessions, words
 from .tables import turns as turns_table
 
@@ -29,6 +30,7 @@ def rewind(connection: Connection, since: float, *, agents: Iterable[str], of: I
 
     What an agent has learnt rests on all its sessions, so none of them can be undone alone.
     """
+    claims.claim_all(connection)
     undone = [_forget_loose(connection, turn) for turn in {turn.id: turn for turn in of if not turn.session}.values()]
     agents, chosen = _closure(connection, since, set(agents), {turn.session for turn in of if turn.session})
     horizons = retention.horizons(connection, chosen)
@@ -104,11 +106,11 @@ def ask_for(connection: Connection, agent: str, since: float) -> None:
     insert_new(connection, recomputations, [{"agent": agent, "since": since}])
 
 
-_ASKED = select(recomputations).order_by(recomputations.c.agent)
+_ASKED = Prepared(select(recomputations).order_by(recomputations.c.agent))
 
 
 def asked_for(connection: Connection) -> list[tuple[str, float]]:
-    return [(row.agent, row.since) for row in connection.execute(_ASKED)]
+    return [(agent, since) for agent, since in _ASKED.rows(connection, {})]
 
 
 def forget_requests(connection: Connection) -> None:

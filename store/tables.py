@@ -43,6 +43,15 @@ pieces = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
+# Pieces that a sweep is about to delete. See `sweeping`.
+sweepings = Table(
+    "sweepings",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    Column("sweep", Text, nullable=False),
+    sqlite_with_rowid=False,
+)
+
 exchanges = Table(
     "exchanges",
     metadata,

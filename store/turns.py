@@ -1,64 +1,69 @@
 """Turns, and the sessions that they add up to."""
 
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Collection
 from functools import cache
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Insert, Select, bindparam, func, or_, select
+from sqlalchemy import Connection, Select, bindparam, func, or_, select
 
 from ..core.turn import Role, State, TurnRecord
 from .database import upsert
+from .prepared import Prepared, Values
 from .tables import exchanges, sessions, turns
 
-_INSERT = turns.insert()
-_UPDATE = turns.update().where(turns.c.id == bindparam("turn"))
-_BY_ID = select(turns).where(turns.c.id == bindparam("turn"))
-_HEAD = select(turns).where(turns.c.thread == bindparam("thread")).order_by(turns.c.time.desc()).limit(1)
-_HEAD_AT = _HEAD.where(turns.c.time <= bindparam("until"))
-_ANY_LATER = select(turns.c.id).where(turns.c.time > bindparam("time")).limit(1)
-_LAST_ARRIVAL = (
+_FIELDS = turns.c.keys()
+_THIS = turns.c.id == bindparam("turn")
+_INSERT = Prepared(turns.insert())
+_UPDATE = Prepared(turns.update().where(_THIS))
+_BY_ID = Prepared(select(turns).where(_THIS))
+_UP_TO = turns.c.time <= bindparam("until")
+_HEAD = Prepared(
+    select(turns).where(turns.c.thread == bindparam("thread"), _UP_TO).order_by(turns.c.time.desc()).limit(1)
+)
+_ANY_LATER = Prepared(select(turns.c.id).where(turns.c.time > bindparam("time")).limit(1))
+_LAST_ARRIVAL = Prepared(
     select(func.max(turns.c.time))
     .join(exchanges, exchanges.c.id == turns.c.id)
-    .where(turns.c.time.between(bindparam("since"), bindparam("until")), exchanges.c.node == bindparam("node"))
+    .where(turns.c.time >= bindparam("since"), _UP_TO, exchanges.c.node == bindparam("node"))
 )
-_SESSION = select(sessions.c.turns, sessions.c.updated).where(sessions.c.id == bindparam("session"))
+_IS_LOOSE = or_(turns.c.thread == turns.c.id, turns.c.role == "side", turns.c.link == "same agent")
+_LOOSE = Prepared(
+    select(turns).where(turns.c.origin == bindparam("origin"), turns.c.time > bindparam("since"), _UP_TO, _IS_LOOSE)
+)
+_SESSION = Prepared(select(sessions.c.turns, sessions.c.updated).where(sessions.c.id == bindparam("session")))
 _SESSION_FIELDS = ("state", "harness", "version", "model", "persona", "agent")
 
 
-def records(connection: Connection, query: Select[Any], values: Mapping[str, Any] | None = None) -> list[TurnRecord]:
+def records(connection: Connection, query: Select[Any] | Prepared, values: Values | None = None) -> list[TurnRecord]:
     """Run a query that selects whole turns."""
-    result = connection.execute(query, values)
-    names = list(result.keys())
-    return [TurnRecord(**dict(zip(names, row, strict=True))) for row in result]
+    rows = query.rows(connection, values or {}) if isinstance(query, Prepared) else connection.execute(query, values)
+    return [TurnRecord(**dict(zip(_FIELDS, row, strict=True))) for row in rows]
 
 
 def get(connection: Connection, turn: str) -> TurnRecord | None:
     return next(iter(records(connection, _BY_ID, {"turn": turn})), None)
 
 
-def head(connection: Connection, thread: str | None, until: float | None = None) -> TurnRecord | None:
+def head(connection: Connection, thread: str | None, until: float = math.inf) -> TurnRecord | None:
     """A thread's last turn, or its last up to a time."""
-    if until is None:
-        return next(iter(records(connection, _HEAD, {"thread": thread})), None)
-    return next(iter(records(connection, _HEAD_AT, {"thread": thread, "until": until})), None)
+    return next(iter(records(connection, _HEAD, {"thread": thread, "until": until})), None)
 
 
 def any_later(connection: Connection, time: float) -> bool:
-    return connection.scalar(_ANY_LATER, {"time": time}) is not None
+    return _ANY_LATER.first(connection, {"time": time}) is not None
 
 
 def last_arrival(connection: Connection, node: str, since: float, until: float) -> float | None:
     """The time of the last turn between two times that came through a node's proxy."""
-    last: float | None = connection.scalar(_LAST_ARRIVAL, {"node": node, "since": since, "until": until})
+    last: float | None = _LAST_ARRIVAL.scalar(connection, {"node": node, "since": since, "until": until})
     return last
 
 
 def loosely_placed(connection: Connection, origin: str, since: float, until: float) -> list[TurnRecord]:
     """Turns of an origin that began a thread or stand beside one, and so may have missed what they quote."""
-    is_loose = or_(turns.c.thread == turns.c.id, turns.c.role == "side", turns.c.link == "same agent")
-    in_time = turns.c.time > since, turns.c.time <= until
-    return records(connection, select(turns).where(turns.c.origin == origin, *in_time, is_loose))
+    return records(connection, _LOOSE, {"origin": origin, "since": since, "until": until})
 
 
 def numbered(connection: Connection, session: str, number: int) -> TurnRecord | None:
@@ -143,30 +148,31 @@ def recent(connection: Connection, until: float, most: int) -> list[TurnRecord]:
 
 
 def add(connection: Connection, record: TurnRecord) -> None:
-    connection.execute(_INSERT, msgspec.structs.asdict(record))
+    _INSERT.run(connection, msgspec.structs.asdict(record))
     if record.role == "main":
         update_session(connection, record)
 
 
 def update(connection: Connection, turn: str, **values: Any) -> None:
-    connection.execute(_UPDATE, {"turn": turn, **values})
+    _UPDATE.run(connection, {"turn": turn, **values})
 
 
 def session_progress(connection: Connection, session: str | None) -> tuple[int, float] | None:
     """How many main turns a session has, and the time of the last. None if there is no such session."""
-    row = connection.execute(_SESSION, {"session": session}).first()
-    return row and (row.turns, row.updated)
+    row = _SESSION.first(connection, {"session": session})
+    return (row[0], row[1]) if row else None
 
 
 @cache
-def _upsert_session(dialect: str) -> Insert:
+def _upsert_session(dialect: str) -> Prepared:
     insert = upsert(dialect, sessions)
     changing = ("updated", "turns", "agent_id", *_SESSION_FIELDS)
-    return insert.on_conflict_do_update(index_elements=["id"], set_={name: insert.excluded[name] for name in changing})
+    latest = {name: insert.excluded[name] for name in changing}
+    return Prepared(insert.on_conflict_do_update(index_elements=["id"], set_=latest))
 
 
 def update_session(connection: Connection, last: TurnRecord) -> None:
     row = {"id": last.session, "started": last.time, "updated": last.time, "turns": last.number}
     row["agent_id"] = last.agent_id
     row |= {name: getattr(last, name) for name in _SESSION_FIELDS}
-    connection.execute(_upsert_session(connection.dialect.name), row)
+    _upsert_session(connection.dialect.name).run(connection, row)

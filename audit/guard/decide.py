@@ -24,15 +24,17 @@ class Guard:
         self._does = "would {}, but this is a dry run" if settings.guard_dry_run else "will {}"
 
     def decide(self, question: Question) -> Answer:
-        with self._auditor.transaction() as connection:
-            self._auditor.handle_in(connection, [question.request])
-            turn = turns.get(connection, question.request.id)
-            if turn is None or turn.role == "side":
-                return Answer()
-            if "loops" in self._settings.guard and (refusal := self._refusal(connection, turn, question.request)):
-                return refusal
-            if "restore" in self._settings.guard and turn.role == "main" and turn.state == "lost":
-                return self._restoration(connection, turn, question)
+        return self._auditor.side_by_side(lambda connection: self._decide(connection, question))
+
+    def _decide(self, connection: Connection, question: Question) -> Answer:
+        self._auditor.handle_in(connection, [question.request])
+        turn = turns.get(connection, question.request.id)
+        if turn is None or turn.role == "side":
+            return Answer()
+        if "loops" in self._settings.guard and (refusal := self._refusal(connection, turn, question.request)):
+            return refusal
+        if "restore" in self._settings.guard and turn.role == "main" and turn.state == "lost":
+            return self._restoration(connection, turn, question)
         return Answer()
 
     def _refusal(self, connection: Connection, turn: TurnRecord, request: Request) -> Answer | None:

@@ -55,6 +55,15 @@ def _without_profile(clues: Clues, earlier: Earlier, found: Placement, *, is_mai
     return found
 
 
+def joints(clues: Clues) -> Iterator[str]:
+    """The keys that a request shares with the very turn before it or after it, whatever their prompts."""
+    yield clues.history_key()
+    if clues.replies:
+        yield clues.history_key(clues.replies[0])
+    if clues.reading.session_key:
+        yield keys.session_id(clues.reading.session_key)
+
+
 def request_keys(clues: Clues, record: TurnRecord) -> Iterator[str]:
     if record.role == "side":
         return

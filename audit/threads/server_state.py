@@ -8,7 +8,7 @@ from ...core import harnesses, wire
 from ...core.call import Call, Message, Reply
 from ...core.errors import DecodeError
 from ...core.exchange import Request
-from ...store import exchanges, links
+from ...store import claims, exchanges, links
 from ...store.database import Connection
 from . import keys
 from .earlier import CLOCK_STEP
@@ -32,7 +32,8 @@ class ServerState:
         self._after: LRUCache[str, _Kept] = LRUCache(_CHAINS)
 
     def complete(self, connection: Connection, call: Call, request: Request) -> None:
-        if keys.kept_by_server(call):
+        if key := keys.kept_by_server(call):
+            claims.claim(connection, key)
             _inherit(call, self._kept_for(connection, call, request))
 
     def remember(self, turn: str, call: Call, reply: Reply) -> None:

@@ -33,6 +33,12 @@ def _add_columns() -> None:
 
 def _create_tables() -> None:
     op.create_table(
+        "sweepings",
+        sa.Column("digest", sa.LargeBinary(), primary_key=True),
+        sa.Column("sweep", sa.Text(), nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
         "agents",
         sa.Column("id", sa.Text(), primary_key=True),
         sa.Column("name", sa.Text(), nullable=False),

@@ -1,16 +1,17 @@
 """Retention, deletion and backup, on real SQLite files."""
 
+import itertools
 import random
 import sqlite3
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from sqlalchemy import func, select
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
-from anchorwatch.store import comparison, decisions, deletion, exchanges, pieces, prompts, retention, tables
+from anchorwatch.store import comparison, decisions, deletion, exchanges, pieces, prompts, retention, spells, tables
 from anchorwatch.store.backup import back_up
 from anchorwatch.store.database import Database
 from support.browser import dashboard, incident
@@ -262,3 +263,44 @@ def test_the_backup_command_overwrites_nothing(database, tmp_path):
     ]:
         refused = cli(source, "backup", target)
         assert refused.returncode == 2 and complaint in refused.stderr
+
+
+def prune_beside(database, monkeypatch, days, interruption):
+    """Prunes in spells of one step, and calls `interruption` with the number of each pause."""
+    monkeypatch.setattr(spells, "SPELL", -1)
+    pauses = itertools.count()
+    return retention.prune_gently(database, Settings(retention_days=days), lambda: interruption(next(pauses)))
+
+
+def test_a_call_between_any_two_spells_keeps_the_pieces_that_it_shares(database, monkeypatch):
+    late = []
+
+    def same_words_again(pause):
+        if pause == moment:
+            late.append(Chat(claude_code(persona), session=f"new{moment}").say(f"Only {moment} says this."))
+            for event in late[-1].events:
+                event.time += 1e9
+            record(database, late[-1])
+
+    for moment in itertools.count():
+        persona = f"You are Wren, who keeps diary {moment}."
+        record(database, Chat(claude_code(persona), session=f"old{moment}").say(f"Only {moment} says this."))
+        assert prune_beside(database, monkeypatch, 1, same_words_again).exchanges == 1
+        assert_intact(database, *late)
+        if len(late) == moment:
+            break
+    assert moment > 5
+
+
+def test_a_run_that_is_cut_short_leaves_a_sound_store(database, monkeypatch):
+    def stop(pause):
+        if pause == moment:
+            raise SystemExit
+
+    for moment in range(8):
+        record(database, chat := talk(Chat(claude_code(WREN), session=f"s{moment}").say(SECRET), 2))
+        with suppress(SystemExit):
+            prune_beside(database, monkeypatch, 1, stop)
+        assert_intact(database, chat)
+        retention.prune(database, Settings(retention_days=1))
+        assert (Audited(database).sessions, packed_with(database, SECRET)) == ([], [])

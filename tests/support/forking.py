@@ -63,7 +63,9 @@ def _command(arguments, env, cwd, stdin, stdout, stderr):
 
 class _ForkingPopen(subprocess.Popen):
     def __init__(self, command, *, env=None, **options):
-        if command[:3] == _PYTHON:
+        if command[-1] == "anchorwatch.audit.pruner":
+            pass  # It must not inherit the auditor's open store.
+        elif command[:3] == _PYTHON:
             options["preexec_fn"] = partial(_become_child, command, dict(env or os.environ))
         elif command[-4:-1] == _PYTHON:  # Behind the shell that detaches a `serve`.
             options["preexec_fn"] = partial(_become_orphan, command[-4:], dict(env or os.environ))

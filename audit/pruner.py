@@ -1,0 +1,80 @@
+"""Applies retention each hour, in a process of its own so that no call waits for it."""
+
+import logging
+import math
+import os
+import subprocess
+import sys
+import time
+
+from ..core.child import Child, start_child
+from ..core.settings import Settings
+from ..store import retention
+from ..store.database import Database
+from ..store.spells import SPELL
+
+_INTERVAL = 3600
+
+log = logging.getLogger("anchorwatch.retention")
+
+
+class Schedule:
+    """The first run is at once. The process ends with ours, since its standard input closes."""
+
+    def __init__(self) -> None:
+        self._due = -math.inf
+        self._limits: tuple[object, ...] = ()
+        self._running: subprocess.Popen[bytes] | None = None
+
+    def tick(self, settings: Settings) -> bool:
+        """Returns whether a run has just ended."""
+        limits = settings.retention_days, settings.retention_mb
+        if limits != self._limits:
+            self._limits, self._due = limits, -math.inf
+            if self._running:
+                self._running.terminate()
+        if self._running is None:
+            if any(limits) and time.monotonic() >= self._due:
+                self._due = time.monotonic() + _INTERVAL
+                self._start(settings)
+            return False
+        if self._running.poll() is None:
+            return False
+        with self._running as ended:
+            self._running = None
+        if ended.returncode > 0:
+            log.error("retention failed. 'anchorwatch prune' shows why.")
+        return True
+
+    def _start(self, settings: Settings) -> None:
+        try:
+            self._running = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0
+            )
+            assert self._running.stdin is not None
+            self._running.stdin.write(settings.model_dump_json().encode() + b"\n")
+        except OSError as error:
+            log.error("retention could not be started: %s", error.strerror)
+
+
+def _pause(child: Child) -> None:
+    """For longer than SQLite lets a waiting writer sleep after a spell."""
+    if child.stopping.wait(3 * SPELL):
+        sys.exit(0)
+
+
+def main() -> None:
+    child = start_child()
+    if hasattr(os, "nice"):
+        os.nice(2)
+    try:
+        with Database.open(child.settings) as database:
+            retention.prune_gently(database, child.settings, lambda: _pause(child))
+    except Exception as error:
+        # The message is left out, since it may quote captured text.
+        log.error("stopped by a %s", type(error).__name__)
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()
