@@ -68,9 +68,8 @@ def rate(database: Database, url: str, nodes: int) -> float:
     with multiprocessing.get_context("spawn").Pool(nodes) as pool:
         runs = pool.starmap(node, [(url, first + number) for number in range(nodes)])
     seconds = max(end for _, end, _ in runs) - min(began for began, _, _ in runs)
-    print(
-        f"  {nodes} nodes: {turns / seconds:.1f} turns a second, {1000 * sum(run[2] for run in runs) / turns:.1f} ms of CPU"
-    )
+    cpu = 1000 * sum(used for _, _, used in runs) / turns
+    print(f"  {nodes} nodes: {turns / seconds:.1f} turns a second, and {cpu:.1f} ms of CPU for each")
     return turns / seconds
 
 

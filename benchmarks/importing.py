@@ -1,4 +1,4 @@
-"""The CPU time to import a small call, in order and with a session's later file first. Exits 1 if a target is missed."""
+"""Times the import of small calls, and of a session whose later file comes first. Exits 1 if a target is missed."""
 
 import argparse
 import json

@@ -93,7 +93,7 @@ class Spool:
         return [self.folder / name for name in self._names()]
 
     def next_batch(self, most: int) -> list[Path]:
-        """For the auditor, which must `free` what it has done. The folder is listed when the last listing is used up."""
+        """For the auditor, which must `free` what it has done. One listing serves many batches."""
         if not self._listed:
             names = self._names()
             self._done = self._note_backlog(names)

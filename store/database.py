@@ -89,9 +89,12 @@ class Database:
     @contextmanager
     def write(self, claims: Claims | None = None) -> Iterator[Connection]:
         """One writer at a time, but for those that claim what they need in PostgreSQL."""
-        with self.engine.connect() as connection, connection.execution_options(writes=True).begin():
-            with holding(connection, claims) if self.is_shared else nullcontext():
-                yield connection
+        with (
+            self.engine.connect() as connection,
+            connection.execution_options(writes=True).begin(),
+            holding(connection, claims) if self.is_shared else nullcontext(),
+        ):
+            yield connection
 
     def close(self) -> None:
         self.engine.dispose()
