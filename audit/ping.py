@@ -16,6 +16,8 @@ from ..store.database import Database
 from ..store.health import faults, health
 
 _LOOK_AGAIN = 2
+_HELD_BEFORE_SAYING = 5
+"""The first looks of each start find processes that are not up yet, which is no news."""
 
 log = logging.getLogger(__name__)
 
@@ -26,16 +28,19 @@ class Ping:
         self._spool = Spool(DataDir(settings.data_dir))
 
     def run(self, stopping: threading.Event) -> None:
-        every, was_held = self._settings.ping_seconds, False
+        every, times_held = self._settings.ping_seconds, 0
         with http_client(self._settings.port) as client:
             while not stopping.is_set():
                 reason = self.reason_to_hold()
                 if reason is None:
                     self._send(client)
-                elif not was_held:
+                    times_held = 0
+                    stopping.wait(every)
+                    continue
+                times_held += 1
+                if times_held == _HELD_BEFORE_SAYING:
                     log.info("ping_url is not called while this lasts: %s", reason)
-                was_held = reason is not None
-                stopping.wait(min(every, _LOOK_AGAIN) if was_held else every)
+                stopping.wait(min(every, _LOOK_AGAIN))
 
     def reason_to_hold(self) -> str | None:
         found = health(self._database, self._settings)

@@ -75,9 +75,9 @@ class Supervisor:
         try:
             while not self._signals:
                 self._tend()
+                self._reload()
                 self._report()
                 if self._announced:
-                    self._reload()
                     self._publish()
                 elif self._started(deadline):
                     self._announced = True
@@ -122,7 +122,7 @@ class Supervisor:
         self._board.post([own, *(child.state() for child in self._children)], self._reloader.problem)
 
     def _reload(self) -> None:
-        settings = self._reloader.changed(self._settings)
+        settings = self._reloader.changed(self._settings) if self._announced else None
         if settings is None:
             return
         self._settings, self._launch = settings, Launch.of(settings, self._launch.source, self._launch.revivals)

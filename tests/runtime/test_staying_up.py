@@ -95,7 +95,7 @@ def test_a_sender_that_dies_is_shown_stops_the_pings_and_comes_back(rig):
     assert (serve.get("/readyz").status_code, serve.health()["oldest_alert_seconds"]) == (200, None)
 
     rig.broken.touch()
-    eventually(lambda: "ping_url is not called" in serve.output(), "the pings to stop")
+    eventually(lambda: "ping_url is not called while this lasts: The webhook" in serve.output(), "the pings to stop")
     pinged = len(rig.pings)
     lose(rig, "unheard")
     eventually(lambda: serve.health()["oldest_alert_seconds"], "the alert to age")
@@ -110,30 +110,34 @@ def test_a_sender_that_dies_is_shown_stops_the_pings_and_comes_back(rig):
     rig.broken.unlink()
     eventually(lambda: told(rig.receiver, "anchor_lost"), "the alert, in spite of ALL_PROXY")
     eventually(lambda: len(rig.pings) > pinged, "the pings to go on")
-    assert (serve.get("/readyz").status_code, serve.health()["oldest_alert_seconds"]) == (200, None)
-    assert sender()["restarts"] > 0
+    eventually(lambda: serve.health()["oldest_alert_seconds"] is None, "the delivery to be noted")
+    assert (serve.get("/readyz").status_code, sender()["restarts"] > 0) == (200, True)
 
 
 def test_settings_are_reloaded_and_bad_ones_leave_the_old(rig):
     serve, children = rig.serve, rig.serve.instance.children
+
+    def problem():
+        return serve.health()["settings_problem"] or ""
+
     with Receiver() as other:
         anchor = '[[anchor]]\nname = "Otto"\ntext = "Your name is Otto."\nmodel = "reloaded"\n'
         changed = rig.usual.replace(rig.receiver.url, other.url) + anchor
         rig.config.write_text("spool_limit_mb = 500\n" + changed)
         eventually(lambda: f"127.0.0.1 #{key(other)}" in str(serve.health()["workers"]), "the new webhook")
-        assert "spool_limit_mb takes effect only after" in serve.health()["settings_problem"]
+        eventually(lambda: "spool_limit_mb takes effect only after" in problem(), "the change that must wait")
 
         rig.config.write_text(changed + "colour = 1\n")
-        eventually(lambda: "colour" in serve.health()["settings_problem"], "the mistake to be shown")
+        eventually(lambda: "colour" in problem(), "the mistake to be shown")
         assert all("the old ones still hold" in text for text in (serve.get("/").text, status(rig)))
         send(rig.client, Chat(WREN, model="reloaded").say().events[0])
         eventually(lambda: told(other, "anchor_missing"), "the new anchor's alert at the new webhook")
         assert told(rig.receiver, "anchor_missing") == []
-        assert f"127.0.0.1 #{key(other)}" in serve.get("/api/v1/alerts").text
+        eventually(lambda: f"127.0.0.1 #{key(other)}" in serve.get("/api/v1/alerts").text, "the dashboard to know it")
 
         rig.config.write_text(rig.usual)
         eventually(lambda: f"#{key(rig.receiver)}" in str(serve.health()["workers"]), "the first webhook")
-    assert serve.health()["settings_problem"] is None
+    eventually(lambda: not problem(), "the problem to end")
     assert find(DataDir(serve.data_dir)).children == children
 
 
