@@ -113,7 +113,7 @@ class _Service:
         self._warm_up(settings)
         complained, reported = True, -math.inf
         while not child.stopping.is_set() and child.settings is settings and not files.are_gone():
-            self._workers.report()
+            self._workers.report(self._retention.states())
             reserve.tick()
             notices.tick(settings)
             if self._retention.tick(settings):

@@ -3,12 +3,14 @@
 import logging
 import math
 import os
+import signal
 import subprocess
 import sys
 import time
 
 from ..core.child import Child, start_child
 from ..core.settings import Settings
+from ..core.workers import RETENTION, Worker
 from ..store import retention
 from ..store.database import Database
 from ..store.spells import SPELL
@@ -25,6 +27,12 @@ class Schedule:
         self._due = -math.inf
         self._limits: tuple[object, ...] = ()
         self._running: subprocess.Popen[bytes] | None = None
+        self._error: str | None = None
+
+    def states(self) -> list[Worker]:
+        """For health, where a limit is set. A failure shows until a later run succeeds."""
+        state = Worker(name=RETENTION, running=self._error is None, restarts=0, error=self._error)
+        return [state] if any(self._limits) else []
 
     def tick(self, settings: Settings) -> bool:
         """Returns whether a run has just ended."""
@@ -42,7 +50,9 @@ class Schedule:
             return False
         with self._running as ended:
             self._running = None
-        if ended.returncode > 0:
+        self._error = None
+        if ended.returncode not in (0, -signal.SIGTERM):
+            self._error = "its last run failed, and the next is within an hour. 'anchorwatch prune' shows why."
             log.error("retention failed. 'anchorwatch prune' shows why.")
         return True
 
@@ -54,6 +64,7 @@ class Schedule:
             assert self._running.stdin is not None
             self._running.stdin.write(settings.model_dump_json().encode() + b"\n")
         except OSError as error:
+            self._error = f"it could not be started: {error.strerror}."
             log.error("retention could not be started: %s", error.strerror)
 
 

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from ..core.errors import UserError
 from ..core.workers import Board, Worker
@@ -78,6 +78,6 @@ class Workers:
         for thread in self._threads.values():
             thread.stopping.set()
 
-    def report(self) -> None:
+    def report(self, others: Sequence[Worker] = ()) -> None:
         """The auditor's loop calls this on each round, which also shows that the loop is alive."""
-        self._board.post([thread.state() for thread in self._threads.values()])
+        self._board.post([*(thread.state() for thread in self._threads.values()), *others])

@@ -10,8 +10,8 @@ import msgspec
 
 from .datadir import DataDir
 
-PING = "ping"
-"""The one worker whose failure leaves `serve` healthy: it only tells others of our health."""
+PING, RETENTION = "ping", "retention"
+"""The workers whose failure leaves `serve` ready, since calls are still audited and alerts still leave."""
 
 LONGEST_ALERT_WAIT = 3600
 """Seconds, after which an alert counts as stuck: twice the longest that a chat message is held back on purpose."""

@@ -69,6 +69,6 @@ def health(database: Database | None, settings: Settings, store_error: str | Non
 
 def faults(found: Health) -> list[str]:
     """Why calls are not being audited or alerts cannot leave. With none, `serve` is ready."""
-    down = [worker for worker in workers.failing(found["workers"]) if worker["name"] != workers.PING]
-    reasons = [workers.describe(worker) for worker in down]
+    needed = [worker for worker in found["workers"] if worker["name"] not in (workers.PING, workers.RETENTION)]
+    reasons = [workers.describe(worker) for worker in workers.failing(needed)]
     return [found["store_error"], *reasons] if found["store_error"] else reasons

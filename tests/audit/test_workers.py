@@ -10,6 +10,7 @@ from anchorwatch.alerts.delivery import senders_for
 from anchorwatch.audit.judge import Judge
 from anchorwatch.audit.ping import Ping
 from anchorwatch.audit.pipeline import Auditor
+from anchorwatch.audit.pruner import Schedule
 from anchorwatch.audit.workers import Workers
 from anchorwatch.core import workers
 from anchorwatch.core.datadir import DataDir
@@ -90,6 +91,15 @@ def test_health_gives_the_age_of_the_oldest_alert_that_should_leave(database, tm
     with database.write() as connection:
         mutes.add(connection, "anchor_lost", "", time.time() + 3600)
     assert health(database, settings)["oldest_alert_seconds"] is None
+
+
+def test_retention_that_fails_is_shown_and_leaves_us_ready(database, data, threads):
+    (damaged := data.root / "damaged.db").write_text("not a database " * 100)
+    schedule, settings = Schedule(), Settings(data_dir=data.root, database=f"sqlite:///{damaged}", retention_days=1)
+    eventually(lambda: schedule.tick(settings), "the run to end")
+    threads.report(schedule.states())
+    found = health(database, settings)
+    assert ([worker["name"] for worker in workers.failing(found["workers"])], faults(found)) == (["retention"], [])
 
 
 def test_a_new_thread_waits_for_the_one_that_it_replaces(threads):
