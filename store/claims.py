@@ -7,20 +7,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, text
+from sqlalchemy import Connection, column, func, select, text
 
 from ..core.digest import digest
+from .pipelining import pipelined
+from .prepared import Prepared
 
 _WRITERS = int.from_bytes(b"anchorwa")
 # A node that vanishes while it holds a lock must not keep the others waiting for long.
 _BOUNDED = "set_config('idle_in_transaction_session_timeout', '150s', true)"
 _ALONE = text(f"SELECT {_BOUNDED}, pg_advisory_xact_lock({_WRITERS})")
 _LOCKS = "unnest(CAST(:locks AS bigint[])) AS lock"
-_BESIDE = text(
-    f"SELECT {_BOUNDED}, pg_advisory_xact_lock_shared({_WRITERS})"
-    f" UNION ALL SELECT '', pg_advisory_xact_lock(lock) FROM {_LOCKS}"
-)
-_TRY = text(f"SELECT bool_and(pg_try_advisory_xact_lock(lock)) FROM {_LOCKS}")
+_SHARED = f"SELECT {_BOUNDED}, pg_advisory_xact_lock_shared({_WRITERS})"
+_BESIDE = Prepared(text(f"{_SHARED} UNION ALL SELECT '', pg_advisory_xact_lock(lock) FROM {_LOCKS}"))
+_TRY = Prepared(select(func.bool_and(func.pg_try_advisory_xact_lock(column("lock")))).select_from(text(_LOCKS)))
 
 
 @dataclass
@@ -43,12 +43,13 @@ def holding(connection: Connection, claims: Claims | None) -> Iterator[None]:
         connection.execute(_ALONE)
         yield
         return
-    connection.execute(_BESIDE, {"locks": sorted({_lock(f"node:{claims.node}"), *claims.locks})})
     # The pool's own record is kept, since a connection that has broken gives none.
     notes = connection.info
     notes[Claims] = claims
     try:
-        yield
+        with pipelined(connection):
+            _BESIDE.send(connection, {"locks": sorted({_lock(f"node:{claims.node}"), *claims.locks})})
+            yield
     finally:
         notes.pop(Claims, None)
 
@@ -65,7 +66,7 @@ def claim(connection: Connection, *names: str | None) -> None:
         return
     locks = [_lock(name) for name in names if name]
     claims.locks.update(locks)
-    if not connection.scalar(_TRY, {"locks": locks}):
+    if not _TRY.scalar(connection, {"locks": locks}):
         raise BusyError
 
 

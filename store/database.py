@@ -20,6 +20,7 @@ from ..core.extras import require
 from ..core.settings import Settings
 from .claims import Claims, holding
 from .errors import MAKE_ROOM, may_be_full_disk
+from .pipelining import settle
 from .prepared import Prepared
 from .tables import metadata
 
@@ -44,6 +45,8 @@ class Database:
         snapshot = {"isolation_level": "REPEATABLE READ"} if self.is_shared else {}
         self._reader = self.engine.execution_options(**snapshot)
         self.is_temporary = url.get_backend_name() == "sqlite" and not url.database
+        if self.is_shared:
+            event.listen(self.engine, "before_cursor_execute", settle)
         if url.get_backend_name() == "sqlite":
             event.listen(self.engine, "connect", _configure_sqlite)
             event.listen(self.engine, "begin", _begin_sqlite)
@@ -194,6 +197,7 @@ def _insert_new(dialect: str, table: Table) -> Prepared:
     return Prepared(upsert(dialect, table).on_conflict_do_nothing())
 
 
-def insert_new(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> int:
-    """Insert the rows that are not there yet. Returns how many were new."""
-    return _insert_new(connection.dialect.name, table).run_each(connection, rows) if rows else 0
+def insert_new(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Insert the rows that are not there yet."""
+    if rows:
+        _insert_new(connection.dialect.name, table).send(connection, *rows)

@@ -1,7 +1,10 @@
 """What the store raises, under names that do not tie its users to SQLAlchemy."""
 
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from sqlalchemy import Connection
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
 from ..core.errors import UserError
@@ -45,3 +48,13 @@ def is_store_trouble(error: BaseException) -> bool:
 def is_deadlock(error: DBAPIError) -> bool:
     """PostgreSQL ended this transaction so that another could go on."""
     return getattr(error.orig, "sqlstate", None) == "40P01"
+
+
+@contextmanager
+def as_database_error(connection: Connection) -> Iterator[None]:
+    """Raises the driver's errors as SQLAlchemy would."""
+    dialect = connection.dialect
+    try:
+        yield
+    except dialect.loaded_dbapi.Error as error:
+        raise DBAPIError.instance(None, None, error, dialect.loaded_dbapi.Error, dialect=dialect) from error

@@ -59,7 +59,7 @@ def add_request(connection: Connection, request: Request, *, redacted: bool) -> 
         "client": request.client,
         "credential": request.credential,
     }
-    _INSERT.run(connection, row)
+    _INSERT.send(connection, row)
     count(connection, kind)
 
 
@@ -73,7 +73,7 @@ def add_response(connection: Connection, response: Response) -> None:
         "response_size": response.size or len(response.body),
         "response_problem": response.problem,
     }
-    _UPDATE.run(connection, row)
+    _UPDATE.send(connection, row)
 
 
 def rewrite(connection: Connection, request: Request, response: Response | None) -> None:
@@ -88,7 +88,7 @@ def rewrite(connection: Connection, request: Request, response: Response | None)
     if response:
         row["response_headers"] = _pack_headers(response.headers)
         row["response_body"] = pieces.put_whole(connection, response.body)
-    _UPDATE.run(connection, row)
+    _UPDATE.send(connection, row)
 
 
 def is_redacted(connection: Connection, exchange: str) -> bool:
@@ -96,7 +96,7 @@ def is_redacted(connection: Connection, exchange: str) -> bool:
 
 
 def mark_redacted(connection: Connection, exchange: str) -> None:
-    _UPDATE.run(connection, {"exchange": exchange, "redacted": True})
+    _UPDATE.send(connection, {"exchange": exchange, "redacted": True})
 
 
 def all_ids(connection: Connection) -> list[str]:
@@ -182,7 +182,7 @@ def model_calls(connection: Connection) -> list[tuple[float, str]]:
 
 
 def set_position(connection: Connection, exchange: str, position: float) -> None:
-    _UPDATE.run(connection, {"exchange": exchange, "position": position})
+    _UPDATE.send(connection, {"exchange": exchange, "position": position})
 
 
 def agent_name(connection: Connection, exchange: str) -> str | None:
@@ -191,7 +191,7 @@ def agent_name(connection: Connection, exchange: str) -> str | None:
 
 
 def name_agent(connection: Connection, exchange: str, name: str) -> None:
-    _UPDATE.run(connection, {"exchange": exchange, "agent": name})
+    _UPDATE.send(connection, {"exchange": exchange, "agent": name})
 
 
 def former_session(connection: Connection, exchange: str) -> str | None:
@@ -212,7 +212,7 @@ def count(connection: Connection, name: str, by: int = 1) -> None:
     """
     if own := claims.current(connection):
         name += _ON_NODE + own.node
-    _increment(connection.dialect.name).run(connection, {"name": name, "value": by})
+    _increment(connection.dialect.name).send(connection, {"name": name, "value": by})
 
 
 def counts(connection: Connection) -> dict[str, int]:

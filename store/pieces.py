@@ -64,10 +64,9 @@ def load_text(connection: Connection, address: str) -> str:
 
 
 def add(connection: Connection, new: Mapping[bytes, Buffer]) -> None:
-    if insert_new(connection, pieces, [{"digest": key, "data": pack(new[key])} for key in sorted(new)]) == len(new):
-        return
+    insert_new(connection, pieces, [{"digest": key, "data": pack(new[key])} for key in sorted(new)])
     for batch in batched(new, 500):
-        _KEEP.run(connection, {"digests": batch})
+        _KEEP.send(connection, {"digests": batch})
 
 
 def put_whole(connection: Connection, body: bytes) -> bytes:

@@ -4,15 +4,15 @@ SQLAlchemy's own work on each execution takes several times as long as SQLite's.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ClauseElement, Connection, Dialect, Double, LargeBinary, Select
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import ClauseElement, Connection, Dialect, Double, LargeBinary, Select, text
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from .errors import is_store_trouble
+from .errors import DatabaseError, as_database_error, is_store_trouble
+from .pipelining import do_not_wait, settle
 
 type Values = Mapping[str, Any]
 type Convert = Callable[[Any], Any]
@@ -45,8 +45,10 @@ class Prepared:
         self._readers: dict[str, list[tuple[int, Convert]]] = {}
 
     def rows(self, connection: Connection, values: Values) -> list[list[Any]]:
-        cursor = self._execute(connection, values)
-        rows = list(map(list, _checked(connection, cursor.fetchall)))
+        with as_database_error(connection):
+            cursor = self._start(connection, values)
+            settle(connection)
+            rows = list(map(list, cursor.fetchall()))
         for index, convert in self._readers_for(connection.dialect, cursor) if rows else ():
             for row in rows:
                 row[index] = convert(row[index])
@@ -61,17 +63,26 @@ class Prepared:
 
     def run(self, connection: Connection, values: Values) -> int:
         """Returns how many rows changed."""
-        return int(self._execute(connection, values).rowcount)
+        with as_database_error(connection):
+            cursor = self._start(connection, values)
+        settle(connection)
+        return int(cursor.rowcount)
 
-    def run_each(self, connection: Connection, rows: Sequence[Values]) -> int:
-        compiled, cursor = self._compiled_for(connection.dialect, rows[0], 0), connection.connection.cursor()
-        _checked(connection, cursor.executemany, compiled.sql, list(map(compiled.parameters, rows)))
-        return cursor.rowcount
+    def send(self, connection: Connection, *rows: Values) -> None:
+        """Run it with each of some values, with no need for an answer. See `pipelining`."""
+        with as_database_error(connection):
+            do_not_wait(connection)
+            if len(rows) == 1:
+                self._start(connection, rows[0])
+            else:
+                compiled = self._compiled_for(connection.dialect, rows[0], 0)
+                connection.connection.cursor().executemany(compiled.sql, list(map(compiled.parameters, rows)))
 
-    def _execute(self, connection: Connection, values: Values) -> Any:
+    def _start(self, connection: Connection, values: Values) -> Any:
         listed = _padded(values[self._listed]) if self._listed else []
-        compiled = self._compiled_for(connection.dialect, values, len(listed))
-        return _execute(connection, compiled.sql, compiled.parameters(values, listed))
+        compiled, cursor = self._compiled_for(connection.dialect, values, len(listed)), connection.connection.cursor()
+        cursor.execute(compiled.sql, compiled.parameters(values, listed))
+        return cursor
 
     def _compiled_for(self, dialect: Dialect, values: Values, length: int) -> _Compiled:
         key = dialect.name, length, *values
@@ -110,30 +121,20 @@ def _padded(items: Sequence[Any]) -> list[Any]:
     return [*items, *[None] * (length - len(items))]
 
 
+_SAVE, _UNDO, _RELEASE = (Prepared(text(f"{verb}SAVEPOINT part")) for verb in ("", "ROLLBACK TO ", "RELEASE "))
+
+
 @contextmanager
 def savepoint(connection: Connection) -> Iterator[None]:
     """An exception undoes what was written inside, and the transaction can go on."""
-    _execute(connection, "SAVEPOINT part", ())
+    _SAVE.run(connection, {})
     try:
         yield
+        _RELEASE.run(connection, {})
     except Exception as error:
         if not is_store_trouble(error):  # Or the whole transaction may be gone already.
-            _execute(connection, "ROLLBACK TO SAVEPOINT part", ())
-            _execute(connection, "RELEASE SAVEPOINT part", ())
+            with suppress(DatabaseError):
+                settle(connection)
+            _UNDO.run(connection, {})
+            _RELEASE.run(connection, {})
         raise
-    _execute(connection, "RELEASE SAVEPOINT part", ())
-
-
-def _execute(connection: Connection, sql: str, parameters: Any) -> Any:
-    cursor = connection.connection.cursor()
-    _checked(connection, cursor.execute, sql, parameters)
-    return cursor
-
-
-def _checked(connection: Connection, work: Callable[..., Any], *arguments: Any) -> Any:
-    """Raises the driver's errors as SQLAlchemy would."""
-    try:
-        return work(*arguments)
-    except connection.dialect.loaded_dbapi.Error as error:
-        dialect = connection.dialect
-        raise DBAPIError.instance(None, None, error, dialect.loaded_dbapi.Error, dialect=dialect) from error

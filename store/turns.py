@@ -148,13 +148,13 @@ def recent(connection: Connection, until: float, most: int) -> list[TurnRecord]:
 
 
 def add(connection: Connection, record: TurnRecord) -> None:
-    _INSERT.run(connection, msgspec.structs.asdict(record))
+    _INSERT.send(connection, msgspec.structs.asdict(record))
     if record.role == "main":
         update_session(connection, record)
 
 
 def update(connection: Connection, turn: str, **values: Any) -> None:
-    _UPDATE.run(connection, {"turn": turn, **values})
+    _UPDATE.send(connection, {"turn": turn, **values})
 
 
 def session_progress(connection: Connection, session: str | None) -> tuple[int, float] | None:
@@ -175,4 +175,4 @@ def update_session(connection: Connection, last: TurnRecord) -> None:
     row = {"id": last.session, "started": last.time, "updated": last.time, "turns": last.number}
     row["agent_id"] = last.agent_id
     row |= {name: getattr(last, name) for name in _SESSION_FIELDS}
-    _upsert_session(connection.dialect.name).run(connection, row)
+    _upsert_session(connection.dialect.name).send(connection, row)

@@ -97,3 +97,12 @@ def test_four_nodes_with_every_turn_at_any_of_them(shared):
     assert (found.counts["recorded"], found.counts["unparsed"]) == (24, 0)
     assert [session["turns"] for session in found.sessions] == [4] * 6
     assert found.alerts == [("anchor_lost", 3)] * 6
+
+
+def test_a_row_that_the_database_refuses_costs_only_its_own_call(shared):
+    with shared.write() as connection:
+        connection.exec_driver_sql("ALTER TABLE turns ADD CHECK (model <> 'refused')")
+    events = Chat(OTTO, model="refused").say().events + Chat(WREN).say().say(system=None).events
+    node(shared, "east").handle(events)
+    found = Audited(shared)
+    assert (found.counts["unparsed"], found.counts["recorded"], found.alerts) == (1, 2, [("anchor_lost", 2)])
