@@ -79,6 +79,9 @@ class OpenClaw(Driver):
             settings = cleaner.read(scratch.of(folder / "settings.json"))
             settings.setdefault("env", {})["ANTHROPIC_API_KEY"] = KEY
             cleaner.write(folder / "settings.json", settings)
+            # For the turns on which OpenClaw has it read no settings.
+            for place in (folder, scratch.real_home):
+                cleaner.write(place / ".claude.json", {"primaryApiKey": KEY})
 
     def _start(self) -> None:
         process = self.stage.start([*self.program, "gateway", "run"])
@@ -170,7 +173,8 @@ class OpenClaw(Driver):
     def subagent(self) -> None:
         """It runs in the background, and its result starts a turn, which must not fall into the next step."""
         heard, start = self.stage.actor.heard, len(self.stage.actor.heard)
-        if self._hides_spawning():
+        is_ours = self._hides_spawning()
+        if is_ours:
             self._spawn()
         else:
             super().subagent()
@@ -185,9 +189,12 @@ class OpenClaw(Driver):
             self.stage.wait_for(lambda: has_come() or time.monotonic() > deadline, self._gateway.process)
             return has_come()
 
-        if wait_for("subagent"):
+        if not wait_for("subagent"):
+            return
+        # The result of one that we started comes with the next message instead.
+        if not is_ours:
             wait_for("main", "agent")
-            self.go_on(self.stage.message())
+        self.go_on(self.stage.message())
 
     def _spawn(self) -> None:
         outcome = self._gateway.call("tools.invoke", name=_SPAWN, args={"task": SUBAGENT_TASK}, sessionKey=self._key)
@@ -198,10 +205,9 @@ class OpenClaw(Driver):
         if not self._installation.has_heartbeat(self._agent):
             raise SkipError("your settings give this agent no heartbeat")
         gateway = self._gateway
-        before = len(gateway.events("heartbeat"))
         gateway.call("wake", mode="now", text="A rehearsal is under way.")
-        self.stage.wait_for(lambda: gateway.events("heartbeat")[before:], gateway.process)
-        outcome = gateway.events("heartbeat")[before]
+        self.stage.wait_for(lambda: gateway.events("heartbeat"), gateway.process)
+        outcome = gateway.events("heartbeat")[0]
         if outcome.get("status") in ("skipped", "failed"):
             raise SkipError(f"OpenClaw did not run it, and gave the reason '{outcome.get('reason')}'")
 

@@ -32,22 +32,33 @@ class Gateway:
         self._stage, self.process, self._port, self._token = stage, process, port, token
         self._device = Ed25519PrivateKey.generate()
         self.hello: Frame = {}
+        self._frames: list[Frame] = []
         stage.wait_for(self._connect, process)
 
     def call(self, method: str, **params: object) -> Frame:
+        if not self._receive():
+            # It drops a client that leaves its pings unanswered, as we do while the user's own line runs.
+            self.close()
+            self._stage.wait_for(self._connect, self.process)
+        self._frames.clear()
         answer = self._ask(method, params)
+        if not answer:
+            raise self._hung_up()
         if not answer.get("ok"):
             raise SkipError(f"OpenClaw refused {method}: {answer.get('error', {}).get('message')}")
         return answer.get("payload") or {}
 
     def events(self, name: str) -> list[Frame]:
-        """All of this name so far."""
+        """Those of this name since the last call began."""
         if not self._receive():
-            raise SkipError(f"OpenClaw's gateway hung up, and said: {self.process.last_words()}")
+            raise self._hung_up()
         return [frame.get("payload") or {} for frame in self._frames if frame.get("event") == name]
 
     def close(self) -> None:
         self._socket.close()
+
+    def _hung_up(self) -> SkipError:
+        return SkipError(f"OpenClaw's gateway hung up, and said: {self.process.last_words()}")
 
     def _connect(self) -> bool:
         try:
@@ -55,7 +66,7 @@ class Gateway:
         except OSError:
             return False
         self._protocol = WSConnection(ConnectionType.CLIENT)
-        self._frames: list[Frame] = []
+        self._frames.clear()
         self._text = ""
         self._socket.sendall(self._protocol.send(Request(host=f"{HOST}:{self._port}", target="/")))
         self._stage.wait_for(lambda: not self._receive() or self._frames, self.process)

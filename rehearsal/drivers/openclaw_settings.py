@@ -75,7 +75,7 @@ class Installation:
     def agents(self) -> dict[str, Settings]:
         """By id. Older releases have a list of them."""
         section = self.settings.get("agents", {})
-        return {agent.get("id", ""): agent for agent in section.get("list", [])} | section.get("entries", {})
+        return {**{agent.get("id", ""): agent for agent in section.get("list", [])}, **section.get("entries", {})}
 
     def has_heartbeat(self, agent: str) -> bool:
         own = {name: entry["heartbeat"] for name, entry in self.agents().items() if "heartbeat" in entry}
