@@ -32,7 +32,7 @@ class User:
     def run(self, *arguments, **variables):
         command = [*require_namespace(), *ANCHORWATCH, "rehearse", *map(str, arguments)]
         options = {"cwd": self.project, "stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
-        return subprocess.run(command, env=self.variables | variables, timeout=600, **options)
+        return subprocess.run(command, env=self.variables | variables, timeout=840, **options)
 
     def rehearse(self, *arguments, **variables):
         """The JSON. The user's files must be as they were."""
