@@ -112,7 +112,7 @@ def test_the_old_release_loses_the_persona_on_claude_code(tmp_path):
 def test_the_new_release_keeps_it_there(tmp_path):
     user, arguments = prepared(tmp_path, "OpenClaw 2026.9.6 on Claude Code")
     result = user.rehearse(*arguments)
-    assert results(result) == dict.fromkeys(STEPS, "kept")
+    assert results(result) == dict.fromkeys(STEPS, "kept"), [step["reason"] for step in result["steps"]]
     assert {step["anchors"]["SOUL.md"] for step in result["steps"]} == {"whole"}
 
 
@@ -134,7 +134,7 @@ def test_its_own_back_end_keeps_it_with_no_channel_job_tool_server_or_key_of_the
 
     result = user.rehearse(*arguments, TELEGRAM_BOT_TOKEN="THEIRS-8")
 
-    assert results(result) == dict.fromkeys(STEPS, "kept")
+    assert results(result) == dict.fromkeys(STEPS, "kept"), [step["reason"] for step in result["steps"]]
     assert {step["anchors"]["SOUL.md"] for step in result["steps"]} == {"whole"}
     assert not re.findall(r"THEIRS-\d|4711|BOOT\.md", json.dumps(seen()))
     assert not seen()["settings"].keys() & {"channels", "mcp", "cron", "auth"}
