@@ -58,7 +58,11 @@ class Scratch:
         folder = folder or self.real_folder
         if folder.is_dir():
             self.of(folder).mkdir(parents=True, exist_ok=True)
-        self.copy_tree(folder, deepest=0 if self.real_home.is_relative_to(folder) else MOST_FILES)
+        if self.real_home.is_relative_to(folder):
+            # A home's hidden files are shell profiles, histories and logins.
+            self.copy(*(entry for entry in _entries(folder) if os.path.isfile(entry) and entry.name[0] != "."))
+        else:
+            self.copy_tree(folder)
         for above in (folder, *folder.parents):
             self.copy(*(above / name for name in _RULE_FILES))
             if (above / ".git").exists():
@@ -79,12 +83,11 @@ class Scratch:
             else:
                 self._copy_file(path)
 
-    def copy_tree(self, top: Path, deepest: int = MOST_FILES) -> None:
+    def copy_tree(self, top: Path) -> None:
         """The nearest files first, so that the limit leaves out what matters least."""
-        waiting, count = deque([(top, 0)]), 0
+        waiting, count = deque([top]), 0
         while waiting:
-            folder, depth = waiting.popleft()
-            for entry in _entries(folder):
+            for entry in _entries(waiting.popleft()):
                 count += 1
                 if count > MOST_FILES:
                     self.notes.append(f"Only the nearest {MOST_FILES:,} files of {top} were copied.")
@@ -93,8 +96,8 @@ class Scratch:
                     self._copy_file(entry)
                 elif entry.name in _LINKED:
                     self._link(entry)
-                elif depth < deepest and self._is_worth_entering(entry):
-                    waiting.append((entry, depth + 1))
+                elif self._is_worth_entering(entry):
+                    waiting.append(entry)
 
     def _is_worth_entering(self, folder: Path) -> bool:
         """A harness's own folder is its driver's to copy, since the settings in it must be cleaned."""
