@@ -19,18 +19,26 @@ from http.client import HTTPSConnection
 from pathlib import Path
 from typing import Any
 
+import workload
+from msgspec.structs import replace
+
+from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.datadir import DataDir
+from anchorwatch.core.settings import Settings
 from anchorwatch.demo.model.server import ScriptedModel
-from anchorwatch.demo.receiver import Receiver
+from anchorwatch.demo.receiver import Delivery, Receiver
 from anchorwatch.runtime.instance import Instance, find
 from anchorwatch.runtime.status import report
+from anchorwatch.store.database import Database
 
 TURNS = 20
 LOSING_EVERY = 10
 CLIENTS = 4
 MOST_MB = 400
 MOST_GROWTH = 1.1
-PERSONA = "You are Wren, who keeps the diary for a small boatyard.\nNever promise a date before the slipway is booked."
+NAMES = "Wren", "Otto", "Sedge", "Marl", "Pike", "Tern", "Alder"
+OLD_CALLS, RETENTION_DAYS, EXPIRING_SECONDS = 2000, 30, 120
+PERSONA = "You are {}, who keeps the diary for a small boatyard.\nNever promise a date before the slipway is booked."
 
 
 def wait[T](probe: Callable[[], T | None], every: float = 0.5) -> T:
@@ -55,12 +63,13 @@ class Soak:
     def session(self, name: str, turns: int, loses: bool) -> float:
         """Returns the moment at which the last request left."""
         messages: list[dict[str, str]] = []
+        persona = PERSONA.format(random.Random(name).choice(NAMES))
         headers = {"content-type": "application/json", "x-session-id": name}
         with closing(HTTPSConnection("127.0.0.1", self.instance.port, context=self.trust, timeout=60)) as connection:
             connection.set_tunnel(self.model.host, self.model.port)
             for turn in range(1, turns + 1):
                 messages.append({"role": "user", "content": f"Question {turn} about boat {name}?"})
-                system = {} if loses and turn == turns else {"system": PERSONA}
+                system = {} if loses and turn == turns else {"system": persona}
                 body = {"model": "m", "max_tokens": 1000, "stream": True, "messages": messages} | system
                 left = time.monotonic()
                 connection.request("POST", "/v1/messages", json.dumps(body).encode(), headers)
@@ -114,7 +123,7 @@ class Soak:
     def alert_delay(self, receiver: Receiver, name: str) -> float:
         before = len(receiver.deliveries)
         left = self.session(name, 3, loses=True)
-        receiver.wait_for(before + 1)
+        wait(lambda: losses_told(receiver.deliveries[before:]), 0.002)
         return time.monotonic() - left
 
     def proxy_outage(self) -> float:
@@ -129,13 +138,34 @@ class Soak:
         return time.monotonic() - killed
 
 
+def losses_told(deliveries: list[Delivery]) -> list[Delivery]:
+    """A kill also makes the guard miss calls, which has an alert of its own."""
+    opened = (delivery for delivery in deliveries if delivery.json["type"] == "finding.opened")
+    return [delivery for delivery in opened if delivery.json["data"]["kind"] == "anchor_lost"]
+
+
+def store_old_calls(folder: Path) -> None:
+    """They pass the age limit one after another, so retention has work each time that the auditor starts."""
+    first = time.time() - RETENTION_DAYS * 86_400
+    events = (
+        replace(event, time=first + EXPIRING_SECONDS * number / OLD_CALLS)
+        for number in range(OLD_CALLS)
+        for event in workload.small(number // TURNS, number % TURNS)
+    )
+    with Database.open(Settings(data_dir=folder)) as database:
+        Auditor(database, Settings()).handle(events)
+
+
 @contextmanager
 def serving(model: ScriptedModel, receiver: Receiver) -> Iterator[DataDir]:
     env = {name: value for name, value in os.environ.items() if not name.startswith("ANCHORWATCH_")}
     env |= {"ANCHORWATCH_OFFLINE": "1", "ANCHORWATCH_CONFIG": os.devnull, "no_proxy": "127.0.0.1"}
+    env["ANCHORWATCH_RETENTION_DAYS"] = str(RETENTION_DAYS)
     with tempfile.TemporaryDirectory(prefix="soak-") as folder:
         command = [sys.executable, "-P", "-m", "anchorwatch.cli", "serve", "--data-dir", folder, "--port", "0"]
         command += ["--dashboard-port", "0", "--audit-host", model.host, "--upstream-ca", str(model.ca_file)]
+        command += ["--guard", "restore", "--guard", "loops"]
+        store_old_calls(Path(folder))
         with subprocess.Popen([*command, "--webhook", receiver.url], env=env, stdout=subprocess.DEVNULL) as process:
             try:
                 data = DataDir(Path(folder))
@@ -146,6 +176,7 @@ def serving(model: ScriptedModel, receiver: Receiver) -> Iterator[DataDir]:
 
 
 def run(soak: Soak, receiver: Receiver, calls: int, seed: int) -> dict[str, bool]:
+    soak.memory()
     soak.send_until(calls // 10)
     early = soak.memory()
     with soak.killing(random.Random(seed)):
@@ -154,15 +185,16 @@ def run(soak: Soak, receiver: Receiver, calls: int, seed: int) -> dict[str, bool
     soak.send_until(calls)
     late, health = soak.memory(), soak.idle()
     losses = math.ceil(soak.sent / TURNS / LOSING_EVERY)
-    alerted = {delivery.headers["webhook-id"] for delivery in receiver.deliveries}
+    told = losses_told(receiver.deliveries)
+    alerted = {delivery.headers["webhook-id"] for delivery in told}
     print(f"sent {soak.sent:,} with {soak.kills} kills: {health}")
-    print(f"{losses} losses, {len(alerted)} alerts in {len(receiver.deliveries)} deliveries", flush=True)
+    print(f"{losses} losses, {len(alerted)} alerts in {len(told)} deliveries", flush=True)
     delays = sorted(soak.alert_delay(receiver, f"timed{number}") for number in range(100))
     print(f"from a losing request to its webhook: median {delays[49]:.3f} s, 95th percentile {delays[94]:.3f} s")
     outage = soak.proxy_outage()
     print(f"from killing the proxy to the next answered call: {outage:.2f} s")
     return {
-        "recorded equals sent": health["recorded"] == soak.sent,
+        "the old calls gone, and all others recorded": health["recorded"] == soak.sent,
         "an alert for each loss": len(alerted) == losses,
         f"memory under {MOST_MB} MB": max(early, late) < MOST_MB,
         "flat memory": late <= early * MOST_GROWTH,
