@@ -27,7 +27,7 @@ ON_BOTH_DATABASES = ["sqlite", pytest.param("postgresql", marks=pytest.mark.exte
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="Also run what needs npm, a browser, PostgreSQL or LaTeX.")
+    parser.addoption("--all", action="store_true", help="Also run what is slow or needs other programs.")
 
 
 def pytest_generate_tests(metafunc):
@@ -37,9 +37,13 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("database", ON_BOTH_DATABASES, indirect=True)
 
 
+def _needs_all(item):
+    return item.get_closest_marker("external") or item.get_closest_marker("slow") or "postgres" in item.fixturenames
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("all"):
-        left_out = [item for item in items if item.get_closest_marker("external") or "postgres" in item.fixturenames]
+        left_out = [item for item in items if _needs_all(item)]
         config.hook.pytest_deselected(items=left_out)
         items[:] = [item for item in items if item not in left_out]
 

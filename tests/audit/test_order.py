@@ -44,6 +44,7 @@ def test_a_crowd_live(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_a_crowd_imported_out_of_order_and_then_reanalysed(seed):
     crowd = crowd_of(CONVERSATIONS, seed)
     calls = list(batched(crowd.events, 2))

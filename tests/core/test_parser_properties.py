@@ -47,6 +47,7 @@ def test_any_bytes_are_read_or_refused(target, data):
 
 
 @pytest.mark.parametrize("sample", [s for s in parsers.SAMPLES if s.startswith(b"{")], ids=lambda s: str(len(s)))
+@pytest.mark.slow
 def test_a_wrong_value_in_any_field_costs_one_exchange_at_most(sample):
     found = []
     for number, value in enumerate(variants(json.loads(sample))):

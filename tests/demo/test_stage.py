@@ -16,6 +16,7 @@ def test_the_prompts_have_the_sizes_of_the_incident():
     assert [sum(map(len, system_blocks(persona))) for persona in (WREN, None)] == [44_654, 27_478]
 
 
+@pytest.mark.slow
 def test_the_detectors_find_the_incident_and_the_users_own_webhook_hears_nothing(tmp_path):
     with Receiver() as pager:
         theirs = {"ANCHORWATCH_WEBHOOK": pager.url, "HTTPS_PROXY": pager.url, "http_proxy": pager.url}
@@ -52,6 +53,7 @@ def test_the_detectors_find_the_incident_and_the_users_own_webhook_hears_nothing
     assert re.findall(r"finding\.(\w+) +anchor_lost", done.stdout) == ["opened", "resolved", "opened"]
 
 
+@pytest.mark.slow
 def test_the_dashboard_stays_up_until_the_demo_is_ended_and_nothing_is_left(tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     (output := tmp_path / "output").touch()

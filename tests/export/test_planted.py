@@ -103,6 +103,7 @@ def crawl(serve):
     return pages
 
 
+@pytest.mark.slow
 def test_no_planted_secret_comes_out_and_delete_leaves_none(tmp_path):
     pytest.importorskip("pyarrow")
     data, where = tmp_path / "data", ["--data-dir", tmp_path / "data"]

@@ -178,6 +178,7 @@ def test_only_a_failure_can_be_recovered_from():
     assert "recovered" not in scored("Go on.", healthy).outcomes
 
 
+@pytest.mark.slow
 def test_the_core_protocol_through_the_api_driver_to_its_report(tmp_path):
     done = experiment(tmp_path, "run", "core", "--scripted", "--samples", 1)
 
@@ -218,6 +219,7 @@ def test_a_reply_cut_by_the_output_limit_fails_its_sample(tmp_path):
     assert "turn 2: the reply was cut" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_with_no_sample_doubled(tmp_path):
     folder, script = RunFolder(tmp_path / "run"), script_for(CORE)
     reached, killed, hashed_first = threading.Event(), threading.Event(), []

@@ -136,6 +136,7 @@ def test_ca_missing(serve):
     assert list(faults(serve)) == ["ca_missing"]
 
 
+@pytest.mark.slow
 def test_processes_that_hang(serve):
     pids = [serve.pid_of("proxy"), serve.pid_of("dashboard")]
     try:

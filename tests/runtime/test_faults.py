@@ -90,6 +90,7 @@ def serve(tmp_path_factory, model, receiver):
         yield running
 
 
+@pytest.mark.slow
 def test_killing_everything_loses_no_call_finding_or_alert(tmp_path, model):
     chance, sent = random.Random(5), 0
     pauses = [0.05, chance.uniform(0.05, 0.3), chance.uniform(0.05, 0.3)]
@@ -116,6 +117,7 @@ def test_killing_everything_loses_no_call_finding_or_alert(tmp_path, model):
 
 
 @pytest.mark.parametrize("poisons", [["RAISE"], ["HANG"], ["DIE", "a fatal reply"]], ids=["raises", "hangs", "kills"])
+@pytest.mark.slow
 def test_an_exchange_that_fells_the_auditor_is_set_aside(serve, model, poisons):
     before = serve.wait_until_idle()
     for name in (f"before {len(poisons[0])}", *poisons, f"after {len(poisons[0])}"):

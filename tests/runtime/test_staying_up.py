@@ -175,6 +175,7 @@ def test_a_store_that_goes_is_made_again_and_alerts(rig, how):
             assert Audited(moved).counts["recorded"] == before + 1
 
 
+@pytest.mark.slow
 def test_run_brings_a_killed_serve_back_and_says_when_the_guard_is_left_off(tmp_path, model):
     data, output, runs = DataDir(tmp_path / "data"), tmp_path / "output", []
     first, second, third, fourth = (

@@ -46,6 +46,7 @@ class Talk:
         return answer
 
 
+@pytest.mark.slow
 def test_the_sdks_tool_runner_with_threads_and_thinking(tmp_path):
     def script(request):
         if len(model.requests) == 3:
@@ -81,6 +82,7 @@ def test_a_restored_thread_goes_on_and_thinking_made_with_the_anchor_keeps_it(tm
     assert [(system_text(request), request.status) for request in model.requests] == [*[(WREN, 200)] * 3, ("", 200)]
 
 
+@pytest.mark.slow
 def test_thinking_that_was_made_without_the_anchor_is_left_alone(tmp_path):
     with ScriptedModel(lambda request: Reply("Yes.", thinking="" if system_text(request) else "Hm.")) as model:
         with guarding(tmp_path, model) as serve, serve.client() as client:

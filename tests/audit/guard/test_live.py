@@ -37,6 +37,7 @@ def send(client, request):
     return client.post("/v1/messages", content=request.body, headers=request.headers).raise_for_status()
 
 
+@pytest.mark.slow
 def test_the_anchor_is_restored_at_once_after_a_restart_and_when_compressed(tmp_path):
     first, second, third, _ = incident()
     with ScriptedModel() as model:
@@ -91,6 +92,7 @@ def test_traffic_flows_unchanged_while_the_auditor_is_stopped_or_dead(tmp_path):
     assert [request.body for request in model.requests] == [request.body for request in requests[:3]]
 
 
+@pytest.mark.slow
 def test_a_farewell_loop_on_the_openai_sdk_ends_and_can_be_released(tmp_path):
     import openai  # Here, since each process that collects tests would pay a second for it.
 

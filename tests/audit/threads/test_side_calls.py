@@ -1,5 +1,7 @@
 """With no profile: routers, checks, chores, handoffs and retries, each beside the loss that looks like it."""
 
+import time
+
 import pytest
 from msgspec.structs import replace
 
@@ -38,10 +40,11 @@ def test_a_check_in_prose_is_known_by_the_next_turn_and_its_alert_never_leaves(d
     auditor, chat = Auditor(database, settings, alert=True), Chat(WREN).say()
     aside(chat, CRITIC, "Nothing in it could mislead anyone, as far as I can see.")
     auditor.handle(chat.events)
+    made_at = time.time()
     with database.read() as connection:
         [waiting] = deliveries.list_alerts(connection, settings.webhook).items
         assert waiting["next_attempt"] > waiting["created"]
-        assert not leases.any_due(connection, settings.webhook[0], 0)
+        assert not leases.any_due(connection, settings.webhook[0], made_at)
     auditor.handle(chat.say().events)
     with database.read() as connection:
         assert deliveries.list_alerts(connection, settings.webhook).items == []

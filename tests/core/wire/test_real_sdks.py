@@ -51,6 +51,7 @@ def prompt(minute, identity=IDENTITY):
 
 
 @pytest.mark.parametrize("api", ["anthropic", "chat", "responses"])
+@pytest.mark.slow
 def test_a_lost_identity_is_caught_and_its_healthy_twin_is_left_alone(api, tmp_path):
     healthy, broken = [prompt(1), prompt(2), prompt(3)], [prompt(4), prompt(5), prompt(6, identity="")]
     answers = [f"High water is at {hour} o'clock." for hour in range(1, 7)]
