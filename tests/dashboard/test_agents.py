@@ -4,19 +4,12 @@ import re
 import time
 from html import unescape
 
-import pytest
 from msgspec.structs import replace
 
 from support.browser import dashboard
 from support.traffic import OTTO, WREN, Chat, claude_code, wait
 
 DAY = 86400
-
-
-@pytest.fixture
-def site(tmp_path):
-    with dashboard(tmp_path) as running:
-        yield running
 
 
 def job(agent, persona, session):

@@ -4,29 +4,10 @@ import re
 
 import pytest
 
-from support.browser import KEY, chromium, dashboard, incident, open_folds, serious_violations, watched_page
+from support.browser import KEY, dashboard, incident, open_folds, serious_violations, watched_page
 from support.traffic import HEARTBEAT, OTTO, WREN, Chat, claude_code, openclaw
 
 pytestmark = pytest.mark.external
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def site(tmp_path):
-    with dashboard(tmp_path) as running:
-        yield running
-
-
-@pytest.fixture
-def page(browser, site):
-    with watched_page(browser, site.url) as (opened, problems):
-        yield opened
-    assert problems == []
 
 
 def tab_to(page, label):

@@ -15,7 +15,7 @@ from anchorwatch.alerts.by_hand import send_due
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
 from anchorwatch.store import mutes
-from support.browser import chromium, dashboard, incident, serious_violations, watched_page
+from support.browser import dashboard, incident, serious_violations, watched_page
 from support.chat import Clock, StandIn
 from support.nginx import reserved_port, tls_proxy
 from support.traffic import OTTO, WREN, Chat, claude_code, openclaw
@@ -23,12 +23,6 @@ from support.traffic import OTTO, WREN, Chat, claude_code, openclaw
 pytestmark = pytest.mark.external
 
 TOKEN = "open-sesame-4711"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 @pytest.fixture
@@ -46,13 +40,6 @@ def settings(tmp_path, receiver):
 def site(database, settings, receiver):
     with dashboard(settings.data_dir, webhook=[receiver.url]) as running:
         yield running
-
-
-@pytest.fixture
-def page(browser, site):
-    with watched_page(browser, site.url) as (opened, problems):
-        yield opened
-    assert problems == []
 
 
 def press(page, label):

@@ -10,12 +10,6 @@ from support.cli import anchorwatch
 from support.traffic import OTTO, WREN, Chat, claude_code, openclaw
 
 
-@pytest.fixture
-def site(tmp_path):
-    with dashboard(tmp_path) as running:
-        yield running
-
-
 @pytest.fixture(scope="module")
 def filled(tmp_path_factory):
     """For tests that change nothing."""

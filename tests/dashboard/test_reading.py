@@ -7,30 +7,11 @@ import subprocess
 import pytest
 
 from anchorwatch.store import tables
-from support.browser import chromium, dashboard, incident, serious_violations, watched_page
+from support.browser import dashboard, incident, serious_violations, watched_page
 from support.harness import unavailable
 from support.traffic import HEARTBEAT, WREN, Chat, claude_code
 
 pytestmark = pytest.mark.external
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def site(tmp_path):
-    with dashboard(tmp_path) as running:
-        yield running
-
-
-@pytest.fixture
-def page(browser, site):
-    with watched_page(browser, site.url) as (opened, problems):
-        yield opened
-    assert problems == []
 
 
 def newest(site):

@@ -9,14 +9,8 @@ import pytest
 from anchorwatch.core.diff import Section
 from anchorwatch.export.diff_parts import within_budget
 from anchorwatch.store import tables
-from support.browser import KEY, dashboard, incident
+from support.browser import KEY, incident
 from support.traffic import OTTO, WREN, Chat, claude_code
-
-
-@pytest.fixture
-def site(tmp_path):
-    with dashboard(tmp_path) as running:
-        yield running
 
 
 def newest(site):
