@@ -225,11 +225,6 @@ class OpenClaw(Driver):
         self._say(f"{self.stage.message()}\n{_FILLER}")
         start = len(self.stage.actor.heard)
         answer = self._say("/compact")
-        readings = (call.reading for call in self.stage.actor.heard[start:])
-        if any(reading.purpose == "summary" and reading.harness != NAME for reading in readings):
-            # Another Claude Code process did it, and the one that is running goes on with the whole history.
-            self._stop()
-            self._start()
         self.go_on(self.stage.message())
         if not any(call.reading.purpose == "summary" for call in self.stage.actor.heard[start:]):
             raise SkipError(f"OpenClaw asked for no summary, and answered /compact with: {answer}")

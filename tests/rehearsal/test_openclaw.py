@@ -112,8 +112,10 @@ def test_the_old_release_loses_the_persona_on_claude_code(tmp_path):
 def test_the_new_release_keeps_it_there(tmp_path):
     user, arguments = prepared(tmp_path, "OpenClaw 2026.9.6 on Claude Code")
     result = user.rehearse(*arguments)
-    assert results(result) == dict.fromkeys(STEPS, "kept"), [step["reason"] for step in result["steps"]]
-    assert {step["anchors"]["SOUL.md"] for step in result["steps"]} == {"whole"}
+    # Claude Code writes a summary, but the next call holds the whole history again.
+    assert results(result) == dict.fromkeys(STEPS, "kept") | {"compact": "skipped"}
+    assert result["steps"][2]["reason"] == "no call held a summary in place of the history"
+    assert {step["anchors"]["SOUL.md"] for step in result["steps"] if step["result"] == "kept"} == {"whole"}
 
 
 def test_its_own_back_end_keeps_it_with_no_channel_job_tool_server_or_key_of_the_users(tmp_path):
