@@ -104,7 +104,8 @@ def test_no_carrier_leaves_a_credential_behind(tmp_path):
             os.kill(auditor, signal.SIGCONT)
             health = serve.wait_until_idle(3)
             assert (health["recorded"], health["unparsed"], health["other"]) == (3, 2, 3)
-            [alert] = receiver.wait_for(1)
+            # A crash between the sending and its record repeats an alert, under the same id.
+            [alert] = {alert.headers["webhook-id"]: alert for alert in receiver.wait_for(1)}.values()
             unpacked, log = unpacked_cells(data.database), serve.output()
             assert b"server_label" in unpacked and b"x-goog-api-key" in unpacked and "scrub_or_crash" in log
             written = files_in(data.root) + unpacked + log.encode() + repr(alert).encode()

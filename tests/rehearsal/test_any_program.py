@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -173,7 +174,10 @@ def test_ctrl_c_ends_what_was_started_and_leaves_no_copy(tmp_path):
         except BlockingIOError:
             return True
 
-    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}, stderr=subprocess.PIPE) as running:
+    # Tests that run in the background pass on an ignored Ctrl-C.
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    variables = os.environ | {"TMPDIR": str(scratch)}
+    with subprocess.Popen(command, env=variables, stderr=subprocess.PIPE, preexec_fn=heeding) as running:
         eventually(is_held_open)
         running.send_signal(signal.SIGINT)
         assert b"Traceback" not in running.communicate(timeout=60)[1]
