@@ -14,12 +14,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import httpx
-import uvicorn
 from filling import Filled, fill
 from sqlalchemy import func, select
 
 from anchorwatch.core.settings import Settings
 from anchorwatch.dashboard.app import create_app
+from anchorwatch.dashboard.server import server_for
 from anchorwatch.store import prompts, tables, turns
 from anchorwatch.store.database import Database
 
@@ -119,7 +119,7 @@ def _routes(client: httpx.Client, database: Database, filled: Filled) -> dict[st
 
 
 def _serve(settings: Settings, listener: socket.socket) -> None:
-    uvicorn.Server(uvicorn.Config(create_app(settings), log_config=None, access_log=False, ws="none")).run([listener])
+    server_for(create_app(settings)).run([listener])
 
 
 @contextmanager

@@ -3,10 +3,9 @@
 import socket
 import threading
 
-import uvicorn
-
 from ..core.child import start_child
 from .app import create_app
+from .server import server_for
 
 
 def main() -> None:
@@ -19,9 +18,7 @@ def main() -> None:
     # Or a body may wait for its headers to be acknowledged. asyncio sets this only on sockets that it makes.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     app = create_app(child.settings)
-    # No access log: a URL may hold the token or a search.
-    config = uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=2)
-    server = uvicorn.Server(config)
+    server = server_for(app)
     # In a thread, so that uvicorn leaves the signals to `child`.
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()

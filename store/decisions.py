@@ -25,6 +25,9 @@ ACCEPTABLE = (*ANCHOR_AWAY, "anchor_self_edited")
 
 _session = tables.sessions.c
 
+type _Shown = dict[str, str | None]
+"""For each anchor that a finding is about, the address of what stood in its slot."""
+
 
 def _decide(connection: Connection, finding: FindingView, action: str) -> None:
     _, last_turn = turns.session_progress(connection, finding["session"]) or (0, 0.0)
@@ -84,20 +87,26 @@ def undo_accept(connection: Connection, finding: FindingView) -> None:
 def _showing_the_same(connection: Connection, finding: FindingView, among: FindingFilter) -> list[FindingView]:
     """The findings of other sessions that saw the same revision, and last the finding itself."""
     others = views.list_findings(connection, replace(among, kind=finding["kind"])).items if among.agent else []
-    shown = _shown(connection, finding)
-    return [*(f for f in others if f["id"] != finding["id"] and _shown(connection, f) == shown), finding]
+    shown = _shown_by_each(connection, [*others, finding])
+    return [*(f for f in others if f["id"] != finding["id"] and shown[f["id"]] == shown[finding["id"]]), finding]
 
 
-def _shown(connection: Connection, finding: FindingView) -> dict[str, str | None]:
-    """For each anchor that a finding is about, the address of what stood in its slot."""
-    turn = turns.get(connection, finding["exchange"] or "")
-    if turn is None:
-        return {finding["id"]: None}
+def _shown(connection: Connection, finding: FindingView) -> _Shown:
+    return _shown_by_each(connection, [finding])[finding["id"]]
+
+
+def _shown_by_each(connection: Connection, some: list[FindingView]) -> dict[str, _Shown]:
+    prompt_of = turns.prompts_of(connection, [finding["exchange"] or "" for finding in some])
     in_slots = {
-        part.slot: part.address for part in prompts.listing(connection, turn.prompt) if part.owner == "operator"
+        prompt: {part.slot: part.address for part in prompts.listing(connection, prompt) if part.owner == "operator"}
+        for prompt in set(prompt_of.values())
     }
-    slots = [anchor.get("slot", anchor["name"]) for anchor in finding["evidence"].get("anchors", ())]
-    return {slot: in_slots.get(slot) for slot in slots}
+    shown: dict[str, _Shown] = {}
+    for finding in some:
+        prompt = prompt_of.get(finding["exchange"] or "")
+        slots = [anchor.get("slot", anchor["name"]) for anchor in finding["evidence"].get("anchors", ())]
+        shown[finding["id"]] = {slot: in_slots[prompt].get(slot) for slot in slots} if prompt else {finding["id"]: None}
+    return shown
 
 
 def pin(connection: Connection, agent: str, text: str) -> None:

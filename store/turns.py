@@ -1,8 +1,9 @@
 """Turns, and the sessions that they add up to."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cache
+from itertools import batched
 from typing import Any
 
 import msgspec
@@ -44,6 +45,12 @@ def records(connection: Connection, query: Select[Any] | Prepared, values: Value
 
 def get(connection: Connection, turn: str) -> TurnRecord | None:
     return next(iter(records(connection, _BY_ID, {"turn": turn})), None)
+
+
+def prompts_of(connection: Connection, some: Iterable[str]) -> dict[str, str]:
+    """The address of each turn's prompt, for those that are stored."""
+    queries = (select(turns.c.id, turns.c.prompt).where(turns.c.id.in_(batch)) for batch in batched(some, 500))
+    return {turn: prompt for query in queries for turn, prompt in connection.execute(query)}
 
 
 def head(connection: Connection, thread: str | None, until: float = math.inf) -> TurnRecord | None:
