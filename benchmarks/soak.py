@@ -24,6 +24,7 @@ from msgspec.structs import replace
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.datadir import DataDir
+from anchorwatch.core.exchange import Event
 from anchorwatch.core.settings import Settings
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.demo.receiver import Delivery, Receiver
@@ -147,11 +148,12 @@ def losses_told(deliveries: list[Delivery]) -> list[Delivery]:
 def store_old_calls(folder: Path) -> None:
     """They pass the age limit one after another, so retention has work each time that the auditor starts."""
     first = time.time() - RETENTION_DAYS * 86_400
-    events = (
-        replace(event, time=first + EXPIRING_SECONDS * number / OLD_CALLS)
-        for number in range(OLD_CALLS)
-        for event in workload.small(number // TURNS, number % TURNS)
-    )
+    events: list[Event] = []
+    for number in range(OLD_CALLS):
+        request, response = workload.small(number // TURNS, number % TURNS)
+        # Another program's, or the soak's agents of the same names would have lost these prompts.
+        request.headers = [("user-agent", "retired")]
+        events += (replace(event, time=first + EXPIRING_SECONDS * number / OLD_CALLS) for event in (request, response))
     with Database.open(Settings(data_dir=folder)) as database:
         Auditor(database, Settings()).handle(events)
 
@@ -182,6 +184,8 @@ def run(soak: Soak, receiver: Receiver, calls: int, seed: int) -> dict[str, bool
     with soak.killing(random.Random(seed)):
         soak.send_until(calls * 7 // 10)
     # A new auditor would hide a leak, so the last one lives for the rest.
+    soak.send_until(calls * 17 // 20)
+    soak.memory()
     soak.send_until(calls)
     late, health = soak.memory(), soak.idle()
     losses = math.ceil(soak.sent / TURNS / LOSING_EVERY)

@@ -73,7 +73,7 @@ async def relay(settings: Settings, ready: Callable[[], None], stopping: threadi
         os.chdir(data.root)  # The guard's socket is named relative to it.
         # What was imported lives for ever. Leaving it out keeps each collection short.
         gc.freeze()
-        gc.set_threshold(_GC_THRESHOLD)
+        gc.set_threshold(_GC_THRESHOLD, 2, 2)  # A flow that waited is old garbage, which must not pile up.
         ready()
         while not stopping.is_set() and not running.done():
             await asyncio.sleep(0.1)
