@@ -79,6 +79,7 @@ def test_the_readme_links_every_page():
     assert [path.name for path in PAGES[1:] if f"(docs/{path.name}" not in PAGES[0].read_text("utf-8")] == []
 
 
+@pytest.mark.slow
 def test_the_readmes_commands_run(tmp_path):
     """In order, with `true` and a stored session for the harness. `scripts/test` is this very run."""
     blocks = "".join(re.findall(r"```sh\n(.*?)```", PAGES[0].read_text("utf-8"), re.S))

@@ -2,6 +2,7 @@
 
 import base64
 
+import pytest
 from standardwebhooks.webhooks import Webhook
 
 from anchorwatch.demo.harness import ScriptedHarness
@@ -13,6 +14,7 @@ from support.traffic import WREN
 SECRET = "whsec_" + base64.b64encode(b"a key of twenty-four bytes").decode()
 
 
+@pytest.mark.slow
 def test_a_restart_between_the_turns_gives_the_same_finding_once(tmp_path):
     with ScriptedModel() as model, Receiver(lambda number: 503 if number == 0 else 200) as receiver:
         (tmp_path / "config.toml").write_text(f'[[webhook]]\nurl = "{receiver.url}"\nsecret = "{SECRET}"\n')

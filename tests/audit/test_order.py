@@ -29,6 +29,7 @@ def assert_exact(database, crowd):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_a_crowd_live(seed):
     """Each reply comes after the next request, unless that request waited for it."""
     crowd, events = crowd_of(CONVERSATIONS, seed), []

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
@@ -91,6 +92,7 @@ def outcome(events):
 
 
 @given(harnesses, steps, steps, st.randoms(use_true_random=False), st.booleans())
+@pytest.mark.slow
 def test_two_sessions_interleaved_give_the_findings_of_each_alone(harness, first, second, random, with_ids):
     chats = [Chat(session=name if with_ids else None) for name in "ab"]
     queues = [iter([(WREN, None, None), *script]) for script in (first, second)]
@@ -102,6 +104,7 @@ def test_two_sessions_interleaved_give_the_findings_of_each_alone(harness, first
     assert outcome(together) == outcome(chats[0].events) | outcome(chats[1].events)
 
 
+@pytest.mark.slow
 def test_live_capture_and_check_agree(tmp_path):
     events = []
 

@@ -143,6 +143,7 @@ def test_it_reads_properly_with_no_session(watch):
         assert site.client.post(f"/api/v1/findings/{watch.findings()[0]['id']}/acknowledge").json()["acknowledged"]
 
 
+@pytest.mark.slow
 def test_serve_notices_the_silence_and_the_return(tmp_path):
     (config := tmp_path / "config.toml").write_text('[[expect]]\nname = "Diary"\nevery_minutes = 0.01')
     body = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Hello"}]}

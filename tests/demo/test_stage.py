@@ -72,6 +72,7 @@ def test_the_dashboard_stays_up_until_the_demo_is_ended_and_nothing_is_left(tmp_
         httpx.get(url, trust_env=False)
 
 
+@pytest.mark.slow
 def test_a_bad_data_folder_is_one_line(tmp_path):
     (tmp_path / "file").touch()
     done = spawn("demo", "--exit", "--data-dir", tmp_path / "file")

@@ -259,6 +259,7 @@ def test_a_killed_run_resumes_with_no_sample_doubled(tmp_path):
     assert "14 calls" in resumed.stdout
 
 
+@pytest.mark.slow
 def test_rate_limits_failures_and_the_budget(tmp_path):
     folder, script = RunFolder(tmp_path / "run"), script_for(CORE)
     trouble = {2: Reply("Slow down.", status=429, headers={"retry-after": "0"}), 4: Reply(f"No {KEY}.", status=400)}

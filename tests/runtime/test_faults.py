@@ -174,6 +174,7 @@ def test_a_full_disk_is_shown_and_its_gap_is_counted(serve, model):
 
 
 @pytest.mark.parametrize("words", ["not a database", "already exists"], ids=["corrupt", "failed migration"])
+@pytest.mark.slow
 def test_a_store_that_cannot_be_opened_is_shown_and_loses_nothing(tmp_path, model, words):
     store = DataDir(tmp_path).database
     if words == "not a database":
@@ -195,6 +196,7 @@ def test_a_store_that_cannot_be_opened_is_shown_and_loses_nothing(tmp_path, mode
         assert (health["recorded"], health["store_error"]) == (2, None)
 
 
+@pytest.mark.slow
 def test_a_receiver_that_is_down_slow_or_redirects_holds_up_nothing(tmp_path, model):
     redirected = []
 

@@ -113,6 +113,7 @@ def test_run_says_when_the_running_proxy_has_other_settings(serve: Serving) -> N
     assert "keeps its own audit_host." in result.stderr
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_share_one_background_serve_until_stop(tmp_path: Path) -> None:
     command = [*ANCHORWATCH, "run", "--data-dir", str(tmp_path), *ANY_PORTS, "--", "printenv", "HTTPS_PROXY"]
     try:

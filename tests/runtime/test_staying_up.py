@@ -83,6 +83,7 @@ def status(rig):
     return anchorwatch("status", "--data-dir", rig.serve.data_dir).stdout
 
 
+@pytest.mark.slow
 def test_a_sender_that_dies_is_shown_stops_the_pings_and_comes_back(rig):
     serve = rig.serve
 

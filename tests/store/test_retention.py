@@ -190,6 +190,7 @@ def test_a_chain_is_kept_while_a_thread_inherits_from_it(database):
     assert prune_before(database, exchange({})[0], idle=30).exchanges == 7
 
 
+@pytest.mark.slow
 def test_every_page_works_when_early_turns_are_gone(tmp_path):
     lost = talk(talk(Chat(claude_code(WREN), session="lost"), 3).say(system=claude_code()), 90)
     healthy = talk(Chat(claude_code(OTTO), session="healthy"), 5)

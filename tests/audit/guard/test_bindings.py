@@ -65,6 +65,7 @@ def test_the_sdks_tool_runner_with_threads_and_thinking(tmp_path):
     assert not any(health["guard"].values())
 
 
+@pytest.mark.slow
 def test_a_restored_thread_goes_on_and_thinking_made_with_the_anchor_keeps_it(tmp_path):
     with (
         ScriptedModel(lambda request: Reply("Yes.", thinking="Hm.")) as model,

@@ -68,6 +68,7 @@ def decoded(api, kind, content="x"):
 
 
 @pytest.mark.parametrize("api", NOT_READ)
+@pytest.mark.slow
 def test_each_kind_is_read_or_listed(api):
     kinds = sdk_kinds(api)
     assert len(kinds) >= 4
