@@ -1,14 +1,14 @@
 """Drains the proxy's spool into the store, and gets past an event that the auditor cannot survive."""
 
 import logging
+import os
 import signal
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 from ..core import limits
 from ..core.exchange import Event, Request, Response
-from ..core.spool import Spool
+from ..core.spool import Spool, exchange_of
 from ..store import exchanges
 from ..store.database import Database
 from ..store.errors import DatabaseError, is_store_trouble
@@ -56,7 +56,7 @@ class Drain:
             return 0
         done: list[type[Event]] = []
         try:
-            if waiting[0].name == self._suspect and self._deaths >= TRIES:
+            if waiting[0] == self._suspect and self._deaths >= TRIES:
                 self._give_up(waiting[0], f"the auditor died or stalled on it {self._deaths} times")
             else:
                 self._auditor.handle(self._events(waiting, done))
@@ -70,18 +70,18 @@ class Drain:
         self._spool.free(len(done) or 1, replies=done.count(Response))
         return len(done) or 1
 
-    def _events(self, waiting: list[Path], done: list[type[Event]]) -> Iterator[Event]:
+    def _events(self, waiting: list[str], done: list[type[Event]]) -> Iterator[Event]:
         """Runs inside the transaction, so a wait for the store's lock is not held against an event."""
         size = 0
-        for path in waiting:
-            suspect = path.name == self._suspect
+        for name in waiting:
+            suspect = name == self._suspect
             # A suspect gets a transaction of its own, or two of them could take turns for ever.
             if done and (suspect or size > _BATCH_BYTES):
                 break
-            self._spool.in_hand.write(f"{path.name} {self._deaths + 1 if suspect else 1}")
+            self._spool.in_hand.write(f"{name} {self._deaths + 1 if suspect else 1}")
             signal.alarm(STALL_SECONDS)
             try:
-                event = self._spool.read(path)
+                event = self._spool.read(self._spool.file(name))
             except (ValueError, OSError):
                 break
             yield event
@@ -95,12 +95,13 @@ class Drain:
         signal.alarm(0)
         self._spool.in_hand.write(f"{self._suspect} {self._deaths}")
 
-    def _give_up(self, path: Path, reason: str) -> None:
+    def _give_up(self, name: str, reason: str) -> None:
         """The file is not opened: reading it or removing its credentials may be the very thing that fails."""
-        exchange = path.stem.partition("-")[2]
+        exchange = exchange_of(name)
         with self._database.write() as connection:
             progress = exchanges.progress(connection, exchange)
-            if progress == "answered" or not path.exists():  # The auditor of a killed `serve` may have taken it.
+            taken = not os.path.exists(self._spool.file(name))  # By the auditor of a killed `serve`.
+            if progress == "answered" or taken:
                 return
             if progress == "new":
                 request = Request(id=exchange, time=time.time(), problem=reason)

@@ -51,13 +51,15 @@ class DataDir:
         return self
 
 
-def write_private(path: Path, *chunks: bytes) -> None:
+def write_private(path: Path | str, *chunks: bytes) -> None:
     """Write a file that only the user can read, and that readers see whole or not at all."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
+    folder, name = os.path.split(path)
+    partial = os.path.join(folder, f".{name}.{os.getpid()}.part")
     try:
         with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.writelines(chunks)
-        partial.replace(path)
+        os.replace(partial, path)
     except OSError:
-        partial.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            os.unlink(partial)
         raise

@@ -73,11 +73,15 @@ class Spool:
         self._listed: deque[str] = deque()
         self._done: int | None = None
 
+    def file(self, name: str) -> str:
+        """Not a `Path`: on Python 3.12, each name that pathlib has seen stays in memory until the process ends."""
+        return os.path.join(self.folder, name)
+
     def put(self, event: Event) -> int:
         """Returns the bytes written. Names sort in the order of writing, even if the clock steps back."""
         self._last = max(self._last + 1, time.time_ns())
         data = msgspec.msgpack.encode(event)
-        path = self.folder / f"{self._last:020d}-{event.id}{_SUFFIX}"
+        path = self.file(f"{self._last:020d}-{event.id}{_SUFFIX}")
         try:
             write_private(path, data)
         except FileNotFoundError:
@@ -92,14 +96,14 @@ class Spool:
     def waiting(self) -> list[Path]:
         return [self.folder / name for name in self._names()]
 
-    def next_batch(self, most: int) -> list[Path]:
-        """For the auditor, which must `free` what it has done. One listing serves many batches."""
+    def next_batch(self, most: int) -> list[str]:
+        """Names for the auditor, which must `free` what it has done. One listing serves many batches."""
         if not self._listed:
             names = self._names()
             self._done = self._note_backlog(names)
             # A long listing may miss a request that is put meanwhile, and yet see its reply.
             self._listed.extend(names[: max(len(names) // 2, _AT_ONCE)])
-        return [self.folder / name for name in islice(self._listed, most)]
+        return list(islice(self._listed, most))
 
     def free(self, count: int, replies: int) -> None:
         """Remove the first events of the last batch, of which so many were replies."""
@@ -108,7 +112,8 @@ class Spool:
             self._done += replies
             self._backlog.write(f"{self._done} {self._listed[0]}")
         for name in names:
-            (self.folder / name).unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                os.unlink(self.file(name))
 
     def _names(self) -> list[str]:
         with suppress(FileNotFoundError):
@@ -125,15 +130,15 @@ class Spool:
     def _survey(self) -> tuple[int, str | None]:
         """How many exchanges wait, and the oldest event. It takes no longer for a long backlog."""
         done, _, oldest = self._backlog.read().partition(" ")
-        if oldest.endswith(_SUFFIX) and (self.folder / oldest).exists():
+        if oldest.endswith(_SUFFIX) and os.path.exists(self.file(oldest)):
             return max(self._spooled.number() - int(done), 1), oldest
         names = self._names()
         self._note_backlog(names)
         return _exchanges_in(names), next(iter(names), None)
 
-    def oldest(self) -> Path | None:
-        name = self._survey()[1]
-        return self.folder / name if name else None
+    def oldest(self) -> str | None:
+        """The name of the event that has waited longest."""
+        return self._survey()[1]
 
     def sweep(self) -> None:
         """Remove the half-written files of a proxy that was killed. One that is finishing its streams keeps its own."""
@@ -154,9 +159,10 @@ class Spool:
         return True
 
     @staticmethod
-    def read(path: Path) -> Event:
+    def read(path: Path | str) -> Event:
         """Raises ValueError for a file that a power cut left incomplete."""
-        return _DECODER.decode(path.read_bytes())
+        with open(path, "rb") as file:
+            return _DECODER.decode(file.read())
 
     def pending(self) -> int:
         """The number of exchanges that the auditor has yet to finish."""
@@ -165,13 +171,13 @@ class Spool:
     def lag(self) -> float:
         """The age of the oldest event, in seconds."""
         oldest = self.oldest()
-        return time.time() - int(oldest.name.partition("-")[0]) / 1e9 if oldest else 0.0
+        return time.time() - int(oldest.partition("-")[0]) / 1e9 if oldest else 0.0
 
     def size(self) -> int:
         total = 0
         for name in self._names():
             with suppress(FileNotFoundError):
-                total += os.stat(os.path.join(self.folder, name)).st_size
+                total += os.path.getsize(self.file(name))
         return total
 
     def dropped(self) -> int:
@@ -187,5 +193,9 @@ class Spool:
             self._dropped.write(str(count))
 
 
+def exchange_of(name: str) -> str:
+    return name.partition("-")[2].removesuffix(_SUFFIX)
+
+
 def _exchanges_in(names: Sequence[str]) -> int:
-    return len({name.partition("-")[2] for name in names})
+    return len({exchange_of(name) for name in names})

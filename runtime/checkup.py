@@ -160,7 +160,7 @@ def _workers(report: workers.Report, health: dict[str, Any] | None) -> Iterator[
 def _longest_wait(spool: Spool) -> float:
     with suppress(OSError):
         if oldest := spool.oldest():
-            return time.time() - oldest.stat().st_mtime
+            return time.time() - os.path.getmtime(spool.file(oldest))
     return 0
 
 

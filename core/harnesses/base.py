@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from pathlib import PurePosixPath
 
 from ..call import Call, Message
 from ..turn import Kind, Reading, Traits
@@ -61,4 +60,4 @@ def first_texts(call: Call, count: int = 3) -> list[str]:
 
 
 def file_name(path: str) -> str:
-    return PurePosixPath(path.strip().replace("\\", "/")).name
+    return path.strip().replace("\\", "/").rstrip("/").rpartition("/")[2]

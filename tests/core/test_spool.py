@@ -1,13 +1,18 @@
-"""A backlog too long to list for each question."""
+"""The spool at length: a backlog too long to list for each question, and months of calls."""
 
 import os
+import sys
 
 import pytest
 
+from anchorwatch.audit.drain import Drain
+from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core import spool as module
 from anchorwatch.core.datadir import DataDir
 from anchorwatch.core.exchange import Request, Response
+from anchorwatch.core.settings import Settings
 from anchorwatch.core.spool import Spool
+from anchorwatch.store.database import Database
 
 
 @pytest.fixture
@@ -32,7 +37,7 @@ def test_it_is_drained_in_order_and_counted_rightly_with_few_listings(data, monk
     put_calls(proxy, range(200, 256))
     while batch := auditor.next_batch(2):
         assert (Spool(data).pending(), Spool(data).oldest()) == (256 - len(taken), batch[0])
-        taken.append(auditor.read(batch[0]).id)
+        taken.append(auditor.read(auditor.file(batch[0])).id)
         auditor.free(2, replies=1)
     assert taken == [f"call{number}" for number in range(256)]
     assert len(listings) < 30
@@ -46,3 +51,15 @@ def test_files_that_go_by_other_hands_are_not_counted(data):
     for path in spool.waiting()[:10]:
         path.unlink()
     assert spool.pending() == 15
+
+
+def test_no_name_of_an_event_is_interned_since_python_may_never_free_it(data, monkeypatch):
+    interned, intern = [], sys.intern
+    spool, settings = Spool(data), Settings(data_dir=data.root)
+    with Database.open(settings) as database:
+        drain = Drain(spool, database, Auditor(database, settings))
+        monkeypatch.setattr(sys, "intern", lambda text: interned.append(text) or intern(text))
+        put_calls(spool, range(20))
+        assert spool.lag() > 0
+        assert sum(iter(drain.batch, 0)) == 40
+    assert [text for text in interned if ".event" in text] == []
