@@ -25,11 +25,9 @@ from support.traffic import WREN
 SABOTAGE = """
 import os, re, signal
 from sqlalchemy import Engine, event
-from anchorwatch.audit import drain as spool
 from anchorwatch.core import wire
 
 event.listen(Engine, "checkout", lambda connection, *_: connection.execute("PRAGMA busy_timeout = 500"))
-spool.STALL_SECONDS = 2
 
 def fragile(decode):
     def decode_or_fail(*args):
@@ -39,6 +37,8 @@ def fragile(decode):
         if b"DIE" in body:
             os.kill(os.getpid(), signal.SIGKILL)
         if b"HANG" in body:
+            if signal.alarm(0):  # The auditor's own, brought forward. An honest event keeps all its time.
+                signal.alarm(1)
             re.match("(a+)+b", "a" * 99)
         return decode(*args)
     return decode_or_fail
