@@ -5,11 +5,17 @@ import io
 import os
 import sys
 from contextlib import chdir, redirect_stderr, redirect_stdout
+from functools import cache
 from subprocess import CompletedProcess
 from unittest import mock
 
+import typer.main
+
 from anchorwatch.cli.main import main
 from support.serving import clean_environment
+
+# Typer builds every command anew at each call, which takes longer than most of them run.
+_built_once = cache(typer.main.get_command)
 
 
 def anchorwatch(*args, env=None, input="", stdin=None, cwd="."):
@@ -20,6 +26,7 @@ def anchorwatch(*args, env=None, input="", stdin=None, cwd="."):
     with (
         mock.patch.dict(os.environ, clean_environment(env), clear=True),
         mock.patch.multiple(sys, argv=["anchorwatch", *arguments], stdin=stdin or io.StringIO(input)),
+        mock.patch.object(typer.main, "get_command", _built_once),
         redirect_stdout(stdout),
         redirect_stderr(stderr),
         chdir(cwd),

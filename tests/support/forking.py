@@ -12,15 +12,24 @@ import signal
 import subprocess
 import sys
 import tempfile
-from functools import partial
+from functools import cache, partial
+from multiprocessing import forkserver
+from pathlib import Path
+from unittest import mock
 
 PRELUDE = "AUDITOR_PRELUDE"
 """A variable that holds code for the auditor to run first, to make faults that no input causes on demand."""
 
 _PYTHON = [sys.executable, "-P", "-m"]
-_OURS = ["cli.main", "runtime.supervisor", "proxy.server", "dashboard.app", "alerts.delivery", "audit.guard.listener"]
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload([*(f"anchorwatch.{name}" for name in _OURS), "alembic.command", "uvicorn", "httpcore"])
+_context.set_forkserver_preload(["support.preloaded"])
+
+
+@cache
+def _start_first_process():
+    """Python 3.12 does not hand it our `sys.path`."""
+    with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parent.parent)):
+        forkserver.ensure_running()
 
 
 class Forked:
@@ -29,6 +38,7 @@ class Forked:
     def __init__(self, arguments, env, stdout, stderr, cwd=".", stdin=os.devnull):
         arguments = [str(argument) for argument in arguments]
         files = os.path.abspath(cwd), stdin, stdout, stderr
+        _start_first_process()
         self._process = _context.Process(target=_command, args=(arguments, env, *files))
         self._process.start()
         self.pid, self.terminate, self.kill = self._process.pid, self._process.terminate, self._process.kill

@@ -1,0 +1,29 @@
+"""Does once, in the process that the others are forked from, what each of them would do for itself."""
+
+from importlib import import_module
+from importlib.metadata import distribution
+
+from anchorwatch.detectors import cues
+
+_OURS = [
+    "alerts.delivery",
+    "audit.guard.listener",
+    "audit.judge",
+    "audit.notices",
+    "audit.ping",
+    "audit.silence",
+    "cli.main",
+    "dashboard.app",
+    "proxy.server",
+    "runtime.supervisor",
+]
+_LIBRARIES = ["alembic.command", "httpcore", "sqlalchemy.dialects.sqlite", "uvicorn"]
+
+for module in [*(f"anchorwatch.{name}" for name in _OURS), *_LIBRARIES]:
+    import_module(module)
+
+for point in distribution("anchorwatch").entry_points:
+    point.load()
+
+for name in cues._data("en")["cues"]:
+    cues.Cues().find(name, [])
