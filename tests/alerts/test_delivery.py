@@ -133,6 +133,7 @@ def test_captured_text_can_be_left_out(rig, format):
     assert not re.search("Wren|boatyard|model-a", message)
 
 
+@pytest.mark.slow
 @every_format
 def test_one_cause_in_fifty_sessions_is_one_chat_message_and_fifty_json_ones(rig, format):
     rig = rig(format)
@@ -144,6 +145,7 @@ def test_one_cause_in_fifty_sessions_is_one_chat_message_and_fifty_json_ones(rig
     assert format == "json" or "in 50 sessions" in messages[0]
 
 
+@pytest.mark.slow
 @chats
 def test_flapping_does_not_flood_and_the_last_word_is_true(rig, format):
     rig = rig(format)

@@ -133,6 +133,7 @@ def test_the_dashboard_leads_from_a_failure_to_its_redelivery(failed, database, 
         assert connection.scalar(select(func.count()).select_from(tables.attempts)) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["json", "slack", "discord"])
 def test_redelivery_gives_a_webhook_that_was_gone_another_chance(database, receiver, format):
     settings = Settings(webhook=[{"url": receiver.url, "format": format}])

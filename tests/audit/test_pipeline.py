@@ -41,6 +41,7 @@ def test_a_loss_is_queued_before_the_reply_and_by_a_new_process(database):
     assert queued(database) == ["finding.opened"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("session", ["s", None])
 @pytest.mark.parametrize("order", list(itertools.permutations(range(4)))[1::2], ids=str)
 def test_turns_in_any_order_give_one_session_one_finding_and_one_alert(database, order, session):

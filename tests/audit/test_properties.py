@@ -48,6 +48,7 @@ def test_changing_only_the_harness_text_never_alerts(harness, persona, versions)
     assert (found.findings, found.states) == ([], ["anchored"])
 
 
+@pytest.mark.slow
 @given(prose, prose, prose, st.booleans())
 def test_unknown_paragraphs_that_come_and_go_with_the_model_never_alert(persona, first, second, interactive):
     chat = Chat(session="s")
@@ -56,6 +57,7 @@ def test_unknown_paragraphs_that_come_and_go_with_the_model_never_alert(persona,
     assert audit(chat).alerts == []
 
 
+@pytest.mark.slow
 @given(harnesses, prose, prose, prose)
 def test_removing_the_operators_text_always_alerts(harness, persona, own, other):
     assume(set(sentences(persona)).isdisjoint(sentences(other)))  # Or the text would still be in the prompt.

@@ -55,6 +55,7 @@ PAST = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", ["request", "reply"])
 @pytest.mark.parametrize("case", PAST)
 def test_past_a_limit_either_side_is_counted_as_not_audited(database, case, side):
@@ -73,6 +74,7 @@ def test_a_reply_that_the_proxy_let_go_stays_counted_after_a_reanalysis(database
     assert Audited(database).counts["unparsed"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "limit"), [(50_000, "50,000 items"), (1_000_000, "1,000,000")])
 def test_too_many_messages_are_set_aside(database, count, limit):
     body = b'{"messages": [%b{}]}' % (b'{"role":"user"},' * count)
@@ -85,6 +87,7 @@ def test_commas_and_brackets_in_text_are_no_values():
     assert not rawjson.has_more_values(body, 100)
 
 
+@pytest.mark.slow
 def test_a_flood_of_fields_is_set_aside_without_its_credentials(database):
     events = exchange(ASKED | {f"f{number}": {"api_key": "hunter2"} for number in range(100_000)})
     assert "limit of 256" in reason(database, events)
@@ -109,6 +112,7 @@ def test_an_absurd_time_is_replaced(time):
     assert audit([replace(event, time=time) for event in Chat(WREN).say().events]).states == ["anchored"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("start", "named"),
     [(b"[" * 100_000, "limit of 200"), (b"999999999999:4:type", "256 MB"), (b'{"log": {"entries": ["', "256 MB")],
@@ -136,6 +140,7 @@ def test_endless_status_lines():
     assert len(parsers.capture(b"POST /v1/messages\n\n{}\n" + 8 * megabyte(b"HTTP/1.1 100\n\n"))) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("unit", "megabytes"), [("eyJ-", 8), ("hook/", 1), ("/key/-", 0.1)])
 def test_a_key_is_masked_after_endless_false_starts(unit, megabytes):
     starts = unit * int(megabytes * len(megabyte(unit)) / len(unit))

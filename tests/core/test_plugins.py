@@ -113,6 +113,7 @@ def test_formats_and_profiles_come_before_the_built_in_ones(tmp_path):
     assert [session["harness"] for session in found["sessions"]] == ["mine", "mine"]
 
 
+@pytest.mark.slow
 def test_a_plugin_that_cannot_load_stops_no_traffic_and_doctor_names_it(tmp_path):
     env = install(tmp_path, "raise SystemExit('no licence')", wire_formats={"bad": "extra:Format"})
     body = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Hello"}]}

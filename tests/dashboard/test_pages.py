@@ -193,6 +193,7 @@ def test_the_download_masks_a_key_that_was_streamed_in_pieces(site):
     assert text.startswith("It is ") and KEY[20:32] not in text
 
 
+@pytest.mark.slow
 def test_shortening_a_text_does_not_uncover_part_of_a_key(site):
     """Each text is long enough to be cut, and is keys from end to end, so that the cuts fall inside one."""
     keys = f"{KEY} " * 400

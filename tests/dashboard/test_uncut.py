@@ -124,6 +124,7 @@ def test_lanes_past_the_eighth_open(site):
     assert all(name in follow(site, page, "Show 3 more anchors").text for name in files)
 
 
+@pytest.mark.slow
 def test_an_open_page_keeps_its_first_turn_and_says_when_more_follow(site):
     chat = Chat(claude_code(WREN), session="live")
     for _ in range(125):

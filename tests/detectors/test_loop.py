@@ -126,6 +126,7 @@ def test_heartbeats_retries_and_a_person_who_repeats_themselves_are_no_loop():
     assert audit(chat).findings == []
 
 
+@pytest.mark.slow
 def test_three_agents_through_the_live_proxy_give_one_webhook(tmp_path):
     replies, transcript = iter(WORK + FAREWELLS * 3), [(None, "Plan the refit.")]
     with ScriptedModel(lambda request: next(replies)) as model, Receiver() as receiver:

@@ -27,6 +27,7 @@ def labelled_and_heard(part):
     return results
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("part", "caught", "false_alarms"), [("working", 310, 1), ("fresh", 79, 7)])
 def test_the_rules_do_no_worse_than_the_docs_say(part, caught, false_alarms):
     flagged = [bool(labelled) for labelled, heard in labelled_and_heard(part) if heard]

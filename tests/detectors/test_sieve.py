@@ -32,6 +32,7 @@ def test_repeats_branches_and_lookarounds(text):
     assert sorted(Sieve(ODD).matching(text)) == tried_in_turn(ODD, text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", cues._FILES + cues._CJK_FILES)
 def test_the_built_in_cues_on_real_sentences(file):
     data = cues._data(file)

@@ -171,6 +171,7 @@ def test_a_shortened_text_leaves_no_half_of_an_address(store):
     assert all("…" in cell and "okon" not in cell and "ample.org" not in cell for cell in cells)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("secret", ["m.okonkwo@example.org", "ghp_okon" + "Zq7x" * 4])
 def test_a_report_leaves_no_half_of_what_a_finding_or_turn_cut(store, secret):
     for shift in range(0, 26, 5):
@@ -190,6 +191,7 @@ def test_no_text_keeps_only_hashes_sizes_and_structure(store, name):
     assert f"{len(PRIVATE)} chars]" in written and "model-a" in written
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["turns.csv", "turns.parquet"])
 def test_pandas_and_duckdb_read_the_table(store, name):
     import duckdb

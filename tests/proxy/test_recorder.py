@@ -313,6 +313,7 @@ def test_it_never_relays_to_itself_or_the_dashboard(proxy: Proxy, host: str, nam
         assert client_sees.startswith(b"HTTP/1.1 502")
 
 
+@pytest.mark.slow
 def test_the_password_is_needed_and_goes_no_further(tmp_path: Path, model: ScriptedModel, plain: ScriptedModel) -> None:
     with proxy_process(tmp_path, proxy_password="a:b@c", upstream_ca=model.ca_file) as proxy:
         for login in ("", "user:wrong@"):
@@ -333,6 +334,7 @@ def test_the_password_is_needed_and_goes_no_further(tmp_path: Path, model: Scrip
     assert not any(request.body == b"refused" for request in plain.requests + model.requests)
 
 
+@pytest.mark.slow
 def test_traffic_flows_and_drops_are_counted_when_the_spool_fails(tmp_path: Path, plain: ScriptedModel) -> None:
     body = os.urandom(60_000)
     with proxy_process(tmp_path, spool_limit_mb=0.1) as proxy, proxy.client() as client:
@@ -355,6 +357,7 @@ def test_traffic_flows_and_drops_are_counted_when_the_spool_fails(tmp_path: Path
         assert proxy.events(2)[0].body == body
 
 
+@pytest.mark.slow
 def test_sigterm_frees_the_port_and_lets_a_stream_finish(
     tmp_path: Path, upstream: Upstream, capfd: pytest.CaptureFixture[str]
 ) -> None:

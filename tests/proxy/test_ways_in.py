@@ -152,6 +152,7 @@ def test_a_base_url_is_recorded_as_its_upstream_and_is_no_open_proxy(tmp_path):
     assert [request.headers["host"] for request in model.requests] == [f"127.0.0.1:{model.port}"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "env", [{}, {"ANCHORWATCH_PROXY_PASSWORD": "a long and made-up password"}], ids=["open", "password"]
 )
@@ -222,6 +223,7 @@ def corporate_proxy(model, tls=None):
         yield f"http{'s' if tls else ''}://pat:{PASSWORD}%40@127.0.0.1:{server.port}", seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tls", [False, True])
 def test_all_traffic_goes_through_the_corporate_proxy_and_its_password_no_further(tmp_path, tls):
     data, roots = tmp_path / "data", tmp_path / "corporate.pem"

@@ -77,6 +77,7 @@ def rehearse(*arguments):
     return anchorwatch("rehearse", *arguments)
 
 
+@pytest.mark.slow
 def test_a_program_is_driven_through_its_placeholders_and_compared_with_a_saved_run(project, tmp_path, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://localhost:9/gateway")
     saved, junit = tmp_path / "before.json", tmp_path / "junit.xml"
@@ -98,6 +99,7 @@ def test_a_program_is_driven_through_its_placeholders_and_compared_with_a_saved_
     assert (cases["first"], cases["resume"], cases["model"]) == ([], ["failure"], ["skipped"])
 
 
+@pytest.mark.slow
 def test_text_that_never_loads_is_lost_on_the_first_step(tmp_path):
     settings, where = Settings(data_dir=tmp_path / "data"), ("--data-dir", tmp_path / "data")
     with Database.open(settings) as database:

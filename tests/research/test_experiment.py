@@ -207,6 +207,7 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_a_reply_cut_by_the_output_limit_fails_its_sample(tmp_path):
     cut = {"choices": [{"message": {"role": "assistant", "content": "Yes, here"}, "finish_reason": "length"}]}
     answers = iter(["HEARTBEAT_OK", Reply(raw=[json.dumps(cut).encode()])])

@@ -224,6 +224,7 @@ def test_a_scorer_that_is_not_there_is_refused(run):
     assert done.returncode == 2 and "experiment judge" in done.stderr
 
 
+@pytest.mark.slow
 def test_scripted_results_say_so_on_the_page_the_figures_and_each_table(run):
     page = report.write_report(run("e3", scripted=True, model="<b>bold</b>").root).page
     typeset = page.with_name("tables.tex").read_text()

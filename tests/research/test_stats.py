@@ -67,6 +67,7 @@ def test_the_published_figures_come_out(study, tmp_path):
     assert stats(path, "--outcome", "recovered").split()[-3:] == ["13/37", "35%", "22–51%"]
 
 
+@pytest.mark.slow
 def test_a_locale_that_lacks_a_character_is_no_crash(study):
     done = spawn("stats", study, "--outcome", "any", env={"PYTHONIOENCODING": "ascii"})
     assert done.returncode == 0 and "37/60" in done.stdout

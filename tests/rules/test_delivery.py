@@ -164,6 +164,7 @@ def test_a_cut_is_forgotten_only_when_a_whole_copy_arrives(root):
     assert (mended.cuts, mended.is_current) == ({}, True)
 
 
+@pytest.mark.slow
 def test_the_command_gives_one_cut_one_line(root, database, tmp_path):
     rules = "".join(f"- Buoy {number:05}\n  is checked daily.\n" for number in range(2000))
     write(root, {"AGENTS.md": rules})

@@ -68,6 +68,7 @@ def propose(tmp_path):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("quoted", [["s1"], ["s1", "s2"]])
 def test_every_breach_reaches_the_model_and_idle_quotes_stage_nothing(tmp_path, propose, quoted):
     planted = write_session(tmp_path, tmp_path / "repo", "long", 1000)

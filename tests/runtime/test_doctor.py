@@ -206,6 +206,7 @@ def test_calls_that_are_not_understood(serve, model):
     assert "no list of messages" in becomes(serve, "unparsed")["unparsed"].message
 
 
+@pytest.mark.slow
 def test_a_full_spool_is_a_fault_until_a_call_is_recorded(tmp_path, model):
     with start(tmp_path, model, ANCHORWATCH_SPOOL_LIMIT_MB="0.05") as serve:
         post(serve, f"{model.url}/v1/messages", CALL | {"system": "word " * 50_000})
@@ -235,6 +236,7 @@ def test_connections_are_watched_while_the_store_is_away(tmp_path, model):
         becomes(serve, "store_away", "ca_refused")
 
 
+@pytest.mark.slow
 def test_a_sender_that_cannot_start_its_alert_and_a_mistake_in_the_settings(tmp_path, model):
     (config := tmp_path / "config.toml").write_text('webhook = "http://127.0.0.1/never-sent"\n')
     with start(tmp_path / "data", model, ANCHORWATCH_CONFIG=str(config), ALL_PROXY="socks4://127.0.0.1:1") as serve:

@@ -51,6 +51,7 @@ def test_an_unknown_format_is_refused(tmp_path):
     assert result.returncode == 2 and "fish" in result.stderr
 
 
+@pytest.mark.slow
 def test_env_prints_what_run_sets(tmp_path):
     with (
         ScriptedModel(tls=True) as model,

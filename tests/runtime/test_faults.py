@@ -135,6 +135,7 @@ def test_a_file_that_a_power_cut_damaged_is_counted(serve, model):
     assert serve.wait_until_idle(before["recorded"] + 1)["unparsed"] == before["unparsed"] + 1
 
 
+@pytest.mark.slow
 def test_a_locked_store_is_shown_and_loses_nothing(serve, model, receiver):
     before = serve.wait_until_idle()["recorded"]
     receiver.status = 500

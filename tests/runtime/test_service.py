@@ -98,6 +98,7 @@ def test_run_passes_on_input_arguments_and_exit_status(serve: Serving) -> None:
     assert (result.returncode, result.stdout, result.stderr) == (7, f"hi --port {serve.proxy_url}\n", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGPIPE])
 def test_run_passes_on_signals(serve: Serving, number: int) -> None:
     command = [*ANCHORWATCH, "run", "--data-dir", str(serve.data_dir), "--", "sh", "-c", "echo up; exec sleep 60"]
@@ -131,6 +132,7 @@ def test_two_runs_at_once_share_one_background_serve_until_stop(tmp_path: Path) 
     assert_refused(anchorwatch("env", "--data-dir", tmp_path), "anchorwatch serve")
 
 
+@pytest.mark.slow
 def test_children_come_back_and_end_with_serve(tmp_path: Path, model: ScriptedModel) -> None:
     with serving(tmp_path, *flags_for(model)) as serve:
         ca, first = serve.ca.read_bytes(), serve.instance.children
@@ -162,6 +164,7 @@ def test_children_come_back_and_end_with_serve(tmp_path: Path, model: ScriptedMo
         assert "Traceback" not in serve.output()
 
 
+@pytest.mark.slow
 def test_a_killed_supervisor_leaves_nothing_in_the_way(tmp_path: Path, model: ScriptedModel) -> None:
     with serving(tmp_path) as killed:
         killed.process.kill()
@@ -173,6 +176,7 @@ def test_a_killed_supervisor_leaves_nothing_in_the_way(tmp_path: Path, model: Sc
         eventually(lambda: all(map(has_ended, killed.instance.children.values())), "the orphans to end")
 
 
+@pytest.mark.slow
 def test_made_secrets_guard_both_ports_and_are_kept(tmp_path: Path, model: ScriptedModel) -> None:
     with serving(tmp_path, "--make-secrets", *flags_for(model)) as serve:
         password, token = serve.instance.proxy_password, serve.instance.dashboard_token

@@ -115,6 +115,7 @@ def test_a_sender_that_dies_is_shown_stops_the_pings_and_comes_back(rig):
     assert (serve.get("/readyz").status_code, sender()["restarts"] > 0) == (200, True)
 
 
+@pytest.mark.slow
 def test_settings_are_reloaded_and_bad_ones_leave_the_old(rig):
     serve, children = rig.serve, rig.serve.instance.children
 
@@ -153,6 +154,7 @@ def test_a_removed_spool_is_made_again(rig):
     assert rig.serve.wait_until_idle(before + 1)["dropped"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["all deleted", "deleted without its log", "moved"])
 def test_a_store_that_goes_is_made_again_and_alerts(rig, how):
     serve, store = rig.serve, DataDir(rig.serve.data_dir).database

@@ -34,6 +34,7 @@ def round_trip(body):
         return pieces.get_body(connection, pieces.put_body(connection, body))
 
 
+@pytest.mark.slow
 @given(bodies | st.binary(max_size=600))
 def test_any_body_comes_back_byte_for_byte(body):
     assert round_trip(body) == body

@@ -211,6 +211,7 @@ def test_every_page_works_when_early_turns_are_gone(tmp_path):
         assert_reanalysis_changes_nothing(database)
 
 
+@pytest.mark.slow
 def test_the_oldest_go_until_the_store_fits(database, tmp_path):
     noise = random.Random(1)
     chats = [Chat(claude_code(WREN), session=f"s{n}").say(noise.randbytes(50_000).hex()) for n in range(40)]
@@ -223,6 +224,7 @@ def test_the_oldest_go_until_the_store_fits(database, tmp_path):
     assert_intact(database, *chats)
 
 
+@pytest.mark.slow
 def test_the_running_auditor_applies_the_settings(database, tmp_path):
     record(database, talk(Chat(claude_code(WREN)), 3))
     (tmp_path / "config.toml").write_text("retention_days = 30")
@@ -273,6 +275,7 @@ def prune_beside(database, monkeypatch, days, interruption):
     return retention.prune_gently(database, Settings(retention_days=days), lambda: interruption(next(pauses)))
 
 
+@pytest.mark.slow
 def test_a_call_between_any_two_spells_keeps_the_pieces_that_it_shares(database, monkeypatch):
     late = []
 

@@ -67,6 +67,7 @@ def test_an_incident_is_shown_with_the_turns_around_it(database, gap):
     assert runs == {session["id"]: [("anchored", 9), ("lost", gap), ("anchored", 2991 - gap)]}
 
 
+@pytest.mark.slow
 def test_no_finding_is_folded_away_when_one_picture_cannot_hold_them_all(database):
     session = stored(database, [WHOLE, GONE] * 55 + [WHOLE] * 3, 2000)
     drawn = pictures(database, session)

@@ -98,6 +98,7 @@ def test_thinking_that_was_made_without_the_anchor_is_left_alone(tmp_path):
     assert [request.status for request in model.requests] == [200] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("http2", [False, True])
 def test_a_changed_request_that_is_refused_is_sent_as_it_came_and_the_thread_is_left_alone(tmp_path, http2):
     def script(request):

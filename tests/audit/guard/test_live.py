@@ -63,6 +63,7 @@ def test_the_anchor_is_restored_at_once_after_a_restart_and_when_compressed(tmp_
     assert (health["guard"]["restore"], health["guard"]["missed"]) == (2, 0)
 
 
+@pytest.mark.slow
 def test_a_dry_run_and_a_signed_request_change_nothing(tmp_path):
     requests = incident()
     requests[2].headers.append(("authorization", "AWS4-HMAC-SHA256 Credential=made-up"))
@@ -75,6 +76,7 @@ def test_a_dry_run_and_a_signed_request_change_nothing(tmp_path):
     assert "signature" in finding["summary"]
 
 
+@pytest.mark.slow
 def test_traffic_flows_unchanged_while_the_auditor_is_stopped_or_dead(tmp_path):
     requests = incident()
     with (

@@ -45,6 +45,7 @@ def is_only_added_to(before, after):
     return all(byte in rest for byte in before)
 
 
+@pytest.mark.slow
 @given(st.text(min_size=1), st.text(), st.booleans(), st.data())
 def test_text_is_spliced_into_a_string_however_it_is_spelt(string, text, ascii_only, data):
     offset = data.draw(st.integers(0, len(string)))
