@@ -3,6 +3,7 @@
 import argparse
 import math
 import multiprocessing
+import secrets
 import socket
 import statistics
 import sys
@@ -128,7 +129,8 @@ def _site(scale: float) -> Iterator[Site]:
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         port = listener.getsockname()[1]
-        settings = Settings(data_dir=Path(stack.enter_context(tempfile.TemporaryDirectory())), dashboard_port=port)
+        folder, token = Path(stack.enter_context(tempfile.TemporaryDirectory())), secrets.token_urlsafe()
+        settings = Settings(data_dir=folder, dashboard_port=port, dashboard_token=token)
         database, start = stack.enter_context(Database.open(settings)), time.perf_counter()
         server = multiprocessing.get_context("spawn").Process(target=_serve, args=(settings, listener))
         server.start()
@@ -139,6 +141,7 @@ def _site(scale: float) -> Iterator[Site]:
             held = [connection.scalar(select(func.count()).select_from(t)) for t in (tables.turns, tables.sessions)]
         print(f"{held[0]:,} turns in {held[1]:,} sessions, filled in {time.perf_counter() - start:.0f} s", flush=True)
         client = stack.enter_context(httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60))
+        client.headers["Authorization"] = f"Bearer {token}"
         yield Site(client, _routes(client, database, filled))
 
 

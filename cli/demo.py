@@ -47,7 +47,7 @@ def demo(
         if exit_after:
             return
         with suppress(KeyboardInterrupt):
-            console.print(f"\nDashboard: {stage.instance.dashboard_url}  (Ctrl-C ends the demo)", soft_wrap=True)
+            console.print(f"\nDashboard: {stage.instance.dashboard_login}  (Ctrl-C ends the demo)", soft_wrap=True)
             stage.serve.wait()
 
 

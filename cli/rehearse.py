@@ -154,5 +154,5 @@ def _show_in_dashboard(folder: Path) -> None:
         serving(DataDir(folder), ["--config", os.devnull], folder / "dashboard.log") as (serve, instance),
         suppress(KeyboardInterrupt),
     ):
-        print(f"\nDashboard: {instance.dashboard_url}  (Ctrl-C ends it)", file=sys.stderr, flush=True)
+        print(f"\nDashboard: {instance.dashboard_login}  (Ctrl-C ends it)", file=sys.stderr, flush=True)
         serve.wait()

@@ -28,11 +28,9 @@ DashboardPort = Annotated[
     int | None, typer.Option("--dashboard-port", metavar="Q", help="The dashboard's port: 8789, or 0 to pick one.")
 ]
 Listen = Annotated[
-    str | None, typer.Option("--listen", metavar="ADDRESS", help="Default: 127.0.0.1. Others need both secrets.")
+    str | None, typer.Option("--listen", metavar="ADDRESS", help="Default: 127.0.0.1. Others need a proxy password.")
 ]
-MakeSecrets = Annotated[
-    bool, typer.Option("--make-secrets", help="Make a proxy password and a dashboard token once, and keep them.")
-]
+MakeSecrets = Annotated[bool, typer.Option("--make-secrets", help="Make a proxy password once, and keep it.")]
 AuditHost = Annotated[
     list[str] | None,
     typer.Option("--audit-host", metavar="HOST", help="Also audit this host, or *.example.org. Repeatable."),
@@ -117,18 +115,19 @@ def _source(config: Path | None, make_secrets: bool, **flags: Any) -> "Source":
 
 
 def _welcome(instance: "Instance", folder: Path) -> str:
-    """Holds no secret, since this output often ends up in a log."""
+    """Holds no lasting secret except at a terminal, since this output often ends up in a log."""
+    from ..core.login import PASS_MINUTES
     from ..core.settings import Settings
 
     default = Settings.model_fields["data_dir"].get_default(call_default_factory=True)
     flag = "" if folder == default else f" --data-dir {shlex.quote(str(folder))}"
     ca = datadir.DataDir(folder).ca_certificate
-    token = f"  ('anchorwatch status{flag}' gives the link with its token)" if instance.dashboard_token else ""
+    expiry = "" if sys.stdout.isatty() else f"  (for {PASS_MINUTES} minutes; then ask 'anchorwatch status{flag}')"
     login = "/PASSWORD" if instance.proxy_password else ""
     lines = [
         f"Proxy      {instance.proxy_url}" + ("  (needs its password)" if instance.proxy_password else ""),
         *(f"Base URL   {base}{login} for {upstream}" for base, upstream in instance.reverse.items()),
-        f"Dashboard  {instance.dashboard_url}{token}",
+        f"Dashboard  {instance.dashboard_link(sys.stdout)}{expiry}",
         f"CA         {ca}",
         "",
         "Start your agent through the proxy:",
@@ -212,7 +211,9 @@ def _started(settings: "Settings", source: "Source") -> "Instance":
         instance = background.start(with_shell_proxy(settings, os.environ), source)
         if left_out:
             _note(left_out)
-        _note(f"now serving in the background, until 'anchorwatch stop'. Dashboard: {instance.dashboard_url}")
+        _note(
+            f"now serving in the background, until 'anchorwatch stop'. Dashboard: {instance.dashboard_link(sys.stderr)}"
+        )
     elif different := instance.differs_in(settings):
         # Other agents may be using it, so it is not restarted; nor is this one kept from starting.
         _note(f"the running proxy keeps its own {', '.join(different)}. To apply yours, 'anchorwatch stop' first.")

@@ -26,6 +26,10 @@ class DataDir:
         return self.root / "ca.pem"
 
     @property
+    def dashboard_token(self) -> Path:
+        return self.root / "dashboard.token"
+
+    @property
     def serve_lock(self) -> Path:
         return self.root / "serve.lock"
 

@@ -1,6 +1,5 @@
 """Who may ask: the Host check, the token and its login page, and the refusal of cross-site writes."""
 
-import hmac
 import re
 from collections.abc import Awaitable, Callable
 from typing import Annotated
@@ -11,6 +10,7 @@ from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
 
 from ..core.digest import short_id
 from ..core.hosts import is_loopback
+from ..core.login import cookie_for, is_same, is_valid_pass
 from ..core.settings import Settings
 from .backend import TheBackend
 from .rendering import local_path, render
@@ -20,6 +20,9 @@ router = APIRouter(include_in_schema=False)
 _LOGIN_SECONDS = 30 * 86400
 _BEARER = re.compile(r"^bearer +", re.IGNORECASE)
 _OPEN_PATHS = ("/healthz", "/readyz", "/login", "/logout")
+_HOW_TO_ASK = (
+    "Send the dashboard's token as a bearer token. It is in dashboard.token in the data folder, unless you set one."
+)
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -30,6 +33,8 @@ _HEADERS = {
 
 class Gate:
     def __init__(self, settings: Settings) -> None:
+        if not settings.dashboard_token:
+            raise ValueError("the dashboard cannot run without a token")
         self._token = settings.dashboard_token
         self._public_host = urlsplit(settings.public_url or "").netloc
         self._on_loopback = is_loopback(settings.listen)
@@ -48,23 +53,32 @@ class Gate:
         if request.method not in ("GET", "HEAD") and self._is_cross_site(request):
             return PlainTextResponse("Another site may not change anything here.", 403)
         path = request.url.path
-        if not self._token or path in _OPEN_PATHS or path.startswith("/static/"):
+        if path in _OPEN_PATHS or path.startswith("/static/"):
             return None
+        if path.startswith(("/api/", "/metrics")):
+            return self._program_refusal(request)
+        return self._page_refusal(request)
+
+    def _program_refusal(self, request: Request) -> Response | None:
+        if self._is_owner(request) or is_same(request.query_params.get("token", ""), self._token):
+            return None
+        return JSONResponse({"detail": _HOW_TO_ASK}, 401, {"www-authenticate": "Bearer"})
+
+    def _page_refusal(self, request: Request) -> Response | None:
+        linked = request.query_params.get("token", "")
+        rest = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
+        address = f"{request.url.path}?{rest}".rstrip("?")
+        if is_same(linked, self._token) or is_valid_pass(linked, self._token):
+            # Also for someone who is logged in: a token in the browser's history would undo Log out.
+            return _logged_in(request, self._token, address)
+        if self._is_owner(request):
+            return None
+        return render(request, "login.html", status_code=401, back=address if request.method == "GET" else "/")
+
+    def _is_owner(self, request: Request) -> bool:
         bearer = _BEARER.sub("", request.headers.get("authorization", ""))
         cookie = request.cookies.get(_cookie_name(request), "")
-        if _same(bearer, self._token) or _same(cookie, _ticket(self._token)):
-            return None
-        linked, for_program = request.query_params.get("token", ""), path.startswith(("/api/", "/metrics"))
-        rest = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
-        address = f"{path}?{rest}".rstrip("?")
-        if _same(linked, self._token):
-            # A link with the token logs in, and then leaves the token out of the address bar.
-            return None if for_program else _logged_in(request, self._token, address)
-        if for_program:
-            return JSONResponse(
-                {"detail": "Send the dashboard's token as a bearer token."}, 401, {"www-authenticate": "Bearer"}
-            )
-        return render(request, "login.html", status_code=401, back=address if request.method == "GET" else "/")
+        return is_same(bearer, self._token) or is_same(cookie, cookie_for(self._token))
 
     def _is_foreign(self, host: str) -> bool:
         """A name that someone else points at this address would let their page read ours."""
@@ -97,8 +111,8 @@ def login_page(request: Request) -> Response:
 def login(
     request: Request, backend: TheBackend, token: Annotated[str, Form()] = "", back: Annotated[str, Form()] = "/"
 ) -> Response:
-    wanted = backend.settings.dashboard_token or ""
-    if wanted and not _same(token.strip(), wanted):
+    wanted = backend.settings.dashboard_token
+    if not wanted or not is_same(token.strip(), wanted):
         return render(request, "login.html", status_code=401, back=back, wrong=True)
     return _logged_in(request, wanted, back)
 
@@ -115,7 +129,7 @@ def _logged_in(request: Request, token: str, back: str) -> Response:
     # Lax, so that the link in an alert opens without a second login.
     response.set_cookie(
         _cookie_name(request),
-        _ticket(token),
+        cookie_for(token),
         max_age=_LOGIN_SECONDS,
         httponly=True,
         samesite="lax",
@@ -138,11 +152,3 @@ def _came_over_tls(request: Request) -> bool:
         return True
     public = urlsplit(request.app.state.backend.settings.public_url or "")
     return public.scheme == "https" and public.netloc == headers.get("host")
-
-
-def _ticket(token: str) -> str:
-    return hmac.new(token.encode(), b"dashboard login", "sha256").hexdigest()
-
-
-def _same(given: str, wanted: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), wanted.encode())

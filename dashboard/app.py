@@ -61,7 +61,7 @@ def create_app(settings: Settings) -> FastAPI:
     @cache
     def openapi() -> dict[str, Any]:
         document = FastAPI.openapi(app)
-        schema.correct(document, needs_token=bool(settings.dashboard_token))
+        schema.correct(document)
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]

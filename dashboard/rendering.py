@@ -42,7 +42,6 @@ def render(request: Request, template: str, *, status_code: int = 200, **values:
     html = templates.get_template(template).render(
         values,
         address_with=address_with,
-        needs_token=bool(settings.dashboard_token),
         site_url=(settings.public_url or str(request.base_url)).rstrip("/"),
     )
     version = address(html)

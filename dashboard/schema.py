@@ -8,7 +8,7 @@ _ERROR = {
     "required": ["detail"],
     "properties": {"detail": {"type": "string"}},
 }
-_TOKEN = {"type": "http", "scheme": "bearer", "description": "The dashboard_token setting, where it is set."}
+_TOKEN = {"type": "http", "scheme": "bearer", "description": "The dashboard_token setting, or else dashboard.token."}
 _ERRORS = {
     "400": "A value is not valid, or the action cannot be done.",
     "401": "The token is missing or wrong.",
@@ -17,7 +17,7 @@ _ERRORS = {
 }
 
 
-def correct(document: dict[str, Any], *, needs_token: bool) -> None:
+def correct(document: dict[str, Any]) -> None:
     """FastAPI declares its own 422, which is never sent, and cannot see the token's check in the middleware."""
     schemas = document["components"]["schemas"]
     schemas.pop("HTTPValidationError", None)
@@ -25,8 +25,6 @@ def correct(document: dict[str, Any], *, needs_token: bool) -> None:
     schemas["Error"] = _ERROR
     document["components"]["securitySchemes"] = {"token": _TOKEN}
     document["security"] = [{"token": []}]
-    if not needs_token:
-        document["security"].append({})
     for path, operations in document["paths"].items():
         for operation in operations.values():
             if path.startswith("/api/"):

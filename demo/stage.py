@@ -134,7 +134,12 @@ def serving(data: DataDir, flags: list[str], log: Path) -> Iterator[tuple[subpro
 
 
 def _dashboard_client(instance: Instance) -> httpx.Client:
-    return httpx.Client(base_url=f"{instance.dashboard_url}/api/v1", trust_env=False, timeout=PATIENCE_SECONDS)
+    return httpx.Client(
+        base_url=f"{instance.dashboard_url}/api/v1",
+        headers={"Authorization": f"Bearer {instance.dashboard_token}"},
+        trust_env=False,
+        timeout=PATIENCE_SECONDS,
+    )
 
 
 def _health(api: httpx.Client) -> Json:

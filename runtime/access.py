@@ -1,12 +1,13 @@
-"""Where `serve` listens, and the secrets that it needs anywhere but on loopback."""
+"""Where `serve` listens, and the secrets that keep others out."""
 
 import errno
+import logging
 import secrets
 import socket
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -16,22 +17,44 @@ from ..core.hosts import is_loopback
 from ..core.settings import Settings, proxy_url
 from .environment import without_proxy
 
-_SECRETS = ("dashboard_token", "proxy_password")
+log = logging.getLogger(__name__)
+
+
+def with_token(settings: Settings) -> Settings:
+    """The dashboard needs one even on loopback, which every account on the machine can reach."""
+    if settings.dashboard_token or settings.only == "proxy":
+        return settings
+    try:
+        token = _kept_secret(DataDir(settings.data_dir).dashboard_token)
+    except UserError as error:
+        # A full disk must not keep the proxy from starting.
+        log.warning("%s This start has a token of its own.", error)
+        token = secrets.token_urlsafe(32)
+    return settings.model_copy(update={"dashboard_token": token})
 
 
 def with_secrets(settings: Settings) -> Settings:
-    """Fill in the secrets that were not given, from files in the data folder that are made on first use."""
+    """What `--make-secrets` does: a password for the proxy, beside the token under the name that containers read."""
     data = DataDir(settings.data_dir).create()
-    kept = {}
-    for name in (name for name in _SECRETS if not getattr(settings, name)):
-        path = data.root / name.replace("_", "-")
-        try:
-            if not path.exists() or not path.read_text().strip():
-                write_private(path, secrets.token_urlsafe(32).encode(), b"\n")
-            kept[name] = path.read_text().strip()
-        except OSError as error:
-            raise UserError(f"cannot keep a secret in {path}: {error.strerror}. Choose another --data-dir.") from None
-    return settings.model_copy(update=kept)
+    if not settings.dashboard_token:
+        in_containers = data.root / "dashboard-token"
+        with suppress(OSError):
+            if not in_containers.is_symlink() and in_containers.exists():
+                in_containers.replace(data.dashboard_token)
+            in_containers.symlink_to(data.dashboard_token.name)
+    if settings.proxy_password:
+        return settings
+    return settings.model_copy(update={"proxy_password": _kept_secret(data.root / "proxy-password")})
+
+
+def _kept_secret(path: Path) -> str:
+    """Made on first use."""
+    try:
+        if not path.exists() or not path.read_text().strip():
+            write_private(path, secrets.token_urlsafe(32).encode(), b"\n")
+        return path.read_text().strip()
+    except OSError as error:
+        raise UserError(f"cannot keep a secret in {path}: {error.strerror}. Choose another --data-dir.") from None
 
 
 def with_shell_proxy(settings: Settings, shell: Mapping[str, str]) -> Settings:
@@ -55,13 +78,12 @@ def with_shell_proxy(settings: Settings, shell: Mapping[str, str]) -> Settings:
 
 
 def check_exposure(settings: Settings) -> None:
-    needed = [name for name in _SECRETS if name.startswith(settings.only or "")]
-    missing = [f"ANCHORWATCH_{name.upper()}" for name in needed if not getattr(settings, name)]
-    if missing and not is_loopback(settings.listen):
-        raise UserError(
-            f"listening on {settings.listen or 'every address'} would let other machines in. "
-            f"Set {' and '.join(missing)}, or pass --make-secrets."
-        )
+    if settings.proxy_password or settings.only == "dashboard" or is_loopback(settings.listen):
+        return
+    raise UserError(
+        f"listening on {settings.listen or 'every address'} would let other machines in. "
+        "Set ANCHORWATCH_PROXY_PASSWORD, or pass --make-secrets."
+    )
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from ..core import limits
+from ..core import limits, login
 from ..core.datadir import DataDir, write_private
 from ..core.errors import UserError
 from ..core.naming import tag
@@ -72,8 +72,8 @@ class Instance(msgspec.Struct, kw_only=True):
 
     @property
     def proxy_login(self) -> str:
-        login = f"anchorwatch:{quote(self.proxy_password, safe='')}@" if self.proxy_password else ""
-        return self.proxy_url.replace("//", f"//{login}")
+        user = f"anchorwatch:{quote(self.proxy_password, safe='')}@" if self.proxy_password else ""
+        return self.proxy_url.replace("//", f"//{user}")
 
     def proxy_login_for(self, agent: str) -> str:
         """Some clients send no login unless it has a password, so there is always one."""
@@ -83,12 +83,18 @@ class Instance(msgspec.Struct, kw_only=True):
 
     @property
     def reverse_logins(self) -> dict[str, str]:
-        login = f"/{quote(self.proxy_password, safe='')}" if self.proxy_password else ""
-        return {base + login: upstream for base, upstream in self.reverse.items()}
+        path = f"/{quote(self.proxy_password, safe='')}" if self.proxy_password else ""
+        return {base + path: upstream for base, upstream in self.reverse.items()}
 
     @property
     def dashboard_login(self) -> str:
         return self.dashboard_url + (f"/?token={quote(self.dashboard_token, safe='')}" if self.dashboard_token else "")
+
+    def dashboard_link(self, stream: IO[str]) -> str:
+        """A link that logs in, to print on this stream. Anything but a terminal may be a log, so there it expires."""
+        if stream.isatty() or not self.dashboard_token:
+            return self.dashboard_login
+        return f"{self.dashboard_url}/?token={login.new_pass(self.dashboard_token)}"
 
     def differs_in(self, settings: Settings) -> list[str]:
         """The settings that were asked for and that this instance does not have."""

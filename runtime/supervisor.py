@@ -16,7 +16,7 @@ from ..core.settings import Settings
 from ..core.trust import check_upstream_ca
 from ..core.workers import Board, Worker
 from . import switches
-from .access import check_exposure, reserved_ports
+from .access import check_exposure, reserved_ports, with_token
 from .environment import without_proxy
 from .instance import Instance, hold, withdraw
 from .process import Supervised
@@ -40,7 +40,7 @@ def serve(settings: Settings, source: Source, announce: Callable[[Instance], obj
     log_to_stderr()
     data = DataDir(settings.data_dir).create()
     with hold(data) as was_killed, reserved_ports(settings, patience=5 if was_killed else 0) as actual:
-        Supervisor(actual, source, revivals).run(announce)
+        Supervisor(with_token(actual), source, revivals).run(announce)
 
 
 class Supervisor:

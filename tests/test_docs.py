@@ -58,7 +58,7 @@ def test_every_kind_of_finding_is_listed():
 def test_every_route_of_the_api_is_listed():
     routes = [
         f"`{method.upper()} {path}`"
-        for path, methods in create_app(Settings()).openapi()["paths"].items()
+        for path, methods in create_app(Settings(dashboard_token="sesame")).openapi()["paths"].items()
         for method in methods
     ]
     assert [route for route in routes if route not in page("api.md")] == []

@@ -13,6 +13,7 @@ import pytest
 
 from anchorwatch.alerts.by_hand import send_due
 from anchorwatch.audit.pipeline import Auditor
+from anchorwatch.core import login
 from anchorwatch.core.settings import Settings
 from anchorwatch.store import mutes
 from support.browser import dashboard, incident, serious_violations, watched_page
@@ -66,11 +67,6 @@ def test_each_dashboard_on_a_host_has_its_own_login_and_logout(browser, tmp_path
         press(page, "Log out")
         assert (page.inner_text("h1"), page.get_by_role("button", name="Log out").count()) == ("Log in", 0)
         assert [page.goto(site.url).status for site in (one, two)] == [200, 401]
-
-
-def test_with_no_token_there_is_nothing_to_log_out_of(page):
-    page.goto("/")
-    assert "Log out" not in page.inner_text("header")
 
 
 @pytest.mark.parametrize(
@@ -228,3 +224,27 @@ def test_the_example_on_the_api_page_works(browser, tmp_path):
         assert url.startswith(f"{site.url}/")
         answer = httpx.get(url, headers=[header.split(": ")], trust_env=False)
     assert ([finding["kind"] for finding in answer.json()["items"]], problems) == (["anchor_lost"], [])
+
+
+@pytest.mark.external
+def test_going_back_to_a_token_link_does_not_undo_log_out(browser, tmp_path):
+    with dashboard(tmp_path, dashboard_token=TOKEN) as site, watched_page(browser, site.url) as (page, _):
+        page.goto(f"/?token={TOKEN}")
+        page.goto(f"/sessions?token={TOKEN}")
+        assert "token" not in page.url
+        page.get_by_role("button", name="Log out").click()
+        page.get_by_label("Token").wait_for()
+        page.go_back()
+        page.get_by_label("Token").wait_for()
+
+
+def test_a_link_from_a_log_opens_pages_for_a_while_and_never_the_api(tmp_path, monkeypatch):
+    with dashboard(tmp_path, dashboard_token=TOKEN) as site:
+        fresh, foreign = login.new_pass(TOKEN), login.new_pass("another token")
+        monkeypatch.setattr(login, "PASS_MINUTES", -1)
+        old = login.new_pass(TOKEN)
+        prolonged = f"{fresh.partition('.')[0]}.{old.partition('.')[2]}"
+        refused = [site.client.get("/", params={"token": given}).status_code for given in (old, prolonged, foreign)]
+        assert refused == [401] * 3
+        assert site.client.get("/api/v1/sessions", params={"token": fresh}).status_code == 401
+        assert site.client.get("/", params={"token": fresh}, follow_redirects=True).status_code == 200

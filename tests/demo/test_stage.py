@@ -63,7 +63,7 @@ def test_the_dashboard_stays_up_until_the_demo_is_ended_and_nothing_is_left(tmp_
     try:
         url = eventually(lambda: re.search(r"^Dashboard: (\S+)", output.read_text(), re.M))[1]
         assert f":{port}" in url
-        assert "1 open incident" in httpx.get(url, trust_env=False, timeout=60).text
+        assert "1 open incident" in httpx.get(url, follow_redirects=True, trust_env=False, timeout=60).text
     finally:
         demo.terminate()
     assert demo.wait(60) == 0

@@ -135,7 +135,13 @@ def test_no_planted_secret_comes_out_and_delete_leaves_none(tmp_path):
                 file = tmp_path / f"out.{name.replace('bundle', 'zip')}"
                 assert anchorwatch("export", "-o", file, *where).returncode == 0
                 exports[name] = readable(file.read_bytes())
-                sent = httpx.post(f"{serve.dashboard_url}/export", data={"format": name}, trust_env=False, timeout=60)
+                sent = httpx.post(
+                    f"{serve.dashboard_url}/export",
+                    data={"format": name},
+                    headers=serve.owner,
+                    trust_env=False,
+                    timeout=60,
+                )
                 exports[f"the form's {name}"] = readable(sent.raise_for_status().content)
             assert {place: marks(text) for place, text in (shown | exports).items() if marks(text)} == {}
             left = {place: [one for one in [*PEOPLE, str(tmp_path)] if one in text] for place, text in exports.items()}

@@ -103,7 +103,7 @@ def fields(label, value, path=""):
 
 
 def routes():
-    application = dashboard_app.create_app(Settings())
+    application = dashboard_app.create_app(Settings(dashboard_token="sesame"))
     # The pages are in no schema, so their routers are asked.
     routers = [module.router for module in vars(dashboard_app).values() if hasattr(module, "router")]
     for route in (route for router in routers for route in router.routes):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import sqlite3
@@ -77,6 +78,22 @@ def test_status_and_the_welcome_say_where_to_look(serve: Serving) -> None:
     assert facts["data_bytes"] > serve.ca.stat().st_size
     for text in (anchorwatch("status", "--data-dir", serve.data_dir).stdout, serve.output()):
         assert all(place in text for place in (serve.proxy_url, serve.dashboard_url, str(serve.ca)))
+
+
+def test_the_dashboard_is_the_owners_with_no_flag_set(serve: Serving) -> None:
+    with httpx.Client(base_url=serve.dashboard_url, trust_env=False, verify=False) as stranger:
+        assert [stranger.get(path).status_code for path in ("/", "/api/v1/sessions", "/metrics")] == [401] * 3
+        assert stranger.delete("/api/v1/sessions/any").status_code == 401
+        assert [stranger.get(path).status_code for path in ("/healthz", "/readyz")] == [200] * 2
+        file = serve.data_dir / "dashboard.token"
+        bearer = {"Authorization": f"Bearer {file.read_text().strip()}"}
+        assert stranger.get("/api/v1/sessions", headers=bearer).status_code == 200
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    assert file.read_text().strip() not in serve.output()
+    for text in (serve.output(), anchorwatch("status", "--data-dir", serve.data_dir).stdout):
+        link = re.search(r"^Dashboard +(\S+)", text, re.M)[1]
+        page = httpx.get(link, follow_redirects=True, trust_env=False, verify=False)
+        assert (page.status_code, "token" in str(page.url)) == (200, False)
 
 
 def test_env_sets_up_a_shell(serve: Serving, model: ScriptedModel) -> None:
@@ -189,6 +206,8 @@ def test_made_secrets_guard_both_ports_and_are_kept(tmp_path: Path, model: Scrip
         assert token in status and "recorded" in status
         assert password not in serve.output() and token not in serve.output()
     assert stat.S_IMODE((tmp_path / "proxy-password").stat().st_mode) == 0o600
+    assert (tmp_path / "dashboard-token").read_text() == (tmp_path / "dashboard.token").read_text() == f"{token}\n"
+    (tmp_path / "dashboard.token").replace(tmp_path / "dashboard-token")  # Where a release's container kept it.
     with serving(tmp_path, "--make-secrets") as serve:
         assert (serve.instance.proxy_password, serve.instance.dashboard_token) == (password, token)
 
@@ -210,7 +229,7 @@ def test_a_busy_port_is_named(tmp_path: Path, flag: str, command: list[str]) -> 
         ([], {"ANCHORWATCH_SPOOL_LIMIT_MB": "lots"}, ["ANCHORWATCH_SPOOL_LIMIT_MB"]),
         (["--upstream-ca", "file"], {}, ["--upstream-ca", "PEM"]),
         (["--upstream-ca", "absent"], {}, ["--upstream-ca", "No such file"]),
-        (["--listen", "0.0.0.0"], {}, ["ANCHORWATCH_DASHBOARD_TOKEN", "--make-secrets"]),
+        (["--listen", "0.0.0.0"], {}, ["ANCHORWATCH_PROXY_PASSWORD", "--make-secrets"]),
         (["--listen", "0.0.0.0"], {"ANCHORWATCH_DASHBOARD_TOKEN": "t"}, ["ANCHORWATCH_PROXY_PASSWORD"]),
     ],
 )

@@ -16,6 +16,7 @@ from support.harness import npm_install, unavailable
 from support.traffic import WREN, Chat, claude_code
 
 KEY = "sk-ant-api03-" + "Zq7Xw2" * 12
+OWNER = {"Authorization": "Bearer the-usual-token"}
 
 
 class Dashboard:
@@ -56,8 +57,12 @@ class Dashboard:
 
 @contextmanager
 def dashboard(folder, **settings):
-    """Always bound to loopback, whatever `listen` tells the application."""
-    settings = Settings(data_dir=folder, **settings)
+    """Always bound to loopback, whatever `listen` tells the application.
+
+    Its client and `watched_page` are logged in, unless the test sets a token of its own.
+    """
+    headers = {} if "dashboard_token" in settings else OWNER
+    settings = Settings(data_dir=folder, **{"dashboard_token": "the-usual-token"} | settings)
     app = create_app(settings)
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
     with app.state.backend.database as database, socket.create_server(("127.0.0.1", 0)) as listener:
@@ -65,7 +70,7 @@ def dashboard(folder, **settings):
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:
-            with httpx.Client(base_url=url, trust_env=False, verify=False, timeout=30) as client:
+            with httpx.Client(base_url=url, headers=headers, trust_env=False, verify=False, timeout=30) as client:
                 yield Dashboard(url, client, Auditor(database, settings))
         finally:
             server.should_exit = True
@@ -95,7 +100,9 @@ def chromium():
 def watched_page(browser, url):
     """A page, and the list of its console errors, uncaught errors, dialogs and requests to anywhere but `url`."""
     problems = []
-    with browser.new_context(base_url=url, timezone_id="Asia/Tokyo", locale="en-GB") as context:
+    with browser.new_context(
+        base_url=url, timezone_id="Asia/Tokyo", locale="en-GB", extra_http_headers=OWNER
+    ) as context:
         page = context.new_page()
         page.on("console", lambda message: message.type == "error" and problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(str(error)))

@@ -91,12 +91,16 @@ class Serving:
         trust = ssl.create_default_context(cafile=self.ca)
         return httpx.Client(**{"proxy": self.proxy_url, "verify": trust, "trust_env": False, "timeout": 60} | options)
 
+    @property
+    def owner(self) -> dict[str, str]:
+        """The header that opens the dashboard."""
+        token = self.instance.dashboard_token
+        return {"Authorization": f"Bearer {token}"} if token else {}
+
     def get(self, path: str) -> httpx.Response:
         """Ask the dashboard."""
-        token = self.instance.dashboard_token
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
         # The dashboard is plain HTTP, and loading the roots for each request is slow.
-        return httpx.get(self.dashboard_url + path, headers=headers, trust_env=False, verify=False, timeout=60)
+        return httpx.get(self.dashboard_url + path, headers=self.owner, trust_env=False, verify=False, timeout=60)
 
     def health(self) -> dict[str, Any]:
         return dict(self.get("/api/v1/health").raise_for_status().json())
