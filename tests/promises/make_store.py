@@ -27,6 +27,7 @@ from support.traffic import HEARTBEAT, OTTO, WREN, Chat, as_har, claude_code, op
 
 MOSS = "You are Moss, who waters the ferns at 小雯's nursery.\nSay “thirsty” or “fine”, and nothing more 🌿."
 SOUL = "You are Pike, the night porter.\nLog every visitor by name.\nWake the owner only for fire or flood."
+RULE = "\nNever sell the last pot of a kind."
 
 
 def imported():
@@ -39,6 +40,21 @@ def imported():
     for _ in range(9):
         loop.result("no such file", call=("Read", {"path": "letter"}))
     return [event for chat in (healthy, ended, changed, leak, loop) for event in chat.events]
+
+
+def of_agents():
+    """By agent: a loss between sessions that a third joins, a change to accept, a rule to pin, and two that are one."""
+
+    def sessions(name, *personas):
+        return [Chat(claude_code(text), session=f"{name}-{n}").say().say() for n, text in enumerate(personas)]
+
+    return {
+        "nightly": sessions("nightly", SOUL, None, None),
+        "desk": sessions("desk", WREN, OTTO),
+        "till": sessions("till", MOSS + RULE),
+        "shed": sessions("shed", OTTO, OTTO),
+        "hut": sessions("hut", OTTO),
+    }
 
 
 def relay(serve, model, events):
@@ -59,16 +75,27 @@ def make(folder, database):
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout) if "--json" in command else None
 
-    def only_open(kind):
-        (finding,) = [finding for finding in run("findings", "--open", "--json") if finding["kind"] == kind]
+    def only_open(kind, *chosen):
+        (finding,) = [finding for finding in run("findings", "--open", "--json", *chosen) if finding["kind"] == kind]
         return finding["id"]
 
-    events = imported()
-    (folder / "capture.har").write_text(json.dumps(as_har(events)))
-    run("import", "capture.har")
+    events = []
+
+    def take_in(more, *flags):
+        events.extend(more)
+        (folder / "capture.har").write_text(json.dumps(as_har(more)))
+        run("import", "capture.har", *flags)
+
+    take_in(imported())
     run("accept", only_open("anchor_replaced"))
     run("release", only_open("loop"))
     run("mute", "--kind", "loop", "--for", "36500d")
+    for name, chats in of_agents().items():
+        take_in([event for chat in chats for event in chat.events], "--agent", name)
+    run("accept", only_open("anchor_replaced"))
+    run("pin", "till", RULE)
+    take_in(Chat(claude_code(MOSS), session="till-1").say().events, "--agent", "till")
+    take_in(Chat(claude_code(OTTO), session="desk-2").say().events, "--agent", "desk")
 
     live = Chat(claude_code(WREN), session="live").say("Is the slipway free?").say(system=claude_code())
     with ScriptedModel() as model, Receiver(503) as receiver:
@@ -78,9 +105,15 @@ def make(folder, database):
             guarded = relay(serve, model, live.events)
             serve.wait_until_idle(len(events + live.events) // 2)
             eventually(lambda: run("alerts", "log", "--failing", "--json"))
-            with serve.client(proxy=None, base_url=f"{serve.dashboard_url}/api/v1") as api:
-                finding = api.post(f"/findings/{only_open('anchor_lost')}/acknowledge").raise_for_status().json()
+            with serve.client(proxy=None, base_url=f"{serve.dashboard_url}/api/v1", headers=serve.owner) as api:
+                loss = only_open("anchor_lost", "--session", run("sessions", "--json")[0]["id"])
+                finding = api.post(f"/findings/{loss}/acknowledge").raise_for_status().json()
                 api.patch(f"/sessions/{finding['session']}", json={"name": "The boatyard"}).raise_for_status()
+                api.patch("/agents/desk", json={"name": "Front desk"}).raise_for_status()
+                api.post("/agents/hut/merge", json={"into": "shed"}).raise_for_status()
+                moved = run("sessions", "--agent", "shed", "--json")[-1]["id"]
+                api.post("/agents/shed/move", json={"session": moved, "to": "loft"}).raise_for_status()
+            run("agents")  # Any command first does what these decisions have left for the audit.
         with serving(folder / "data", "--node", "quay", *flags[:4], *store[2:]) as serve:
             os.kill(serve.pid_of("auditor"), signal.SIGSTOP)
             relay(serve, model, live.say("Are you back?", system=claude_code(WREN)).events[-2:])
@@ -94,6 +127,8 @@ def make(folder, database):
         "sessions": run("sessions", "--json"),
         "findings": run("findings", "--json"),
         "alerts": run("alerts", "log", "--json"),
+        "agents": run("agents", "--json"),
+        "revisions": {agent["id"]: run("history", agent["id"], "--json") for agent in run("agents", "--json")},
         "mutes": run("mute", "--json"),
         "turns": turns,
         "bodies": [sha256(event.body).hexdigest() for event in events + live.events],

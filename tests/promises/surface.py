@@ -26,7 +26,7 @@ from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.demo.receiver import Receiver
 from anchorwatch.store.database import Database
 from support.cli import anchorwatch
-from support.released import unpack
+from support.released import RELEASES, unpack
 from support.serving import serving
 from support.traffic import WREN, Chat, as_har, claude_code
 
@@ -120,12 +120,13 @@ def served(old):
     """What a running `serve` answers."""
     with serving(old.settings.data_dir) as serve:
         serve.wait_until_idle()
-        for noun in ("health", "nodes", "sessions", "findings", "alerts"):
+        for noun in ("health", "nodes", "sessions", "findings", "alerts", "agents", "incidents"):
             answer = serve.get(f"/api/v1/{noun}").raise_for_status().json()
             yield from fields(f"/api/v1/{noun}", answer)
-            if "items" in answer:
+            if "items" in answer and noun != "incidents":
                 one = serve.get(f"/api/v1/{noun}/{answer['items'][0]['id']}").raise_for_status().json()
                 yield from fields(f"/api/v1/{noun}/{{id}}", one)
+        yield from fields("/api/v1/agents/{id}/revisions", serve.get("/api/v1/agents/nightly/revisions").json())
         for path in ("/healthz", "/readyz"):
             yield from fields(path, serve.get(path).json())
         for name, labels in re.findall(r"^(anchorwatch_\w+)(\{.*\})? ", serve.get("/metrics").text, re.M):
@@ -167,8 +168,9 @@ def columns(label, path):
 
 def records(old, folder):
     store = "--data-dir", old.settings.data_dir
-    for command in ("sessions", "findings", "mute", "alerts log"):
+    for command in ("sessions", "findings", "mute", "alerts log", "agents"):
         yield from printed(command, *store)
+    yield from printed("history", "nightly", *store)
     with Receiver() as receiver:
         yield from printed("alerts test", "--webhook", receiver.url)
         yield from fields("webhook", receiver.deliveries[0].json)
@@ -222,7 +224,7 @@ def record(data_dir, events):
 def surface():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        old = unpack("0.1.0", folder / "data")
+        old = unpack(RELEASES[-1], folder / "data")
         return {
             *commands(typer.main.get_command(app)),
             *settings(Settings, ""),
