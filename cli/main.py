@@ -31,6 +31,7 @@ from . import (
     service,
     stats,
     upkeep,
+    user_service,
     verify,
 )
 from .help import Commands, Version
@@ -50,7 +51,7 @@ _PANELS = {
     "Look into it": (captures, agents, records, judge, probe),
     "Alerts": (alerts, mutes),
     "Evidence": (export, verify, stats, experiment, rules),
-    "Upkeep": (upkeep, fleet),
+    "Upkeep": (upkeep, fleet, user_service),
 }
 
 app = typer.Typer(
