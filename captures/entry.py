@@ -50,6 +50,8 @@ class Skip:
     reason: str
     entry: int | None = None
     source: str = ""
+    calls: int = 0
+    """How many calls it may have held."""
 
 
 type Found = Iterator[Entry | Skip]

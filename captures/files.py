@@ -25,6 +25,7 @@ class Reading:
         self.entries = 0
         self.skipped: list[Skip] = []
         self.skipped_count = 0
+        self.skipped_calls = 0
         self.timeline = Timeline()
 
     def sift(self, found: Found, path: Path) -> Iterator[Entry]:
@@ -37,6 +38,7 @@ class Reading:
                 yield item
                 continue
             self.skipped_count += 1
+            self.skipped_calls += item.calls
             if len(self.skipped) < MOST_NAMED:
                 self.skipped.append(item)
             if cause is None and item.reason != EMPTY:

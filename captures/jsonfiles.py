@@ -23,14 +23,18 @@ def read_json(capture: CaptureFile) -> Found:
         cursor = Cursor(file)
         if _enter_list(cursor):
             with tempfile.SpooledTemporaryFile(2**24) as scratch:
-                yield from _numbered(cursor.items(), Blobs(capture, scratch))
+                yield from _numbered(cursor, cursor.items(), Blobs(capture, scratch))
             if cursor.after_closers() in ("{", "["):
                 yield Skip("another capture follows the first. Save each in a file of its own")
             return
     with capture.text() as file:
         one_to_a_line = _one_to_a_line(lines(file))
     with capture.text() as file:
-        yield from _by_line(lines(file)) if one_to_a_line else _numbered(_values(Cursor(file)))
+        if one_to_a_line:
+            yield from _by_line(lines(file))
+        else:
+            cursor = Cursor(file)
+            yield from _numbered(cursor, _values(cursor))
 
 
 def _enter_list(cursor: Cursor, *, in_log: bool = False) -> bool:
@@ -64,7 +68,7 @@ def _values(cursor: Cursor) -> Iterator[Any]:
         yield cursor.value()
 
 
-def _numbered(records: Iterator[Any], blobs: Blobs | None = None) -> Found:
+def _numbered(cursor: Cursor, records: Iterator[Any], blobs: Blobs | None = None) -> Found:
     index = 0
     try:
         for record in records:
@@ -73,7 +77,14 @@ def _numbered(records: Iterator[Any], blobs: Blobs | None = None) -> Found:
     except LimitError:
         raise
     except ValueError:
-        yield Skip(f"{_BROKEN} here, and nothing after it was read", index)
+        yield Skip(f"{_BROKEN} here, and nothing after it was read", index, calls=_calls_left(cursor, index))
+
+
+def _calls_left(cursor: Cursor, read: int) -> int:
+    """An estimate by size."""
+    with suppress(ValueError):
+        return max(int(read * cursor.rest_to_read()), 1)
+    return 1
 
 
 def _by_line(found: Iterator[str | None]) -> Found:
@@ -88,7 +99,7 @@ def _by_line(found: Iterator[str | None]) -> Found:
                 record, end = parse(line, start.start())
                 yield from _entries(record, index)
         except ValueError as error:
-            yield Skip(str(error) if isinstance(error, LimitError) else _BROKEN, index)
+            yield Skip(str(error) if isinstance(error, LimitError) else _BROKEN, index, calls=1)
 
 
 def _entries(record: Any, index: int, blobs: Blobs | None = None) -> Found:
@@ -97,7 +108,7 @@ def _entries(record: Any, index: int, blobs: Blobs | None = None) -> Found:
             record = blobs.expand(record["record"])
         found = (har if har.fits(record) else pairs).entries(record) if isinstance(record, dict) else []
     except MALFORMED:
-        yield Skip("a part of the record is missing or of the wrong type", index)
+        yield Skip("a part of the record is missing or of the wrong type", index, calls=1)
         return
     if not found:
         yield Skip("it holds no request", index)

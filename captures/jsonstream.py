@@ -53,6 +53,7 @@ class Cursor:
 
     def __init__(self, file: IO[str]) -> None:
         self._file, self._text, self._at = file, "", 0
+        self._passed = 0
 
     def peek(self) -> str:
         """The next character that is not white space, or nothing at the end."""
@@ -91,6 +92,13 @@ class Cursor:
         for _ in self._members("[", "]"):
             yield self.value()
 
+    def rest_to_read(self) -> float:
+        """How many times as long as what has been read the rest of the file is. It leaves the file at its end."""
+        rest = len(self._text) - self._at
+        while more := self._file.read(limits.MB):
+            rest += len(more)
+        return rest / max(self._passed + self._at, 1)
+
     def after_closers(self) -> str:
         while self.peek() == "}":
             self._at += 1
@@ -117,5 +125,6 @@ class Cursor:
         check_size(self._text[self._at :])
         more = self._file.read(min(max(2 * held, limits.MB), limits.CAPTURE_ENTRY + 1 - held))
         if more:
+            self._passed += self._at
             self._text, self._at = self._text[self._at :] + more, 0
         return bool(more)

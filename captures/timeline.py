@@ -1,6 +1,7 @@
 """Turns the entries of a capture into events, in the order in which the calls began and under lasting ids."""
 
 import heapq
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -21,6 +22,13 @@ WINDOW_BYTES = 32 * limits.MB
 
 _UNTIMED_STEP = 1e-3
 _TIE_STEP = 1e-5
+
+_NEEDS_NO_PROMPT = re.compile(
+    r"embed|moderation|rerank|tokenize|/audio/|/images/|/videos|cachedContents", re.IGNORECASE
+)
+_NAMES_A_MODEL = re.compile(r"[?&](?:model|deployment)=|GenerateContent")
+_WHO_ANSWERS = ("model", "agent", "agent_id")
+_WHAT_IS_ASKED = ("input", "inputs", "prompt", "message", "messages", "contents", "instructions", "system_instruction")
 
 type Exchange = tuple[Request, Response]
 
@@ -45,13 +53,17 @@ class Timeline:
             self._last = entry.started or (self._last + _UNTIMED_STEP if self._last else modified)
             body = _parsed(entry)
             inference = _is_inference(entry, body)
+            is_unknown = not inference and _is_unknown_api(entry, body)
             when = round(entry.started * 1000) if entry.started else f"{folder}/{position}"
             name = short_id(when, _content(entry, body) if inference else entry.url)
             # A coarse clock gives a call and its retry the same time.
             if len(seen) > 16 * WINDOW:
                 seen = Counter(dict(list(seen.items())[-WINDOW:]))
             seen[name] += 1
-            yield _exchange(entry, entry.id or short_id(name, seen[name]), self._last, inference)
+            request, response = _exchange(entry, entry.id or short_id(name, seen[name]), self._last, inference)
+            if is_unknown:
+                request.inference, request.problem = True, "it calls a model through an API that is not read"
+            yield request, response
 
 
 def _parsed(entry: Entry) -> Any:
@@ -81,6 +93,18 @@ def _is_inference(entry: Entry, body: Any) -> bool:
         return False
     # A gateway may serve a model under a path of its own.
     return wire.is_inference(entry.method, path) or (is_call(body) and "model" in body and "messages" in body)
+
+
+def _is_unknown_api(entry: Entry, body: Any) -> bool:
+    """Whether a request that no wire format knows gives a model something to answer."""
+    if _NEEDS_NO_PROMPT.search(entry.url.partition("?")[0]):
+        return False
+    if entry.status == 101 or "grpc" in header(entry.headers, "content-type"):
+        # These say which model in their address, and what is asked in frames that are not opened.
+        return _NAMES_A_MODEL.search(entry.url) is not None
+    if not isinstance(body, dict):
+        return False
+    return not body.keys().isdisjoint(_WHO_ANSWERS) and not body.keys().isdisjoint(_WHAT_IS_ASKED)
 
 
 def _exchange(entry: Entry, name: str, time: float, inference: bool) -> Exchange:

@@ -51,7 +51,10 @@ class _Seen(NamedTuple):
 def check(
     paths: Paths, agent: options.AgentName = None, as_json: options.AsJson = False, config: options.Config = None
 ) -> None:
-    """Audit capture files. Stores nothing and alerts nobody; exits 1 if a finding would alert."""
+    """Audit capture files. Stores nothing and alerts nobody.
+
+    It exits 1 if a finding would alert, and 2 if most of a file's calls cannot be read.
+    """
     from ..audit.pipeline import Auditor
     from ..core.settings import load_settings
     from ..store import exchanges, views
@@ -76,13 +79,26 @@ def check(
         output.print_sessions(sessions)
         print()
         output.print_findings(findings)
-        if not alerting:
-            print("Nothing alerts in what could be read." if outcome.skipped or outcome.unparsed else "Nothing alerts.")
-    if counts["unparsed"] and not counts["recorded"]:
-        raise UserError(
-            f"none of the {counted(counts['unparsed'], 'model call')} could be read, so nothing was audited."
-        )
-    raise typer.Exit(int(alerting))
+    if alerting:
+        raise typer.Exit(1)
+    _refuse_to_pass_unread(outcome)
+    if counts["recorded"] and not as_json:
+        print("Nothing alerts in what could be read." if outcome.skipped or outcome.unparsed else "Nothing alerts.")
+
+
+def _refuse_to_pass_unread(outcome: _Outcome) -> None:
+    """A line that was cut leaves the rest to judge by. A file that is mostly unread shows nothing."""
+    for file in outcome.files:
+        unread, read = file["unread"], file["read"]
+        if unread and not read:
+            raise UserError(
+                f"none of the {counted(unread, 'model call')} could be read in {file['path']}, so nothing was audited."
+            )
+        if unread > read:
+            raise UserError(
+                f"{unread:,} of the {unread + read:,} model calls in {file['path']} could not be read, "
+                "which leaves too few to say that nothing was lost."
+            )
 
 
 @app.command("import")
@@ -158,6 +174,7 @@ def _events(
     for path in paths:
         file: dict[str, Any] = {"path": str(path), "exchanges": 0, "model_calls": 0, "new": 0}
         outcome.files.append(file)
+        skipped_before = reading.skipped_calls
         try:
             with _progress(path) as show:
                 for event in read_capture(path, reading):
@@ -171,6 +188,7 @@ def _events(
         except UserError as error:
             failures.append(error)
             return
+        file["read"], file["unread"] = file["model_calls"], reading.skipped_calls - skipped_before
 
 
 def _unparsed(database: "Database", seen: dict[str, _Seen]) -> list[dict[str, Any]]:
@@ -178,6 +196,9 @@ def _unparsed(database: "Database", seen: dict[str, _Seen]) -> list[dict[str, An
 
     with database.read() as connection:
         reasons = exchanges.unparsed_reasons(connection, list(seen))
+    for name in reasons:
+        seen[name].file["read"] -= 1
+        seen[name].file["unread"] += 1
     return [
         {"reason": reasons[name], "entry": call.entry, "source": call.source}
         for name, call in seen.items()

@@ -11,7 +11,7 @@ from anchorwatch.core.codings import zstd
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.settings import load_settings
 from support.cli import anchorwatch
-from support.traffic import WREN, Chat, as_har, audit, claude_code
+from support.traffic import WREN, Chat, as_har, audit, claude_code, exchange
 
 EVENTS = Chat(claude_code(WREN), session="s").say("Grüße, 世界", "Olé").say().say(system=claude_code()).events
 CALLS = list(batched(EVENTS, 2))
@@ -187,3 +187,46 @@ def test_settings_pasted_from_a_page_or_with_a_windows_path(tmp_path):
     assert load_settings(saved(tmp_path, "```toml\nport\xa0= 9\n```\n")).port == 9
     with pytest.raises(UserError, match="backslash"):
         load_settings(saved(tmp_path, r'data_dir = "C:\temp"'))
+
+
+def healthy(turns):
+    chat = Chat(claude_code(WREN), session="healthy")
+    for _ in range(turns):
+        chat.say()
+    return as_har(chat.events)
+
+
+@pytest.mark.parametrize(("unreadable", "status"), [(1, 0), (2, 0), (3, 2), (5, 2)])
+def test_a_file_that_is_mostly_unread_does_not_pass(tmp_path, unreadable, status):
+    capture = healthy(5)
+    for entry in capture["log"]["entries"][-unreadable:]:
+        entry["request"]["postData"]["text"] = "{oops"
+    done = anchorwatch("check", saved(tmp_path, json.dumps(healthy(9)), "whole"), saved(tmp_path, json.dumps(capture)))
+    assert (done.returncode, "Nothing alerts" in done.stdout) == (status, status == 0)
+
+
+def test_a_file_that_breaks_early_does_not_pass_and_one_that_is_cut_late_does(tmp_path):
+    text = json.dumps(healthy(8))
+    broken = text.replace('{"startedDateTime"', '{"first"', 2).replace('{"startedDateTime"', "{oops", 1)
+    assert anchorwatch("check", saved(tmp_path, broken)).returncode == 2
+    assert anchorwatch("check", saved(tmp_path, text[:-200])).returncode == 0
+
+
+def test_a_loss_alerts_though_most_is_unread(tmp_path):
+    assert anchorwatch("check", saved(tmp_path, jsonl(tap) + "{\n" * 9)).returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "answer", "status"),
+    [
+        ("/v3/conversations", {"model": "m", "message": "Is the slipway free?"}, 200, 2),
+        ("/v1/agents/sessions", {"agent_id": "a", "input": [{"text": "Is the slipway free?"}]}, 200, 2),
+        ("/v1/realtime?model=m", b"", 101, 2),
+        ("/v1/embeddings", {"model": "m", "input": "slipway"}, 200, 0),
+        ("/api/show", {"model": "m"}, 200, 0),
+    ],
+)
+def test_a_model_api_that_is_not_read_does_not_pass(tmp_path, path, body, answer, status):
+    capture = as_har(exchange(body, url=f"https://models.test{path}", status=answer))
+    done = anchorwatch("check", saved(tmp_path, json.dumps(capture)))
+    assert (done.returncode, "an API that is not read" in done.stderr) == (status, status == 2)
