@@ -12,7 +12,7 @@ import msgspec
 from sqlalchemy import Column, Connection, or_, select
 
 from ..core.turn import TurnRecord
-from . import agents, exchanges, pieces, prompts, tables
+from . import agents, exchanges, pieces, prompts, strays, tables
 from .database import Database
 
 _BATCH = 500
@@ -31,6 +31,7 @@ def delete_session(connection: Connection, session: str, last: TurnRecord | None
     in_session = _exchange.id.in_(select(_turn.id).where(_turn.session == session))
     set_aside_later = (_exchange.former_session == session) & (_exchange.kind == "unparsed")
     ids = connection.scalars(select(_exchange.id).where(or_(in_session, set_aside_later))).all()
+    ids = list({*ids, *strays.holding_text_of(connection, in_session)})
     findings = select(tables.findings.c.id).where(tables.findings.c.session == session)
     delete_findings(connection, connection.scalars(findings).all())
     delete_exchanges(connection, ids)
