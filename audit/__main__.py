@@ -19,7 +19,7 @@ from ..core.settings import Settings
 from ..core.spool import Spool
 from ..core.tokens import TokenCounter
 from ..core.workers import PING, Board
-from ..store import nodes
+from ..store import nodes, spools
 from ..store.claims import Claims
 from ..store.database import Database, NewerStoreError
 from ..store.errors import DatabaseError
@@ -90,6 +90,7 @@ class _Service:
         """A store that is locked, damaged or away must not stop `serve`: traffic flows, and calls wait in the spool."""
         while not self._child.stopping.is_set():
             try:
+                spools.claim(self._child.settings)
                 database = Database.open(self._child.settings)
             except NewerStoreError as error:
                 self._child.fail(str(error))

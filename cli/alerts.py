@@ -68,7 +68,7 @@ def log(
     from . import output
 
     settings = load_settings(config, data_dir=data_dir, database=database, webhook=webhook)
-    with Database.open(settings) as store, store.read() as connection:
+    with Database.existing(settings) as store, store.read() as connection:
         found = deliveries.list_alerts(connection, settings.webhook, AlertFilter(failing=failing), limit=limit).items[
             ::-1
         ]
@@ -115,7 +115,7 @@ def redeliver(
     if bool(alert) == failing:
         raise UserError("give either an alert's id or --failing. 'anchorwatch alerts log' lists the alerts.")
     settings = load_settings(config, data_dir=data_dir, database=database, webhook=webhook)
-    with Database.open(settings) as store:
+    with Database.existing(settings) as store:
         with store.write() as connection:
             chosen = AlertFilter(id=deliveries.get_alert(connection, [], alert)["id"]) if alert else deliveries.FAILING
             queued = deliveries.redeliver(connection, settings.webhook, chosen)

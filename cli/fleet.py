@@ -27,11 +27,10 @@ def move(
     settings = load_settings(config, data_dir=data_dir, database=database)
     if find(DataDir(settings.data_dir)):
         raise UserError("serve is running, and its next calls would be left behind. Run 'anchorwatch stop' first.")
-    if not settings.database and not DataDir(settings.data_dir).database.exists():
-        raise UserError(f"there is no store in {settings.data_dir}. Check --data-dir.")
     if settings.database == to:
         raise UserError("the store is already that database. Name the old one with --database or --data-dir.")
+    Database.as_it_is(settings).close()  # There must be a store to move, also in the data folder.
     with Database.open(settings) as source, Database.open(settings.model_copy(update={"database": to})) as target:
         counts = dict(copy_store(source, target))
-    print(", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "The store was empty.")
+    print(", ".join(f"{count:,} {name}" for name, count in counts.items() if count))
     print("Every count agrees. Now set 'database' to the new URL.")

@@ -40,10 +40,11 @@ def _stored(settings: Settings) -> Incidents:
     from ..store.database import Database
     from ..store.errors import DatabaseError
     from ..store.incident_views import list_incidents
+    from ..store.migrating import REVISION, revision
 
     try:
-        with Database.open(settings, as_it_is=True) as store, store.read() as connection:
-            return list_incidents(connection)
+        with Database.as_it_is(settings) as store, store.read() as connection:
+            return list_incidents(connection) if revision(connection) == REVISION else None
     except (UserError, DatabaseError):
         return None  # The command that `_ASK_THE_STORE` names says why.
 

@@ -32,7 +32,7 @@ def judge(
     settings = load_settings(config, data_dir=data_dir, database=database)
     if settings.judge is None:
         raise UserError("no judge is set. Add a [judge] table with its url and model to the settings.")
-    with Database.open(settings) as store, http_client(settings.port) as client:
+    with Database.existing(settings) as store, http_client(settings.port) as client:
         with store.read() as connection:
             chosen = [lookup.session_id(connection, given) for given in sessions or ()]
             waiting = verdicts.unjudged(connection, [turn.record.id for turn in personas_answers(connection, chosen)])

@@ -1,6 +1,7 @@
 """Prints sessions and findings. Captured text stays text: no markup, and no control characters."""
 
 import json
+import sys
 from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -10,9 +11,10 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from ..core.text import printable
+from ..core.text import counted, printable
 
 if TYPE_CHECKING:
+    from ..core.settings import Settings
     from ..store.agent_views import AgentView
     from ..store.views import FindingView, SessionView
 
@@ -34,6 +36,24 @@ def console() -> Console:
     if not made.is_terminal:
         made.width = 100_000
     return made
+
+
+def note_waiting_calls(settings: "Settings") -> None:
+    """Say that the store lacks calls which were relayed. Call it before reading the store."""
+    from ..core.datadir import DataDir
+    from ..runtime.instance import holder
+    from ..store.spools import spool_for
+
+    spool = spool_for(settings)
+    if spool is None:
+        return
+    is_served = holder(DataDir(settings.data_dir)) is not None
+    if is_served and spool.wait_until_past(2):
+        return
+    waiting = spool.pending()
+    if waiting:
+        advice = "'anchorwatch status' says why." if is_served else "Start 'anchorwatch serve' to audit what waits."
+        print(f"anchorwatch: this leaves out {counted(waiting, 'call')} in the spool. {advice}", file=sys.stderr)
 
 
 def print_json(value: Any) -> None:

@@ -34,6 +34,7 @@ def _opened(config: Path | None, data_dir: Path | None, database: str | None) ->
     from ..core.settings import load_settings
     from ..store import rewinding
     from ..store.database import Database
+    from .output import note_waiting_calls
 
     def catch_up() -> None:
         with store.read() as connection:
@@ -44,7 +45,8 @@ def _opened(config: Path | None, data_dir: Path | None, database: str | None) ->
             Auditor(store, settings).catch_up()
 
     settings = load_settings(config, data_dir=data_dir, database=database)
-    with Database.open(settings) as store:
+    with Database.existing(settings) as store:
+        note_waiting_calls(settings)
         catch_up()
         yield store
         catch_up()
@@ -238,7 +240,7 @@ def reanalyze(
     settings, counter = load_settings(config, data_dir=data_dir, database=database), TokenCounter()
     counter.load()
     progress = Console(stderr=True)
-    with Database.open(settings) as store:
+    with Database.existing(settings) as store:
         auditor = Auditor(store, settings, counter=counter)
         auditor.analysis.declared.check()
         count = auditor.reanalyze(

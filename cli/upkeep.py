@@ -74,7 +74,7 @@ def delete(
     from ..store.database import Database
 
     settings = load_settings(config, data_dir=data_dir, database=database)
-    with Database.open(settings) as store:
+    with Database.existing(settings) as store:
         with store.read() as connection:
             found = views.get_session(connection, session)
             last = turns.last_main(connection, found["id"])
@@ -97,13 +97,15 @@ def _empty_spool(store: "Database", settings: "Settings") -> None:
     from ..audit.drain import Drain, StoreError
     from ..audit.pipeline import Auditor
     from ..core.datadir import DataDir
-    from ..core.spool import STILL_WAITING, Spool
+    from ..core.spool import STILL_WAITING
     from ..runtime.instance import find
+    from ..store.spools import spool_for
 
-    data = DataDir(settings.data_dir)
-    spool = Spool(data)
+    spool = spool_for(settings)
+    if spool is None:
+        return
     spool.sweep()
-    if find(data):
+    if find(DataDir(settings.data_dir)):
         if not spool.wait_until_past(30):
             raise UserError(STILL_WAITING)
     elif spool.oldest():
@@ -123,15 +125,13 @@ def backup(
     config: options.Config = None,
 ) -> None:
     """Write a consistent copy of the store. The proxy can keep running."""
-    from ..core.datadir import DataDir
     from ..core.settings import load_settings
     from ..store.backup import back_up
     from ..store.database import Database
+    from .output import note_waiting_calls
 
     settings = load_settings(config, data_dir=data_dir, database=database)
-    # Opening would make an empty store, and a scheduled backup of a mistyped folder would seem to work.
-    if not settings.database and not DataDir(settings.data_dir).database.exists():
-        raise UserError(f"there is no store in {settings.data_dir}. Check --data-dir.")
-    with Database.open(settings) as store:
-        back_up(store, file.expanduser())
-    print(f"Wrote {printable(str(file))}. It holds whole conversations, so keep it private.")
+    with Database.as_it_is(settings) as store:
+        note_waiting_calls(settings)
+        calls = back_up(store, file.expanduser())
+    print(printable(f"Wrote {file}, with {counted(calls, 'call')}. It holds whole conversations, so keep it private."))

@@ -63,6 +63,8 @@ class Spool:
         """The event that the auditor is working on, and which try this is."""
         self.store_error = Note(data.root / "store-error")
         """Why the auditor cannot empty the spool."""
+        self.meant_for = Note(data.root / "spool-for")
+        """Which store the events belong in."""
         self._dropped = Note(data.root / "dropped")
         self._spooled = Note(data.root / "spooled")
         """How many requests were ever put."""
@@ -183,6 +185,9 @@ class Spool:
     def dropped(self) -> int:
         """The number of exchanges that were relayed but could not be spooled."""
         return self._dropped.number()
+
+    def spooled_at(self) -> float:
+        return self._spooled.written_at()
 
     def dropped_at(self) -> float:
         return self._dropped.written_at()

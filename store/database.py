@@ -6,11 +6,10 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, StaticPool, Table, create_engine, event, inspect, make_url, text
+from sqlalchemy import URL, Connection, Engine, StaticPool, Table, create_engine, event, make_url
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
@@ -18,18 +17,18 @@ from ..core.datadir import DataDir
 from ..core.errors import UserError
 from ..core.extras import require
 from ..core.settings import Settings
+from . import migrating
 from .claims import Claims, holding
 from .errors import MAKE_ROOM, may_be_full_disk
 from .pipelining import settle
 from .prepared import Prepared
 from .tables import metadata
 
-__all__ = ["Connection", "Database", "NewerStoreError", "insert_new", "upsert"]
+__all__ = ["Connection", "Database", "NewerStoreError", "insert_new", "store_url", "upsert"]
 
-REVISION = "0002"
-"""The newest revision in `migrations/`. Knowing it spares each start the import of Alembic."""
-
-_POSTGRESQL = {"pool_pre_ping": True, "connect_args": {"connect_timeout": 5, "tcp_user_timeout": 30_000}}
+# psycopg's prepared statements fail behind a pooler that gives each transaction another connection.
+_CONNECT = {"connect_timeout": 5, "tcp_user_timeout": 30_000, "prepare_threshold": None}
+_POSTGRESQL = {"pool_pre_ping": True, "connect_args": _CONNECT}
 _WAL_LIMIT = 4 * 1024 * 1024
 
 
@@ -52,18 +51,37 @@ class Database:
             event.listen(self.engine, "begin", _begin_sqlite)
 
     @classmethod
-    def open(cls, settings: Settings, *, as_it_is: bool = False) -> "Database":
-        """With `as_it_is`, a store that would have to be made or migrated is refused."""
-        url = _url(settings, create=not as_it_is)
+    def open(cls, settings: Settings) -> "Database":
+        """Makes the store if there is none, and migrates one from an earlier release."""
+        return cls._connect(settings, make=True, migrate=True)
+
+    @classmethod
+    def existing(cls, settings: Settings) -> "Database":
+        """For a command that records no call. To make a store at a mistyped address would pass for having no news."""
+        return cls._connect(settings, make=not settings.database, migrate=True)
+
+    @classmethod
+    def as_it_is(cls, settings: Settings) -> "Database":
+        """Neither makes nor migrates it, so the caller must look at its `revision`."""
+        return cls._connect(settings, make=False, migrate=False)
+
+    @classmethod
+    def _connect(cls, settings: Settings, *, make: bool, migrate: bool) -> "Database":
+        url = store_url(settings)
+        shown = url.set(query={}).render_as_string()
+        _require_file(settings, url, make=make)
         try:
             database = cls(url, **_POSTGRESQL if url.get_backend_name() == "postgresql" else {})
         except (ArgumentError, ImportError):
             raise UserError(f"cannot use a {url.drivername} database. Use sqlite:/// or postgresql://.") from None
         try:
-            database._migrate(allowed=not as_it_is)
+            found = database.revision()
+            if found is None and not make:
+                raise UserError(f"there is no store in {shown}. Check --database.")
+            if migrate and found != migrating.REVISION:
+                database._migrate(found)
         except DBAPIError as error:
             database.close()
-            shown = url.set(query={}).render_as_string()
             mend = f"{MAKE_ROOM} Otherwise check" if may_be_full_disk(error) else "Check"
             raise UserError(
                 f"cannot open the store {shown}: {error.orig}. {mend} --database, or restore a backup."
@@ -108,52 +126,62 @@ class Database:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _migrate(self, *, allowed: bool = True) -> None:
+    def revision(self) -> str | None:
+        """The store's format. None where there is no store yet."""
         with self.read() as connection:
-            found = _revision(connection)
-        if found == REVISION:
-            return
-        if found and found > REVISION:
+            return migrating.revision(connection)
+
+    def _migrate(self, found: str | None) -> None:
+        if found and found > migrating.REVISION:
             raise NewerStoreError(
-                f"the store is from a newer release (format {found}; this one reads up to {REVISION}). "
+                f"the store is from a newer release (format {found}; this one reads up to {migrating.REVISION}). "
                 "Upgrade anchorwatch, or choose another --data-dir."
             )
-        if not allowed:
-            raise UserError("the store is empty or from an earlier release. Start 'anchorwatch serve' to migrate it.")
-        from alembic import command
-        from alembic.config import Config
-
-        config = Config()
-        config.set_main_option("script_location", str(files("anchorwatch.migrations")).replace("%", "%%"))
+        if found and self._is_being_served():
+            raise UserError(
+                "an earlier release is still recording in the store, which cannot be migrated under it. "
+                "Run 'anchorwatch stop' wherever it serves, and start it again."
+            )
         with self.write() as connection:
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+            migrating.upgrade(connection)
+
+    def _is_being_served(self) -> bool:
+        """A `serve` that has just stopped has reported too, and a database's browser is connected too."""
+        with self.read() as connection:
+            if not migrating.has_fresh_report(connection):
+                return False
+            if self.is_shared:
+                return migrating.has_other_clients(connection)
+        self.close()  # Or our own connection would count.
+        return self.file is not None and migrating.is_open_elsewhere(self.file)
 
 
-def _revision(connection: Connection) -> str | None:
-    if not inspect(connection).has_table("alembic_version"):
-        return None
-    return connection.scalar(text("SELECT version_num FROM alembic_version"))  # type: ignore[no-any-return]
-
-
-def _url(settings: Settings, *, create: bool = True) -> URL:
+def store_url(settings: Settings) -> URL:
+    if not settings.database:
+        return URL.create("sqlite", database=str(DataDir(settings.data_dir).database))
     try:
-        url = make_url(settings.database) if settings.database else None
+        url = make_url(settings.database)
     except (ArgumentError, ValueError):
         raise UserError("setting database is not a URL. Give one such as sqlite:///path/to/anchorwatch.db.") from None
-    if url and url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+    if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
         require("postgres")
         return url.set(drivername="postgresql+psycopg")
-    url = url or URL.create("sqlite", database=str(DataDir(settings.data_dir).create().database))
-    if url.get_backend_name() == "sqlite" and url.database and not os.path.exists(url.database):
-        if not create:
-            raise UserError(f"there is no store at {url.database}. Check --database.")
-        try:
-            # SQLite gives its WAL the mode of this file.
-            os.close(os.open(url.database, os.O_CREAT | os.O_WRONLY, 0o600))
-        except OSError as error:
-            raise UserError(f"cannot create the store {url.database}: {error.strerror}. Check --database.") from None
     return url
+
+
+def _require_file(settings: Settings, url: URL, *, make: bool) -> None:
+    if make and not settings.database:
+        DataDir(settings.data_dir).create()
+    if url.get_backend_name() != "sqlite" or not url.database or os.path.exists(url.database):
+        return
+    if not make:
+        flag = "--database" if settings.database else "--data-dir"
+        raise UserError(f"there is no store at {url.database}. Check {flag}.")
+    try:
+        # SQLite gives its WAL the mode of this file.
+        os.close(os.open(url.database, os.O_CREAT | os.O_WRONLY, 0o600))
+    except OSError as error:
+        raise UserError(f"cannot create the store {url.database}: {error.strerror}. Check --database.") from None
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, Table, func, select
 
 from ..core.errors import UserError
 from .database import Database
-from .tables import metadata
+from .tables import exchanges, metadata
 
 _BATCH = 500
 
@@ -14,6 +14,8 @@ _BATCH = 500
 def copy_store(source: Database, target: Database) -> Iterator[tuple[str, int]]:
     """Yields each table's name and row count. All of it is committed together, and only if every count agrees."""
     with source.read() as reader, target.write() as writer:
+        if not _count(reader, exchanges):
+            raise UserError("the store holds no call, so there is nothing to move. Check --database and --data-dir.")
         if used := [table.name for table in metadata.sorted_tables if table.name != "nodes" and _count(writer, table)]:
             raise UserError(f"the target already holds data (in {used[0]}). Give --to an empty database.")
         for table in metadata.sorted_tables:

@@ -31,7 +31,7 @@ def announce(connection: Connection, finding: str, webhooks: Sequence[Webhook], 
     view = views.get_finding(connection, finding)
     subject = connection.scalar(select(findings.c.subject).where(findings.c.id == finding))
     cause = short_id(view["kind"], view["harness"], subject, view["mend"])
-    causes = {webhook_key(hook): cause for hook in webhooks if _wants(hook, view)}
+    causes = {webhook_key(hook): cause for hook in webhooks if wants(hook, view)}
     _enqueue(connection, view, "finding.opened", causes, wait)
     if view["resolved"]:
         _drop_if_muted(connection, finding)
@@ -60,7 +60,7 @@ def withdraw(connection: Connection, finding: str) -> None:
     announce_resolved(connection, finding)
 
 
-def _wants(webhook: Webhook, view: views.FindingView) -> bool:
+def wants(webhook: Webhook, view: views.FindingView) -> bool:
     filters: list[tuple[Sequence[str], str]] = [
         (webhook.kind, view["kind"]),
         (webhook.severity, view["severity"]),

@@ -9,14 +9,13 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from sqlalchemy import URL, StaticPool, event, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import URL, StaticPool, event
 
 from ..core import limits
-from ..core.datadir import DataDir
 from ..core.settings import Settings
-from .database import REVISION, Database
+from .database import Database, store_url
 from .errors import DatabaseError
+from .migrating import REVISION
 
 RESERVE = 8 * limits.MB
 """Enough to move a full log into the store, which then frees the log's own room."""
@@ -83,7 +82,7 @@ def opened_to_prune(settings: Settings) -> Iterator[Database]:
             with cramped:
                 yield cramped
             return
-    with Database.open(settings) as database:
+    with Database.existing(settings) as database:
         if is_tight:
             event.listen(database.engine, "checkout", _keep_log_short)
             with closing(database.engine.raw_connection()) as pooled:
@@ -94,15 +93,10 @@ def opened_to_prune(settings: Settings) -> Iterator[Database]:
 
 
 def _sqlite_file(settings: Settings) -> Path | None:
-    file = DataDir(settings.data_dir).database
-    if settings.database:
-        try:
-            url = make_url(settings.database)
-        except (ArgumentError, ValueError):
-            return None  # Opening it says what is wrong.
-        if url.get_backend_name() != "sqlite":
-            return None
-        file = Path(url.database or "")
+    url = store_url(settings)
+    if url.get_backend_name() != "sqlite":
+        return None
+    file = Path(url.database or "")
     return file if file.is_file() else None
 
 

@@ -35,7 +35,9 @@ def sweep(spells: Spells) -> int:
     for batch in batched(unused, _STEP):
         connection = spells.writer()
         listed = sweepings.c.digest.in_(batch), sweepings.c.sweep == own
-        taken = connection.scalars(sweepings.delete().where(*listed).returning(sweepings.c.digest)).all()
+        # In two statements, since SQLite has RETURNING only from 3.35. A spell has the store to itself.
+        taken = connection.scalars(select(sweepings.c.digest).where(*listed)).all()
+        connection.execute(sweepings.delete().where(*listed))
         doomed = [key for key in map(bytes, taken) if key in still_unused]
         count += connection.execute(pieces.delete().where(pieces.c.digest.in_(doomed))).rowcount
     return count

@@ -62,13 +62,12 @@ def _deliveries(settings: "Settings", folder: Path, files: "list[RuleFile]") -> 
     """Nothing where there is no store: opening one would create it."""
     from ...core.datadir import DataDir
 
-    url = settings.database or f"sqlite:///{DataDir(settings.data_dir).database}"
-    if not files or (url.startswith("sqlite") and not Path(url.partition(":///")[2].partition("?")[0]).is_file()):
+    if not files or not (settings.database or DataDir(settings.data_dir).database.is_file()):
         return []
     import time
 
     from ...rules.delivery import delivery
     from ...store.database import Database
 
-    with Database.open(settings) as store, store.read() as connection:
+    with Database.existing(settings) as store, store.read() as connection:
         return delivery(connection, folder.resolve(), files, time.time())

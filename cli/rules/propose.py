@@ -93,7 +93,7 @@ def _sessions(settings: "Settings", root: Path) -> list["Session"]:
     damage: list[str] = []
     on_disk = transcript_sessions(root, warn=damage.append)
     show_damage(damage)
-    with Database.open(settings) as store, store.read() as connection:
+    with Database.existing(settings) as store, store.read() as connection:
         found = distinct(stored_sessions(connection, root), on_disk)
     if not found:
         print(printable(f"No session of {root} is in the store or in a transcript, so there is nothing to send."))

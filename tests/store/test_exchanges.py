@@ -12,7 +12,8 @@ from sqlalchemy import func, select
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.settings import Settings
 from anchorwatch.store import pieces, tables
-from anchorwatch.store.database import REVISION, Database
+from anchorwatch.store.database import Database
+from anchorwatch.store.migrating import REVISION
 
 pytestmark = pytest.mark.both_databases
 
