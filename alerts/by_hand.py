@@ -3,13 +3,13 @@
 import time
 
 from ..core.client import http_client
-from ..core.digest import short_id
-from ..core.finding import Finding
+from ..core.finding import Finding, Report
 from ..core.settings import Settings, Webhook
-from ..store import deliveries, findings, leases, receivers, views
+from ..store import deliveries, leases, receivers
 from ..store.database import Database
 from .answers import Answer
 from .delivery import Sender
+from .posting import event_about, post
 
 _LONGEST_WAIT = 5
 
@@ -30,31 +30,12 @@ def send_due(database: Database, settings: Settings, webhook: Webhook) -> None:
 
 
 def send_sample(settings: Settings, webhook: Webhook) -> Answer:
-    """Through a store in memory, so that the real one gains no made-up finding."""
-    with Database.in_memory() as database, http_client(settings.port) as client:
-        with database.write() as connection:
-            findings.add(connection, sample := _sample())
-            view = views.get_finding(connection, sample.id)
-        event = {"type": "finding.opened", "timestamp": view["opened"], "data": view}
-        return Sender(database, settings, webhook).post(client, f"msg_{view['id']}", [event])
-
-
-def _sample() -> Finding:
-    now = time.time()
-    return Finding(
-        id=short_id("test", repr(now)),
+    report = Report(
         kind="test",
         severity="warning",
-        session=None,
-        turn=None,
-        number=0,
-        subject="",
         verdict="This is a test from 'anchorwatch alerts test'. No agent is affected.",
         mend="Nothing needs doing: alerts reach this place.",
-        detail="",
-        evidence={},
-        persona=None,
-        harness="",
-        opened=now,
-        last_seen=now,
     )
+    sample = Finding.about_us(report, time.time())
+    with http_client(settings.port) as client:
+        return post(client, settings, webhook, f"msg_{sample.id}", [event_about(sample)])

@@ -1,16 +1,12 @@
 """Sends alerts from the outbox, a thread per receiver so that a slow one holds up no other."""
 
-import json
 import logging
 import random
 import threading
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
-from typing import Any
 
 import httpx
-from standardwebhooks.webhooks import Webhook as Signer
 
 from ..core.client import http_client
 from ..core.settings import Settings, Webhook
@@ -18,11 +14,10 @@ from ..store import agent_views, deliveries, leases, outbox, receivers
 from ..store.database import Connection, Database
 from ..store.errors import DatabaseError
 from . import formats, grouping
-from .answers import Answer, read_answer
-from .message import Event, compose, without_captured_text
+from .answers import Answer
+from .message import Event
+from .posting import DELAYS, post
 
-# Quick at first, since the alert is urgent; then every five minutes for three days.
-_DELAYS = (1, 2, 5, 10, 30, 60, 120, 300)
 _GIVE_UP_AFTER = 3 * 24 * 3600
 _LOOK_EVERY = 0.5
 _CHAT_PACE = 1
@@ -83,7 +78,7 @@ class Sender:
             still_open = leases.still_open(connection, self._webhook, alerts[0].cause) if self._is_chat else 0
             events = [alert.payload for alert in alerts]
             names = self._agent_names(connection, events)
-        self._unsaved = alerts, self.post(client, alerts[0].id, events, still_open, names)
+        self._unsaved = alerts, post(client, self._settings, self._webhook, alerts[0].id, events, still_open, names)
         self._save_attempt()
         return True
 
@@ -113,54 +108,16 @@ class Sender:
         (alerts, answer), now = self._unsaved, self._clock()
         oldest, status, due = alerts[0], answer.status, now
         if status == "pending":
-            due += max(answer.pause, _DELAYS[min(oldest.attempts, len(_DELAYS) - 1)] * random.uniform(0.8, 1.2))
+            due += max(answer.pause, DELAYS[min(oldest.attempts, len(DELAYS) - 1)] * random.uniform(0.8, 1.2))
         with self._database.write() as connection:
             paused_until = receivers.get(connection, self._webhook, lock=True).ready_at(now)
             ready, gone = max(paused_until, now + max(answer.pause, self._pace)), answer.text if answer.gone else None
             receivers.update(connection, self._webhook, ready=ready, ready_set=now, gone=gone)
             for alert in alerts:
                 # A long mute makes an alert old before its first attempt.
-                spent = status == "pending" and now - alert.created > _GIVE_UP_AFTER and alert.attempts >= len(_DELAYS)
+                spent = status == "pending" and now - alert.created > _GIVE_UP_AFTER and alert.attempts >= len(DELAYS)
                 outbox.record_attempt(connection, alert.id, "failed" if spent else status, answer.text, due)
         self._unsaved = None
-
-    def post(
-        self,
-        client: httpx.Client,
-        alert: str,
-        events: list[Event],
-        still_open: int = 0,
-        names: dict[str, str] | None = None,
-    ) -> Answer:
-        """One request, in the webhook's format. It neither reads nor writes the store."""
-        body, now = json.dumps(self._body(events, still_open, names or {})), datetime.now(UTC)
-        headers = {
-            "content-type": "application/json",
-            "webhook-id": alert,
-            "webhook-timestamp": str(int(now.timestamp())),
-        }
-        if self._webhook.secret:
-            headers["webhook-signature"] = Signer(self._webhook.secret).sign(alert, now, body)
-        try:
-            url = httpx.URL(self._webhook.url)
-            if self._webhook.format == "discord":
-                url = url.copy_set_param("wait", "true")  # Otherwise it answers 204 for a message that it lost.
-            # Streamed, so that an endless answer is never read.
-            with client.stream("POST", url, content=body, headers=headers) as response:
-                answer = read_answer(response, self._webhook.format)
-        except Exception as error:  # Not all are httpx's own: a SOCKS proxy or a host's name can raise others.
-            answer = Answer("pending", type(error).__name__)  # The message may quote the URL, which is a secret.
-        if answer.status != "delivered":
-            outcome = "is gone, and gets nothing more" if answer.gone else "failed"
-            log.warning("the webhook at %s %s: %s", deliveries.masked_name(self._webhook), outcome, answer.text)
-        return answer
-
-    def _body(self, events: list[Event], still_open: int, names: dict[str, str]) -> dict[str, Any]:
-        if not self._webhook.captured_text:
-            events = [without_captured_text(event) for event in events]
-        if not self._is_chat:
-            return events[0]
-        return formats.CHAT[self._webhook.format](compose(events, still_open, self._settings.public_url, names))
 
 
 def senders_for(database: Database, settings: Settings) -> dict[str, Sender]:

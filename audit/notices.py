@@ -4,10 +4,8 @@ import logging
 import math
 import time
 from collections.abc import Sequence
-from typing import Any
 
-from ..core.digest import short_id
-from ..core.finding import SEVERITIES, Finding, Report
+from ..core.finding import Finding, Report
 from ..core.settings import Settings, Webhook
 from ..core.turn import TurnRecord
 from ..store import findings, interventions, outbox, turns, views
@@ -76,28 +74,12 @@ def note_miss(connection: Connection, settings: Settings, webhooks: Sequence[Web
         "no decision came in time, or the body's length was not known."
     )
     mend = "See in 'anchorwatch status' whether the auditor is down or behind. If it is not, raise guard_deadline_ms."
-    _open(connection, Report(kind=MISSED, subject=settings.node, verdict=verdict, mend=mend), webhooks, calls=1)
+    report = Report(kind=MISSED, subject=settings.node, verdict=verdict, mend=mend, evidence={"calls": 1})
+    _open(connection, report, webhooks)
 
 
-def _open(connection: Connection, report: Report, webhooks: Sequence[Webhook], **evidence: Any) -> None:
-    now = time.time()
-    finding = Finding(
-        id=short_id(report.kind, report.subject, repr(now)),
-        kind=report.kind,
-        severity=SEVERITIES[report.kind],
-        session=None,
-        turn=None,
-        number=0,
-        subject=report.subject,
-        verdict=report.verdict,
-        mend=report.mend,
-        detail="",
-        evidence=evidence,
-        persona=None,
-        harness="",
-        opened=now,
-        last_seen=now,
-    )
+def _open(connection: Connection, report: Report, webhooks: Sequence[Webhook]) -> None:
+    finding = Finding.about_us(report, time.time())
     findings.add(connection, finding)
     outbox.announce(connection, finding.id, webhooks)
 

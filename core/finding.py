@@ -33,6 +33,7 @@ SEVERITIES: dict[str, Severity] = {
     "guard_lapsed": "critical",
     "guard_missed": "warning",
     "store_lost": "critical",
+    "audit_stopped": "critical",
 }
 
 
@@ -104,6 +105,28 @@ class Finding(Struct, kw_only=True):
             last_seen=turn.time,
             resolved=resolved,
             agent_id=turn.agent_id,
+        )
+
+    @classmethod
+    def about_us(cls, report: Report, opened: float, resolved: float | None = None) -> "Finding":
+        """One that is about anchorwatch itself, and so has no turn."""
+        return cls(
+            id=short_id(report.kind, report.subject, repr(opened)),
+            kind=report.kind,
+            severity=report.severity or SEVERITIES[report.kind],
+            session=None,
+            turn=None,
+            number=0,
+            subject=report.subject,
+            verdict=report.verdict,
+            mend=report.mend,
+            detail=report.detail,
+            evidence=report.evidence,
+            persona=None,
+            harness="",
+            opened=opened,
+            last_seen=resolved or opened,
+            resolved=resolved,
         )
 
     @property

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from anchorwatch.alerts.by_hand import send_sample
-from anchorwatch.alerts.delivery import Sender
+from anchorwatch.alerts.posting import post
 from anchorwatch.core.client import http_client
 from anchorwatch.core.settings import Settings, Webhook
 from anchorwatch.demo.receiver import Receiver
@@ -50,7 +50,7 @@ def test_a_proxy_that_speaks_no_socks_is_a_failed_attempt(socks):
 
 def test_a_socks_proxy_that_hangs_is_given_up(socks):
     with http_client(8788, timeout=0.1) as client:
-        assert Sender(None, Settings(), FAR).post(client, "msg_1", [{}]).status == "pending"
+        assert post(client, Settings(), FAR, "msg_1", [{}]).status == "pending"
 
 
 def test_loopback_goes_direct(socks):

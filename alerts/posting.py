@@ -1,0 +1,71 @@
+"""One request to a webhook, in its format. Nothing here reads or writes the user's store."""
+
+import json
+import logging
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import httpx
+from standardwebhooks.webhooks import Webhook as Signer
+
+from ..core.finding import Finding
+from ..core.settings import Settings, Webhook
+from ..store import deliveries, findings, views
+from ..store.database import Database
+from . import formats
+from .answers import Answer, read_answer
+from .message import Event, compose, without_captured_text
+
+DELAYS = (1, 2, 5, 10, 30, 60, 120, 300)
+"""Seconds between attempts: few at first, since the alert is urgent, and then five minutes."""
+
+log = logging.getLogger(__name__)
+
+
+def post(
+    client: httpx.Client,
+    settings: Settings,
+    webhook: Webhook,
+    alert: str,
+    events: list[Event],
+    still_open: int = 0,
+    names: Mapping[str, str] | None = None,
+) -> Answer:
+    body, now = json.dumps(_body(settings, webhook, events, still_open, names or {})), datetime.now(UTC)
+    headers = {"content-type": "application/json", "webhook-id": alert, "webhook-timestamp": str(int(now.timestamp()))}
+    if webhook.secret:
+        headers["webhook-signature"] = Signer(webhook.secret).sign(alert, now, body)
+    try:
+        url = httpx.URL(webhook.url)
+        if webhook.format == "discord":
+            url = url.copy_set_param("wait", "true")  # Otherwise it answers 204 for a message that it lost.
+        # Streamed, so that an endless answer is never read.
+        with client.stream("POST", url, content=body, headers=headers) as response:
+            answer = read_answer(response, webhook.format)
+    except Exception as error:  # Not all are httpx's own: a SOCKS proxy or a host's name can raise others.
+        answer = Answer("pending", type(error).__name__)  # The message may quote the URL, which is a secret.
+    if answer.status != "delivered":
+        outcome = "is gone, and gets nothing more" if answer.gone else "failed"
+        log.warning("the webhook at %s %s: %s", deliveries.masked_name(webhook), outcome, answer.text)
+    return answer
+
+
+def _body(
+    settings: Settings, webhook: Webhook, events: list[Event], still_open: int, names: Mapping[str, str]
+) -> dict[str, Any]:
+    if not webhook.captured_text:
+        events = [without_captured_text(event) for event in events]
+    if webhook.format not in formats.CHAT:
+        return events[0]
+    return formats.CHAT[webhook.format](compose(events, still_open, settings.public_url, names))
+
+
+def event_about(finding: Finding) -> Event:
+    """For a finding that is in no store. It passes through one in memory, to get the fields of any other."""
+    with Database.in_memory() as database, database.write() as connection:
+        findings.add(connection, finding)
+        view = views.get_finding(connection, finding.id)
+    if view["resolved"]:
+        return {"type": "finding.resolved", "timestamp": view["resolved"], "data": view}
+    return {"type": "finding.opened", "timestamp": view["opened"], "data": view}
