@@ -23,9 +23,15 @@ def http_client(own_port: int, timeout: float = 15) -> httpx.Client:
     proxies = [url for scheme, url in getproxies().items() if scheme in ("http", "https", "all")]
     trust_env = not any(_is_ours(url, own_port) for url in proxies)
     direct = dict.fromkeys(_LOOPBACK)  # To a proxy on another machine, loopback is that machine.
-    hooks = {"request": [_limit_socks_handshake]}
     try:
-        return httpx.Client(timeout=timeout, verify=_roots(), trust_env=trust_env, mounts=direct, event_hooks=hooks)
+        return httpx.Client(
+            timeout=timeout,
+            verify=_roots(),
+            trust_env=trust_env,
+            mounts=direct,
+            limits=httpx.Limits(max_keepalive_connections=0),  # A deadline learns its socket as that is opened.
+            event_hooks={"request": [_set_deadline], "response": [_lift_deadline]},
+        )
     except (ValueError, httpx.InvalidURL):
         # The message quotes the proxy's URL, which may hold a password.
         raise UserError(
@@ -34,31 +40,52 @@ def http_client(own_port: int, timeout: float = 15) -> httpx.Client:
         ) from None
 
 
-def _limit_socks_handshake(request: httpx.Request) -> None:
-    """httpcore gives that handshake no time limit, so a proxy that has hung would hold the caller for ever."""
-    under_way: list[tuple[threading.Timer, socket.socket]] = []
+class _Deadline:
+    """Cuts a call whose answer has not begun in time. It follows the call as httpcore's `trace` extension.
 
-    def trace(event: str, info: dict[str, Any]) -> None:
-        if event == "socks.setup_socks5_connection.started":
-            link = info["stream"].get_extra_info("socket")
-            timer = threading.Timer(request.extensions["timeout"]["connect"], _cut, [link])
-            timer.daemon = True
-            timer.start()
-            under_way.append((timer, link))
-        elif event.startswith("socks.setup_socks5_connection."):
-            timer, link = under_way.pop()
-            timer.cancel()
-            if event.endswith(".failed"):
-                link.close()
-                # socksio's own errors are unknown to httpx, and so to our callers.
-                raise httpx.ProxyError("the SOCKS proxy made no connection", request=request)
+    httpx limits each read, so a peer that drips its headers would hold the caller for ever. So would a SOCKS proxy
+    that hangs, since httpcore gives that handshake no limit at all.
+    """
 
-    request.extensions["trace"] = trace
+    def __init__(self, request: httpx.Request) -> None:
+        timeouts = request.extensions["timeout"]
+        self._request = request
+        self._timer = threading.Timer(timeouts["connect"] + timeouts["read"], self._cut)
+        self._timer.daemon = True
+        self._link: socket.socket | None = None
+
+    def __call__(self, event: str, info: dict[str, Any]) -> None:
+        if event.endswith(".connect_tcp.complete"):
+            # A copy, since TLS takes the original over.
+            self._link = info["return_value"].get_extra_info("socket").dup()
+            self._timer.start()
+        elif event == "socks.setup_socks5_connection.started":
+            self._socks = info["stream"]
+        elif event == "socks.setup_socks5_connection.failed":
+            self.lift()
+            self._socks.close()
+            # socksio's own errors are unknown to httpx, and so to our callers.
+            raise httpx.ProxyError("the SOCKS proxy made no connection", request=self._request)
+        elif event.endswith(".failed"):
+            self.lift()
+
+    def lift(self) -> None:
+        self._timer.cancel()
+        if self._link:
+            self._link.close()
+
+    def _cut(self) -> None:
+        assert self._link is not None
+        with suppress(OSError), self._link:
+            self._link.shutdown(socket.SHUT_RDWR)
 
 
-def _cut(link: socket.socket) -> None:
-    with suppress(OSError):
-        link.shutdown(socket.SHUT_RDWR)
+def _set_deadline(request: httpx.Request) -> None:
+    request.extensions["trace"] = _Deadline(request)
+
+
+def _lift_deadline(response: httpx.Response) -> None:
+    response.request.extensions["trace"].lift()
 
 
 def proxy_answers(host: str | None, port: int) -> bool:

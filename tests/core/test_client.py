@@ -2,6 +2,7 @@
 
 import os
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -51,6 +52,22 @@ def test_a_proxy_that_speaks_no_socks_is_a_failed_attempt(socks):
 def test_a_socks_proxy_that_hangs_is_given_up(socks):
     with http_client(8788, timeout=0.1) as client:
         assert post(client, Settings(), FAR, "msg_1", [{}]).status == "pending"
+
+
+def test_a_receiver_that_drips_its_answer_is_given_up():
+    def drip(server):
+        with server.accept()[0] as peer:
+            peer.sendall(b"HTTP/1.1 200 OK\r\nX-Slow: ")
+            for _ in range(1000):
+                peer.sendall(b"a")
+                time.sleep(0.02)
+            peer.sendall(b"\r\nContent-Length: 0\r\n\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
+        pool.submit(drip, server)
+        hook = Webhook(url=f"http://127.0.0.1:{server.getsockname()[1]}/")
+        with http_client(8788, timeout=0.2) as client:
+            assert post(client, Settings(), hook, "msg_1", [{}]).status == "pending"
 
 
 def test_loopback_goes_direct(socks):
