@@ -12,6 +12,7 @@ import typer
 from ..core.errors import UserError
 from ..core.text import counted, printable
 from . import options
+from .output import note_waiting_calls
 
 if TYPE_CHECKING:
     from ..export.privacy import Privacy
@@ -68,7 +69,8 @@ def export(
     selection = Selection(sessions=session or (), since=start, until=end, harness=harness, finding=finding)
     settings = load_settings(config, data_dir=data_dir, database=database)
     chosen = FORMATS[name]
-    with Database.open(settings) as store, store.read() as connection:
+    note_waiting_calls(settings)
+    with Database.existing(settings) as store, store.read() as connection:
         if store.file and output.resolve() == store.file.resolve():
             raise UserError(f"{output} is the store itself. Choose another --output.")
         count = chosen.count(connection, selection)

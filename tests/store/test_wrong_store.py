@@ -54,7 +54,7 @@ def test_the_spool_is_for_the_store_that_serve_was_given(database, tmp_path):
     assert "2 calls in the spool" in run("findings", "--database", elsewhere).stderr
 
 
-@pytest.mark.parametrize("command", ["findings", "sessions", "backup copy.db"])
+@pytest.mark.parametrize("command", ["findings", "sessions", "backup copy.db", "export -o a.jsonl"])
 def test_calls_that_wait_in_the_spool_are_named(database, tmp_path, command):
     recorded(database)
     spooled(tmp_path / "data", 3)
