@@ -22,6 +22,7 @@ _HEADLINES = {
     "capture_silent": "expected traffic has stopped",
     "guard_lapsed": "the guard no longer restores an anchor",
     "guard_missed": "the guard missed a call",
+    "audit_stopped": "calls are not being audited",
     "store_lost": "the store was deleted or replaced",
 }
 # A list of what may stay, so that a field added to findings later cannot leak.

@@ -19,6 +19,7 @@ from . import switches
 from .access import check_exposure, reserved_ports, with_token
 from .environment import without_proxy
 from .instance import Instance, hold, withdraw
+from .outages import Outages
 from .process import Supervised
 from .reloading import Reloader, Source
 from .standby import Launch, Standby
@@ -63,6 +64,7 @@ class Supervisor:
         self._dashboard = Supervised("dashboard", "anchorwatch.dashboard", settings, env, longest_wait=5)
         roles = {"proxy": [self._proxy, self._auditor], "dashboard": [self._dashboard]}
         self._children = roles[settings.only] if settings.only else roles["proxy"] + roles["dashboard"]
+        self._outages = Outages(self._data)
         self._announced = False
         self._signals: list[int] = []
 
@@ -77,6 +79,8 @@ class Supervisor:
                 self._tend()
                 self._reload()
                 self._report()
+                if self._auditor in self._children:
+                    self._outages.tick(self._settings)
                 if self._announced:
                     self._publish()
                 elif self._started(deadline):
@@ -144,6 +148,7 @@ class Supervisor:
     def _stop(self) -> None:
         """The proxy goes first, so that the auditor still sees the calls that were in flight."""
         withdraw(self._data)
+        self._outages.close()
         self._proxy.terminate()
         deadline = time.monotonic() + limits.DRAIN_SECONDS + 10
         # A second Ctrl-C means now.
