@@ -25,6 +25,7 @@ _CAUSES = {
     "off": ("the guard is off", "Mend the harness, or start anchorwatch with --guard restore."),
     "missed": ("the guard missed the call", "Mend the harness. If misses go on, raise guard_deadline_ms."),
     "taken_back": ("the provider refused the restored request", "Mend the harness, and start a new session."),
+    "resent": ("the provider refused the restored request", "Mend the harness. The guard tries again next turn."),
     "would_restore": ("the guard is in a dry run", "Mend the harness, or start anchorwatch without --guard-dry-run."),
     "left_alone": ("the guard did not act on the call", "Mend the harness. The finding about the anchor says more."),
 }

@@ -51,7 +51,7 @@ class Intervention(Struct, tag=True, kw_only=True):
     time: float
     action: str
     """restore, refuse, would_restore or would_refuse; missed when no answer came in time; taken_back when the provider
-    refused the restored body, and the original was sent after it.
+    refused the restored body, and the original was sent after it; resent when that refusal did not blame the body.
     """
     body: bytes = b""
 

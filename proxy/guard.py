@@ -17,6 +17,11 @@ from ..core.settings import Settings
 
 _SIGNATURE_HEADERS = ("x-amz-content-sha256", "signature", "signature-input", "content-digest", "digest", "content-md5")
 
+_PASSING = (408, 409, 429)
+"""These speak of the moment and not of the request, and SDKs retry them."""
+
+_ABOUT_THE_BODY = (400, 413, 422)
+
 _SECOND_ASKING = 10
 """Seconds. The call has failed already, so it is worth a longer wait."""
 
@@ -56,7 +61,7 @@ class Guard:
     def may_be_to_blame(self, intervention: Intervention, status: int) -> bool:
         """Whether the provider may have refused a call for what the guard did, or this once failed to do."""
         if intervention.action == "restore":
-            return 400 <= status < 500 and status != 429
+            return 400 <= status < 500 and status not in _PASSING
         # Thinking that was made under a restored prompt is refused without it.
         return intervention.action == "missed" and status == 400 and not self._dry_run
 
@@ -66,25 +71,26 @@ class Guard:
             second = flow.copy()
             second.request.raw_content = request.body
             second.request.headers["content-length"] = str(len(request.body))
-            other = Intervention(id=request.id, time=time.time(), action="taken_back")
+            restored = None
             if first.action == "missed":
                 async with asyncio.timeout(_SECOND_ASKING):
                     answer = await self._ask(second, request, _SECOND_ASKING)
                 if answer.action != "restore":
                     return None
                 _apply(answer, second)
-                other = Intervention(id=request.id, time=time.time(), action="restore", body=answer.body)
+                restored = Intervention(id=request.id, time=time.time(), action="restore", body=answer.body)
             second.response, second.is_replay = None, "request"
             await ReplayHandler(second, ctx.options).replay()
         except Exception as error:
             log.warning("a refused call could not be sent again: %s", type(error).__name__)
             return None
-        if second.response is None or flow.response is None or second.response.status_code == flow.response.status_code:
+        refusal, reply = flow.response, second.response
+        if refusal is None or reply is None or reply.status_code == refusal.status_code:
             return None
-        log.warning("the provider refused a guarded call with %d, so it was sent again", flow.response.status_code)
-        second.response.http_version = flow.response.http_version
-        flow.response = second.response
-        return other
+        log.warning("the provider refused a guarded call with %d, so it was sent again", refusal.status_code)
+        reply.http_version = refusal.http_version
+        flow.response = reply
+        return restored or _record_of_original(request, refusal.status_code, reply.status_code)
 
     @staticmethod
     def missed(request: Request) -> Intervention:
@@ -102,6 +108,14 @@ class Guard:
             return msgspec.msgpack.decode(await reader.readexactly(length), type=Answer)
         finally:
             writer.transport.abort()
+
+
+def _record_of_original(request: Request, refusal: int, reply: int) -> Intervention | None:
+    """`taken_back` ends the guard's work on a thread, so it takes proof: the body was refused, and the original not."""
+    if not 200 <= reply < 300:
+        return None
+    action = "taken_back" if refusal in _ABOUT_THE_BODY else "resent"
+    return Intervention(id=request.id, time=time.time(), action=action)
 
 
 def _is_signed(request: http.Request) -> bool:

@@ -6,7 +6,7 @@ from ..core.exchange import Intervention
 from ..core.turn import TurnRecord
 from . import exchanges, links, outbox, pieces, tables, turns
 
-COUNTERS = ("restore", "refuse", "would_restore", "would_refuse", "missed", "taken_back")
+COUNTERS = ("restore", "refuse", "would_restore", "would_refuse", "missed", "taken_back", "resent")
 TAKEN_BACK = "the provider refused a restored request of this thread, so the original was sent in its place"
 
 _exchange, _finding = tables.exchanges.c, tables.findings.c
@@ -15,7 +15,7 @@ _exchange, _finding = tables.exchanges.c, tables.findings.c
 def record(connection: Connection, event: Intervention) -> bool:
     """The request as it arrived is stored already. This adds the body that left in its place. False for a repeat."""
     # A refused call is tried once more the other way, which replaces the first record.
-    before = {"taken_back": "restore", "restore": "missed"}.get(event.action)
+    before = {"taken_back": "restore", "resent": "restore", "restore": "missed"}.get(event.action)
     is_due = _exchange.guard.is_(None) | (_exchange.guard == before)
     fresh = tables.exchanges.update().where(_exchange.id == event.id, is_due)
     body = pieces.put_body(connection, event.body) if event.action.endswith("restore") else None
@@ -43,10 +43,12 @@ def body(connection: Connection, exchange: str) -> bytes | None:
 def show(connection: Connection, exchange: str) -> None:
     """A turn is `guarded` only once the proxy has said that the restored body really left."""
     done = action(connection, exchange)
-    if done not in ("restore", "taken_back") or (turn := turns.get(connection, exchange)) is None:
+    if done not in ("restore", "taken_back", "resent") or (turn := turns.get(connection, exchange)) is None:
         return
     if done == "taken_back":
-        _show_taken_back(connection, turn)
+        _give_up(connection, turn)
+    if done != "restore":
+        _show_lost(connection, turn)
         return
     lanes = {name: "guarded" if was in ("lost", "missing") else was for name, was in turn.lanes.items()}
     parent = turns.get(connection, turn.parent or "")
@@ -58,11 +60,14 @@ def show(connection: Connection, exchange: str) -> None:
     connection.execute(tables.sessions.update().where(*latest).values(state="guarded"))
 
 
-def _show_taken_back(connection: Connection, turn: TurnRecord) -> None:
+def _show_lost(connection: Connection, turn: TurnRecord) -> None:
     lanes = {name: "lost" if was == "guarded" else was for name, was in turn.lanes.items()}
     turns.update(connection, turn.id, state="lost", lanes=lanes, notable=True)
     latest = tables.sessions.c.id == turn.session, tables.sessions.c.turns == turn.number
     connection.execute(tables.sessions.update().where(*latest).values(state="lost"))
+
+
+def _give_up(connection: Connection, turn: TurnRecord) -> None:
     links.publish(connection, turn, [f"taken back:{turn.thread}"])
     for finding in turn.incidents:
         explain(connection, finding, f"The guard leaves it alone: {TAKEN_BACK}.")

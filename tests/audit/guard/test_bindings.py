@@ -132,3 +132,28 @@ def test_a_call_that_is_refused_either_way_is_not_held_against_the_guard(tmp_pat
         talk = Talk(client, model)
         assert [talk.say(system).status_code for system in (WREN, "", "")] == [200, 400, 200]
     assert json.dumps(WREN)[1:-1].encode() in model.requests[-1].body
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("errors", "agent_gets", "restored", "resent"),
+    [
+        ([408], 408, [True], 0),
+        ([409], 409, [True], 0),
+        ([400, 529], 529, [True, False], 0),
+        ([403], 200, [True, False], 1),
+    ],
+)
+def test_an_error_that_does_not_blame_the_body_leaves_the_guard_on(tmp_path, errors, agent_gets, restored, resent):
+    statuses = iter([200, *errors])
+    with (
+        ScriptedModel(lambda request: Reply("Yes.", status=next(statuses, 200))) as model,
+        guarding(tmp_path, model, "--guard", "restore") as serve,
+        serve.client() as client,
+    ):
+        talk = Talk(client, model)
+        answers = [talk.say(system).status_code for system in (WREN, "", "")]
+        assert [system_text(request) == WREN for request in model.requests] == [True, *restored, True]
+        assert answers == [200, agent_gets, 200]
+        counts = serve.wait_until_idle(3)["guard"]
+        assert (counts["taken_back"], counts["resent"], serve.sessions()[0]["state"]) == (0, resent, "guarded")
