@@ -34,6 +34,7 @@ from .guard import Guard
 from .lookout import Lookout
 from .origins import Origins
 from .recorder import Recorder
+from .tunnels import Tunnels
 from .writer import SpoolWriter
 
 IDLE_SECONDS = 24 * 3600
@@ -64,6 +65,7 @@ async def relay(settings: Settings, ready: Callable[[], None], stopping: threadi
         Guard(settings, writer.flushed) if settings.guard else None,
     )
     _join_chunks_if_possible()
+    _complete_http1_if_possible()
     server, started = Proxyserver(), _Started()
     master = _master(settings, server, recorder, started)
     running = asyncio.create_task(master.run())
@@ -94,6 +96,15 @@ def _join_chunks_if_possible() -> None:
         log.info("streams are relayed chunk by chunk, which is slower: %r", error)
 
 
+def _complete_http1_if_possible() -> None:
+    try:
+        from .http1 import complete_http1
+
+        complete_http1()
+    except (ImportError, AttributeError) as error:
+        log.warning("with this mitmproxy, interim replies and trailers break a call: %r", error)
+
+
 def _check_listening(settings: Settings, server: Proxyserver) -> None:
     ports = {address[1] for address in server.listen_addrs()}
     if not ports or (settings.port and settings.port not in ports):
@@ -114,7 +125,7 @@ def _master(settings: Settings, server: Proxyserver, recorder: Recorder, started
     master = Master(Options(confdir=str(authority), mode=modes, listen_host=settings.listen, listen_port=settings.port))
     gate = Gate(settings.proxy_password, {settings.port, settings.dashboard_port, *reverse}, reverse)
     # Hooks run in this order: the gate refuses before anything is copied, and the recorder picks tunnels first.
-    master.addons.add(Core(), server, gate, DisableH2C(), recorder, NextLayer(), TlsConfig(), started)
+    master.addons.add(Core(), server, gate, DisableH2C(), recorder, NextLayer(), Tunnels(server), TlsConfig(), started)
     master.addons.add(Lookout(data, AuditedHosts(settings.audit_host)))
     if settings.upstream_proxy:
         no_proxy = ",".join(os.environ.get(name, "") for name in ("NO_PROXY", "no_proxy"))
