@@ -28,6 +28,14 @@ CAPTURE_ENTRY = 256 * MB
 CAPTURE_VALUES = 3_000_000
 """JSON values in one such entry, which may hold a whole WebSocket's messages."""
 
+TABLE = 256 * MB
+"""A table for `stats` or `coding score`, once unzipped. It is held in memory."""
+
+TABLE_LINES = 2_000_000
+"""Lines of such a table, or rows in Parquet. Each takes most of a kilobyte, however short it is."""
+
+TOML_DEPTH = 100
+
 PATTERN_SECONDS = 0.25
 """One search with a pattern from the settings."""
 

@@ -17,6 +17,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from . import toml
 from .errors import UserError
 from .text import decode_file
 
@@ -314,6 +315,8 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise UserError(
             f"{path} is not valid TOML: {error}. Text needs straight quotes, and a Windows path needs 'single' ones."
         ) from None
+    except ValueError as error:
+        raise UserError(f"cannot read the settings file {path}: {error}. Check --config.") from None
     values = {name.replace("-", "_"): value for name, value in values.items()}
     # A relative path in the file means the same whatever the working directory is.
     anchors = values.get("anchor")
@@ -330,9 +333,9 @@ def _read_file(path: Path) -> dict[str, Any]:
 def _parse(text: str) -> dict[str, Any]:
     """Text pasted from a web page may bring no-break spaces and a code fence. Valid TOML is never altered."""
     try:
-        return tomllib.loads(text)
+        return toml.loads(text)
     except tomllib.TOMLDecodeError:
-        return tomllib.loads(re.sub(r"\A\s*```\w*|```\s*\Z", "", text.replace("\xa0", " ")))
+        return toml.loads(re.sub(r"\A\s*```\w*|```\s*\Z", "", text.replace("\xa0", " ")))
 
 
 def _explain(problem: ErrorDetails, origin: str) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from urllib.parse import urlsplit
 import json5
 import tomli_w
 
+from ..core import toml
 from ..core.errors import UserError
 from ..core.private.names import meaning
 from ..core.redact import mask_keys
@@ -46,9 +46,11 @@ class Cleaner:
         """The same, not cleaned."""
         try:
             text = decode_file(real.read_bytes())
-            parsed = tomllib.loads(text) if real.suffix == ".toml" else json5.loads(text.strip() or "{}")
+            parsed = toml.loads(text) if real.suffix == ".toml" else json5.loads(text.strip() or "{}")
         except (FileNotFoundError, NotADirectoryError):
             return {}
+        except RecursionError:
+            raise UserError(f"cannot read the settings in {real}: it is nested too deep. Mend the file.") from None
         except (OSError, ValueError) as error:
             raise UserError(f"cannot read the settings in {real}: {error}. Mend the file.") from None
         if not isinstance(parsed, dict):

@@ -12,11 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..core import limits
 from ..core.errors import UserError
 from ..core.text import clip, decode_file, listed, squeeze
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50
+_PARQUET_BATCH = 256
 _COMMENT_OR_FENCE = re.compile(r"^[ \t]*(?:#|//|```).*", re.M)
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n"})
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "subtotal"})
@@ -69,11 +71,7 @@ class Row:
 
 def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
     """The format is told from the content. A missing optional column reads as empty."""
-    try:
-        data = path.read_bytes()
-        data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
-    except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}. Check the file.") from None
+    data = _unzipped(path)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UserError(f"{path} is a workbook or an archive. Save the sheet as CSV.")
     wanted = _Wanted(path, columns, optional)
@@ -81,12 +79,42 @@ def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ())
         rows = list(_parquet(data, wanted))
     else:
         text = decode_file(data).lstrip("\ufeff").rstrip("\x1a\0")
+        _check_length(path, text.count("\n"))
         bare = _COMMENT_OR_FENCE.sub("", text)
         is_json = re.match(r'\s*(?:\[\s*)?\{\s*"', bare)
         rows = list(_json(bare, wanted) if is_json else _csv(text, wanted)) if text.strip() else []
     if not rows:
         raise UserError(f"{path} has no rows of data. Give a table with a header and a row for each observation.")
     return rows
+
+
+def _unzipped(path: Path) -> bytes:
+    """Never more than the limit is read, whatever size the file claims."""
+    try:
+        with path.open("rb") as file:
+            is_zipped = file.peek(2).startswith(b"\x1f\x8b")
+            source = gzip.GzipFile(fileobj=file) if is_zipped else file
+            data = source.read(limits.TABLE + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}. Check the file.") from None
+    _check_size(path, len(data))
+    return data
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > limits.TABLE:
+        raise UserError(
+            f"{path} holds more than the limit of {limits.TABLE // limits.MB} MB of data. "
+            "Keep only the columns and rows that you need."
+        )
+
+
+def _check_length(path: Path, lines: int) -> None:
+    if lines > limits.TABLE_LINES:
+        raise UserError(
+            f"{path} has more than the limit of {limits.TABLE_LINES:,} lines. "
+            "Keep only the rows that you need, or give counts such as 8/10."
+        )
 
 
 @dataclass(frozen=True)
@@ -133,7 +161,14 @@ def _parquet(data: bytes, wanted: _Wanted) -> Iterator[Row]:
         file = parquet.ParquetFile(pyarrow.BufferReader(data))
         header = file.schema_arrow.names
         names = list({header[at] for at in wanted.positions(header).values() if at is not None})
-        items = file.read(columns=names, use_threads=False).to_pylist()
+        _check_length(wanted.path, file.metadata.num_rows)
+        items, size = [], 0
+        # In batches, since a long value that every row repeats takes no room in the file.
+        for batch in file.iter_batches(_PARQUET_BATCH, columns=names, use_threads=False):
+            rows = batch.to_pylist()
+            size += sum(len(_text(value)) for row in rows for value in row.values())
+            _check_size(wanted.path, size)
+            items += rows
     except (pyarrow.ArrowException, OSError):
         raise UserError(f"{wanted.path} is a damaged Parquet file. Write it again.") from None
     return _from_objects(((f"row {number}", item) for number, item in enumerate(items, 1)), header, wanted)

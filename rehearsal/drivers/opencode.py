@@ -161,5 +161,5 @@ def _matching(pattern: str, folder: Path) -> list[Path]:
 def _inline_settings(text: str) -> Settings:
     try:
         return dict(json5.loads(text))
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RecursionError):
         raise UserError("OPENCODE_CONFIG_CONTENT holds no table of settings. Mend the variable.") from None

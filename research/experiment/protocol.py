@@ -1,6 +1,5 @@
 """A protocol file: who the agent is, what is said to it, what is scored and which contrasts are planned."""
 
-import tomllib
 from collections import Counter
 from collections.abc import Iterable
 from hashlib import sha256
@@ -10,6 +9,7 @@ from typing import Annotated, Literal, get_args
 import msgspec
 from msgspec import Meta, Struct
 
+from ...core import toml
 from ...core.errors import UserError
 
 Speaker = Literal["persona", "reverted", "p1", "p2", "h1", "h2"]
@@ -175,7 +175,7 @@ def fingerprint(source: bytes) -> str:
 
 def parse(source: bytes, where: str = "the protocol") -> Protocol:
     try:
-        protocol = msgspec.convert(tomllib.loads(source.decode("utf-8-sig")), Protocol)
+        protocol = msgspec.convert(toml.loads(source.decode("utf-8-sig")), Protocol)
         _check(protocol)
     except (ValueError, msgspec.ValidationError) as error:
         raise UserError(f"{where} is not a valid protocol: {error}. See docs/experiments.md.") from None

@@ -41,3 +41,19 @@ def test_a_wrong_setting_is_named(tmp_path, text, said):
     (tmp_path / "c.toml").write_text(text)
     with pytest.raises(UserError, match=said):
         load_settings(tmp_path / "c.toml")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "port = " + "[" * 5000 + "]" * 5000,
+        "port = " + "{a = " * 5000 + "1" + "}" * 5000,
+        "[[port]]\n[port" + ".a" * 5000 + "]",
+        "```toml\nport = " + "[" * 5000 + "]" * 5000 + "\n```",
+    ],
+    ids=["lists", "tables", "dotted keys", "pasted"],
+)
+def test_a_file_that_is_nested_too_deep_is_named(tmp_path, text):
+    (tmp_path / "c.toml").write_text(text)
+    with pytest.raises(UserError, match=r"c\.toml: it is nested deeper than the limit of 100"):
+        load_settings(tmp_path / "c.toml")
