@@ -1,6 +1,5 @@
 """The rehearse command."""
 
-import itertools
 import signal
 import sys
 import tempfile
@@ -22,6 +21,11 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _SHOWN_LINES = 6
+_EXPOSED = {
+    "network": "This system gave no network namespace, so only the proxy kept calls in.",
+    "files": "This system could not make your files read-only, so the harness was able to write outside its copy.",
+    "sockets": "This system could not close its local sockets, so the harness was able to reach them.",
+}
 _WORDS = {"whole": "kept", "omitted": "by design"}
 
 
@@ -31,11 +35,16 @@ def rehearse(
     resume: Annotated[
         str, typer.Option(metavar="LINE", help="The shell line for later turns, with {session} and {message}.")
     ] = "",
-    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Whose pins and declared anchors to check.")] = None,
+    agent: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Whose baseline, pins and declared anchors to check.")
+    ] = None,
+    copy: Annotated[
+        list[Path] | None, typer.Option(metavar="PATH", help="Another file or folder for the scratch copy.")
+    ] = None,
     as_json: options.AsJson = False,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the steps as JUnit XML.")] = None,
     save: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the result, for --against.")] = None,
-    against: Annotated[Path | None, typer.Option(metavar="FILE", help="Say what changed since a saved result.")] = None,
+    against: Annotated[Path | None, typer.Option(metavar="FILE", help="Hold the run to a saved result.")] = None,
     dashboard: Annotated[
         bool, typer.Option("--dashboard", help="Then show the run in a dashboard, until Ctrl-C.")
     ] = False,
@@ -52,7 +61,7 @@ def rehearse(
 
     from ..audit.declared import DeclaredAnchors
     from ..core.settings import load_settings
-    from ..rehearsal import launch, reports, verdict
+    from ..rehearsal import known_agent, launch, reports, verdict
     from ..rehearsal.plan import PLAYED, Plan
     from ..store.database import Database
 
@@ -62,27 +71,34 @@ def rehearse(
             signal.signal(number, signal.default_int_handler)
     settings = load_settings(config, data_dir=data_dir, database=database)
     DeclaredAnchors(settings.anchor).check()
-    name, saved = naming.checked(agent), against and reports.read_saved(against)
+    name = naming.checked(agent)
+    known_agent.check_name(settings, name)
+    saved = reports.read_saved(against) if against else None
     for path in (junit, save):
         if path and not path.parent.is_dir():
             raise UserError(f"cannot write {path}: there is no folder {path.parent}.")
 
-    begun = itertools.count(1)
-
     def show_progress(step: str) -> None:
-        print(f"[{next(begun)}/{len(PLAYED)}] {step}", file=sys.stderr)
+        print(f"[{PLAYED.index(step) + 1}/{len(PLAYED)}] {step}", file=sys.stderr)
 
     plan = Plan(
-        command=command, resume=resume, timeout=timeout, audit_hosts=[*settings.audit_host, *(audit_host or ())]
+        command=command,
+        resume=resume,
+        timeout=timeout,
+        audit_hosts=[*settings.audit_host, *(audit_host or ())],
+        copy=[str(path.expanduser()) for path in copy or ()],
     )
     recording = launch.record(plan, show_progress)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rehearsal-")))
         in_folder = settings.model_copy(update={"data_dir": folder, "database": None})
         with Database.open(in_folder) if dashboard else Database.in_memory() as store:
-            result = verdict.judge(recording, settings, name, store)
+            result = verdict.judge(plan, recording, settings, name, saved, store)
         changes = reports.changes(saved, result) if saved else None
-        _write(save, msgspec.json.format(msgspec.json.encode(result)))
+        if _would_hide_failure(result, save, against):
+            result.notes.append(f"{save} was left as it is, so that the next run is held to it too.")
+        else:
+            _write(save, msgspec.json.format(msgspec.json.encode(result)))
         _write(junit, reports.junit(result))
         if as_json:
             from .output import print_json
@@ -92,7 +108,15 @@ def rehearse(
             _show(result, changes)
         if dashboard:
             _show_in_dashboard(folder)
+    if result.inconclusive and not result.has_loss:
+        raise UserError(printable(result.inconclusive))
     raise typer.Exit(int(result.has_loss))
+
+
+def _would_hide_failure(result: "Result", save: Path | None, against: Path | None) -> bool:
+    if not save or not against or save.resolve() != against.resolve():
+        return False
+    return result.has_loss or bool(result.inconclusive)
 
 
 def _write(path: Path | None, content: bytes) -> None:
@@ -119,8 +143,9 @@ def _show(result: "Result", changes: "Changes | None") -> None:
         print(printable(f"\nLost at {listed(steps, len(steps))}: {finding['verdict']}\nMend: {finding['mend']}"))
     skipped = [f"Skipped {step.name}: {step.reason.rstrip('.')}." for step in result.steps if step.result == "skipped"]
     refused = [f"Refused: {', '.join(result.refused)}."] if result.refused else []
-    exposed = [] if result.isolated else ["This system gave no network namespace, so only the proxy kept calls in."]
-    print(printable("\n".join(["", *skipped, *refused, *exposed, *result.notes])))
+    left_out = [f"Left out of the copy: {listed(result.left_out, _SHOWN_LINES)}."] if result.left_out else []
+    exposed = [_EXPOSED[name] for name in result.exposed]
+    print(printable("\n".join(["", *skipped, *refused, *left_out, *exposed, *result.notes])))
     if changes:
         _show_changes(changes)
 

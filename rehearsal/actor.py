@@ -31,6 +31,10 @@ class Heard:
     reading: Reading
     answered: script.Request
 
+    @property
+    def texts(self) -> list[str]:
+        return [*self.call.system, *(block.text for message in self.call.messages for block in message.blocks)]
+
     def exchange(self) -> tuple[Request, Response]:
         asked, sent = self.request, self.answered.sent
         return asked, Response(id=asked.id, time=asked.time + 0.001, status=self.answered.status, body=sent)

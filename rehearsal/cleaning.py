@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ type Settings = dict[str, Any]
 KEY = "sk-rehearsal-0000000000000000000000"
 
 _BASE_URL = re.compile(r"(?i)base_?url$|api_?base$|endpoint$|^OLLAMA_HOST$")
+_LOOPBACK = re.compile(r"https?://(?:localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\])(?::\d+)?(?:/[\w./-]*)?")
 _KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY")
 _DROPPED = re.compile(
     r"(?i:.*_proxy|.*_proxy_url)|(?:SSH|DBUS|GPG|OTEL|AWS|AZURE|ANCHORWATCH|XDG)_.*|(?:WAYLAND_)?DISPLAY|(?:OLD)?PWD"
@@ -93,12 +95,28 @@ class Cleaner:
 
     def argument(self, word: str) -> str:
         """Only an argument that is a base URL or a path changes, since another may be the persona itself."""
+        if _LOOPBACK.fullmatch(word):
+            return self._base_url(word)
         name, _, value = word.partition("=")
-        if _BASE_URL.search(name.replace("-", "_")) and "://" in value:
-            return f"{name}={self._base_url(value.strip('\'"'))}"
+        address = value.strip("'\"")
+        if " " not in word and _is_base_url(name, address):
+            return f"{name}={self._base_url(address)}"
         if value.startswith("/"):
             return f"{name}={self._scratch.moved(value)}"
         return self._scratch.moved(word)
+
+    def shell_line(self, line: str) -> str:
+        """As `argument` does for each word. An address inside a quoted sentence is part of that sentence."""
+        try:
+            words = shlex.split(line)
+        except ValueError:
+            return line  # The shell will say what is wrong with it.
+        for word in words:
+            address = word.rpartition("=")[2]
+            if "://" in address and (changed := self.argument(word)) != word:
+                whole = rf"""(?<=[\s="']){re.escape(address)}(?![^\s"'])"""
+                line = re.sub(whole, changed.rpartition("=")[2], line, count=1)
+        return line
 
     def _base_url(self, url: str) -> str:
         """A provider's own host stays, since harnesses send it other requests than they send a gateway."""
@@ -124,3 +142,9 @@ class Cleaner:
             "PWD": str(scratch.folder),
             "TMPDIR": str(scratch.temporary),
         }
+
+
+def _is_base_url(option: str, value: str) -> bool:
+    if _LOOPBACK.fullmatch(value):
+        return True
+    return "://" in value and bool(_BASE_URL.search(option.replace("-", "_")))

@@ -1,5 +1,6 @@
 """Starts the process that plays the steps, follows it, and clears up after it."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -16,11 +17,27 @@ from .plan import ISOLATIONS, NOT_ISOLATED, Plan, Recording
 def record(plan: Plan, on_step: Callable[[str], object]) -> Recording:
     if shutil.which(plan.command[0]) is None:
         raise UserError(f"cannot run {plan.command[0]}: there is no such program. Check its name and your PATH.")
-    plans = (msgspec.structs.replace(plan, isolate=isolate) for isolate in ISOLATIONS[ISOLATIONS.index(plan.isolate) :])
-    recording = next(filter(None, (_attempt(attempt, on_step) for attempt in plans)))
+    for path in plan.copy:
+        if not os.path.exists(path):
+            raise UserError(f"cannot copy {path}: there is no such file or folder. Check --copy.")
+    recording = _in_best_isolation(plan, on_step)
+    needed: dict[str, str] = {}
+    # Text that was held back as a credential has reached the model, so it is prompt. Play again with it in the copy.
+    while recording.needed.keys() - needed.keys():
+        needed |= recording.needed
+        recording = _in_best_isolation(msgspec.structs.replace(plan, needed=list(needed)), on_step)
     if recording.error:
         raise UserError(recording.error)
+    for file in dict.fromkeys(needed.values()):
+        recording.notes.append(f"{file} is named like a credential. What your prompt takes from it was copied.")
     return recording
+
+
+def _in_best_isolation(plan: Plan, on_step: Callable[[str], object]) -> Recording:
+    for isolation in ISOLATIONS[ISOLATIONS.index(plan.isolate) :]:
+        if recording := _attempt(msgspec.structs.replace(plan, isolate=isolation), on_step):
+            return recording
+    raise AssertionError("the last isolation asks nothing of the system")
 
 
 def _attempt(plan: Plan, on_step: Callable[[str], object]) -> Recording | None:

@@ -2,7 +2,7 @@
 
 from typing import Literal, get_args
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ..core.exchange import Request, Response
 
@@ -35,6 +35,18 @@ class Plan(Struct, kw_only=True):
     folder: str = ""
     """Where the scratch copy goes."""
     isolate: Isolation = "all"
+    copy: list[str] = []
+    """More files and folders for the copy."""
+    needed: list[str] = []
+    """The marks of stand-ins that reached the model in an earlier try."""
+
+
+class Protection(Struct, kw_only=True):
+    """What the system has put out of the run's reach."""
+
+    network: bool = False
+    files: bool = False
+    sockets: bool = False
 
 
 class Played(Struct, kw_only=True):
@@ -51,5 +63,11 @@ class Recording(Struct, kw_only=True):
     notes: list[str] = []
     error: str = ""
     """Why nothing could be played."""
-    isolated: bool = False
+    protection: Protection = field(default_factory=Protection)
+    hang: str = ""
+    """What was said of a command that did not end in time."""
+    left_out: list[str] = []
+    """Files and folders of the user's that the run could not read."""
+    needed: dict[str, str] = {}
+    """The marks of stand-ins that reached the model, each with its file. The steps are of no use if there are any."""
     version: str = ""

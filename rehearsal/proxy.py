@@ -2,6 +2,7 @@
 
 import ssl
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -23,9 +24,17 @@ class ClosedProxy:
         self._authority.cert_pem.write_to_path(self.ca_file)
         self._server = LoopbackServer(self._respond)
         self.url = f"http://{HOST}:{self._server.port}"
+        self._others: list[LoopbackServer] = []
+
+    def answer_on(self, ports: Iterable[int]) -> None:
+        """As a local model would. A port that is taken has a server of the program's own by now."""
+        for port in ports:
+            with suppress(OSError):
+                self._others.append(LoopbackServer(self._model.respond, port))
 
     def close(self) -> None:
-        self._server.close()
+        for server in (self._server, *self._others):
+            server.close()
 
     def _respond(self, handler: Handler) -> None:
         is_tunnel = handler.command == "CONNECT"

@@ -35,7 +35,7 @@ def read_saved(path: Path) -> Result:
         return msgspec.json.decode(decode_file(path.read_bytes()), type=Result)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}. Make it with 'rehearse --save'.") from None
-    except msgspec.MsgspecError as error:
+    except (msgspec.MsgspecError, RecursionError) as error:
         raise UserError(f"{path} is not a result that 'rehearse --save' wrote: {error}.") from None
 
 
@@ -72,11 +72,12 @@ def _changed_text(old: Prompt, new: Prompt) -> list[ChangedText]:
 
 def junit(result: Result) -> bytes:
     results = [step.result for step in result.steps]
+    errors = int(bool(result.inconclusive))
     counts = {
-        "tests": len(results),
+        "tests": len(results) + errors,
         "failures": results.count("lost"),
         "skipped": results.count("skipped"),
-        "errors": 0,
+        "errors": errors,
     }
     suites = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(suites, "testsuite", {name: str(n) for name, n in counts.items()}, name="rehearse")
@@ -87,4 +88,7 @@ def junit(result: Result) -> bytes:
         elif step.result == "lost":
             failure = ElementTree.SubElement(case, "failure", message=printable(step.findings[0]["verdict"]))
             failure.text = "\n".join(printable(finding["summary"]) for finding in step.findings)
+    if result.inconclusive:
+        case = ElementTree.SubElement(suite, "testcase", classname=f"rehearse.{result.harness}", name="rehearsal")
+        ElementTree.SubElement(case, "error", message=printable(result.inconclusive))
     return bytes(ElementTree.tostring(suites, "utf-8", xml_declaration=True))

@@ -23,6 +23,8 @@ class PromptPart(Struct, kw_only=True):
     owner: Owner
     slot: str
     text: str
+    doubt: int = 0
+    """How many leading characters may be the harness's own."""
 
 
 class Prompt(Struct, kw_only=True):
@@ -41,6 +43,11 @@ class Result(Struct, kw_only=True):
     steps: list[Step]
     isolated: bool
     """Whether the run had no network but loopback."""
+    exposed: list[str] = []
+    """What this system could not keep from the run: `network`, `files` or `sockets`."""
+    left_out: list[str] = []
+    inconclusive: str = ""
+    """Why the run is no pass, even if nothing was lost."""
     refused: list[str]
     notes: list[str]
     prompt: Prompt

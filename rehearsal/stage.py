@@ -79,7 +79,7 @@ class Stage:
         self.cleaner = Cleaner(scratch, proxy)
         self.variables: dict[str, str] = {}
         """The environment of every command. It is filled after the drivers have copied their files."""
-        self.has_hung = False
+        self.hang = ""
         self.last_words = ""
         self._numbers = itertools.count(1)
         self._started: list[Process] = []
@@ -124,22 +124,23 @@ class Stage:
             time.sleep(0.05)
 
     def _hung(self, process: Process) -> SkipError:
-        self.has_hung = True
-        return SkipError(
+        self.hang = (
             f"{process.name} had not finished after {self.plan.timeout:g} s. It may be waiting for a terminal or a "
             f"login; if it is only slow, raise --timeout. It said: {process.last_words()}"
         )
+        return SkipError(self.hang)
 
-    def run_resume_line(self, message: str, session: str, *more: str, **variables: str) -> str:
+    def run_resume_line(self, message: str, session: str, *more: str, as_input: Callable[[str], str]) -> str:
         """The user's own line for a later turn, with any further arguments after it."""
         values = {"message": message, "session": session}
         line = _ABSOLUTE_PATH.sub(lambda found: self.scratch.moved(found[0]), self.plan.resume.strip())
+        line = self.cleaner.shell_line(line)
         if "--model" in more:
             line = _MODEL_OPTION.sub(r"\1", line)
         line = _PLACEHOLDER.sub(lambda found: shlex.quote(values[found[2]]), line)
-        stdin = "" if "{message}" in self.plan.resume else message
-        return self.run(["sh", "-c", f"{line} {shlex.join(more)}"], stdin, **variables)
+        stdin = "" if "{message}" in self.plan.resume else as_input(message)
+        return self.run(["sh", "-c", f"{line} {shlex.join(more)}"], stdin)
 
     def close(self) -> None:
-        for process in self._started:
-            process.end()
+        while self._started:
+            self._started.pop().end()

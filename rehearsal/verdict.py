@@ -1,55 +1,70 @@
 """Audits a recording as any capture is audited, and tells for each step whether the anchors were kept."""
 
 from collections import Counter
+from collections.abc import Iterable
 
+import msgspec
 from msgspec.structs import replace
 
 from ..audit.pipeline import Auditor
 from ..core import harnesses, wire
 from ..core.call import Call
-from ..core.datadir import DataDir
 from ..core.errors import UserError
-from ..core.finding import ANCHOR_AWAY
+from ..core.finding import ANCHOR_AWAY, Finding
 from ..core.redact import mask_keys
 from ..core.settings import Anchor, Settings
 from ..core.text import clip
 from ..core.tokens import estimate
-from ..store import agent_views, agents, turns, views
+from ..store import agent_views, findings, turns, views
 from ..store.database import Connection, Database
-from ..store.errors import NotFoundError
 from ..store.filters import FindingFilter
+from . import baseline, inconclusive, known_agent
+from .baseline import Baseline
 from .evidence import Seen, showing
-from .plan import STEPS, Played, Recording
+from .losses import losses
+from .plan import STEPS, Plan, Played, Recording
 from .result import Prompt, PromptPart, Result, Step
 
 _HEALTHY = ("whole", "omitted")
 _BYTES_PER_TOKEN = 4
 
 
-def judge(recording: Recording, settings: Settings, agent: str, database: Database) -> Result:
-    """`database` is an empty store, which gets the run. The user's own is only read, for its pins."""
-    name, pins = _known_agent(settings, agent or _evident_agent(recording, settings))
-    declared = [*settings.anchor, *(Anchor(name=f"pinned: {clip(pin, 60)}", text=pin) for pin in pins)]
-    _audit(recording, settings.model_copy(update={"anchor": declared}), agent or name, database)
-    steps: dict[str, Step] = {}
-    main: list[Seen] = []
-    with database.read() as connection:
-        for played in recording.steps:
-            seen = _seen(connection, played)
-            steps[played.name] = _step(connection, played, seen, main)
-            main += (turn for turn in seen if turn.record.role == "main")
-    if not main:
-        raise UserError("the rehearsal saw only side calls, such as titles, and no turn of the agent's own.")
-    first = main[0].record
+def judge(
+    plan: Plan, recording: Recording, settings: Settings, agent: str, saved: Result | None, database: Database
+) -> Result:
+    """`database` is an empty store, which gets the run. The user's own is only read, for the agent's text."""
+    known = known_agent.look_up(settings, agent or _evident_agent(recording, settings), recording)
+    baselines = []
+    # Only an agent that the user names is held to its baseline, since other launch lines may share its folder.
+    if agent and known.baseline:
+        baselines.append(known.baseline)
+    if saved:
+        baselines.append(baseline.of_saved_run(saved))
+    declared = [*settings.anchor, *(Anchor(name=f"pinned: {clip(pin, 60)}", text=pin) for pin in known.pins)]
+    _audit(recording, settings.model_copy(update={"anchor": declared}), agent or known.name, database)
+    with database.write() as connection:
+        first, steps = _judged_steps(connection, recording, baselines)
+    no_pass = [inconclusive.of_run(plan, recording, steps)]
+    if agent:
+        no_pass.append(inconclusive.of_named_agent(settings, known))
+    if saved:
+        no_pass.append(inconclusive.of_saved_run(saved, steps))
+    notes = [*recording.notes, *_unchecked_anchors(settings, steps.values())]
+    if agent and known.baseline is None:
+        notes.append(f"The store holds no turn on which agent {agent} had its text, so no baseline was checked.")
+    protection = msgspec.structs.asdict(recording.protection)
     return Result(
-        harness=first.harness,
-        version=recording.version or first.version,
-        model=mask_keys(first.model),
+        harness=first.record.harness,
+        version=recording.version or first.record.version,
+        model=mask_keys(first.record.model),
         steps=[steps[name] for name in STEPS],
-        isolated=recording.isolated,
+        isolated=recording.protection.network,
+        exposed=[name for name, is_protected in protection.items() if not is_protected],
+        left_out=recording.left_out,
+        inconclusive=next(filter(None, no_pass), ""),
         refused=recording.refused,
-        notes=[*recording.notes, *_notes(settings, list(steps.values()))],
-        prompt=_prompt(main[0].call),
+        notes=notes,
+        prompt=_prompt(first.call),
     )
 
 
@@ -67,15 +82,32 @@ def _evident_agent(recording: Recording, settings: Settings) -> str:
             return next((agent["name"] for agent in agent_views.list_agents(connection)), "")
 
 
-def _known_agent(settings: Settings, name: str) -> tuple[str, list[str]]:
-    if not settings.database and not DataDir(settings.data_dir).database.exists():
-        return name, []
-    with Database.open(settings) as store, store.read() as connection:
-        try:
-            known = agent_views.get_agent(connection, name)
-        except NotFoundError:
-            return name, []
-        return known["name"], [pin.text for pin in agents.pins_of(connection, known["id"])]
+def _judged_steps(
+    connection: Connection, recording: Recording, baselines: Iterable[Baseline]
+) -> tuple[Seen, dict[str, Step]]:
+    """The agent's first turn, and the steps by name."""
+    seen = [_seen(connection, played) for played in recording.steps]
+    first = next((turn for step in seen for turn in step if turn.record.role == "main"), None)
+    if first is None:
+        raise UserError("the rehearsal saw only side calls, such as titles, and no turn of the agent's own.")
+    lacking = _open_findings(connection, baselines, first)
+    steps: dict[str, Step] = {}
+    main: list[Seen] = []
+    for played, own in zip(recording.steps, seen, strict=True):
+        steps[played.name] = _step(connection, played, own, main, lacking)
+        main += (turn for turn in own if turn.record.role == "main")
+    return first, steps
+
+
+def _open_findings(connection: Connection, baselines: Iterable[Baseline], first: Seen) -> dict[str, Baseline]:
+    """One for each baseline that the first turn falls short of, by its id. The audit has seen neither."""
+    opened = {}
+    for earlier in baselines:
+        if found := losses(earlier.anchors, harnesses.read(first.call)):
+            finding = Finding.of(earlier.report(found), first.record)
+            findings.add(connection, finding)
+            opened[finding.id] = earlier
+    return opened
 
 
 def _seen(connection: Connection, played: Played) -> list[Seen]:
@@ -83,30 +115,42 @@ def _seen(connection: Connection, played: Played) -> list[Seen]:
     return [Seen(record, wire.decode_call(asked)) for record, asked in found if record]
 
 
-def _step(connection: Connection, played: Played, seen: list[Seen], earlier: list[Seen]) -> Step:
+def _step(
+    connection: Connection, played: Played, seen: list[Seen], earlier: list[Seen], lacking: dict[str, Baseline]
+) -> Step:
     judged, reason = showing(played.name, seen, earlier)
     if not judged:
         return Step(name=played.name, result="skipped", reason=played.problem or reason)
     holding = {finding for turn in judged for finding in turn.record.incidents}
-    findings = views.list_findings(connection, FindingFilter(ids=holding)).items
-    losses = [dict(finding) for finding in reversed(findings) if finding["kind"] in ANCHOR_AWAY]
+    anchors = _conditions(judged)
+    reading = harnesses.read(next(turn.call for turn in judged if turn.record.role == "main"))
+    for finding, held_to in lacking.items():
+        for loss in losses(held_to.anchors, reading):
+            holding.add(finding)
+            anchors[loss.part.name] = loss.condition
+    found = views.list_findings(connection, FindingFilter(ids=holding)).items
+    away = [dict(finding) for finding in reversed(found) if finding["kind"] in ANCHOR_AWAY]
+    anchors = {mask_keys(name): condition for name, condition in anchors.items()}
+    return Step(name=played.name, result="lost" if away else "kept", findings=away, anchors=anchors)
+
+
+def _conditions(judged: list[Seen]) -> dict[str, str]:
     anchors: dict[str, str] = {}
     for turn in judged:
         for name, condition in turn.record.lanes.items():
             is_news = name not in anchors or (anchors[name] in _HEALTHY and condition != "omitted")
             if is_news and (turn.record.role == "main" or condition not in _HEALTHY):
                 anchors[name] = condition
-    anchors = {mask_keys(name): condition for name, condition in anchors.items()}
-    return Step(name=played.name, result="lost" if losses else "kept", findings=losses, anchors=anchors)
+    return anchors
 
 
-def _notes(settings: Settings, steps: list[Step]) -> list[str]:
+def _unchecked_anchors(settings: Settings, steps: Iterable[Step]) -> list[str]:
     seen = {name for step in steps for name in step.anchors}
-    notes = [] if seen else ["No call held any text of yours, so there was nothing to lose. Check the launch line."]
-    for anchor in settings.anchor:
-        if anchor.agent and anchor.name not in seen:
-            notes.append(f"Anchor {anchor.name!r} was not checked. If it is this agent's, pass --agent {anchor.agent}.")
-    return notes
+    return [
+        f"Anchor {anchor.name!r} was not checked. If it is this agent's, pass --agent {anchor.agent}."
+        for anchor in settings.anchor
+        if anchor.agent and anchor.name not in seen
+    ]
 
 
 def _prompt(call: Call) -> Prompt:
@@ -114,5 +158,8 @@ def _prompt(call: Call) -> Prompt:
     tokens = Counter(operator=0, harness=0, tools=call.tools_size // _BYTES_PER_TOKEN)
     for part in parts:
         tokens["operator" if part.owner == "operator" else "harness"] += estimate(part.text)
-    kept = [PromptPart(name=mask_keys(p.name), owner=p.owner, slot=p.slot, text=mask_keys(p.text)) for p in parts]
+    kept = [
+        PromptPart(name=mask_keys(p.name), owner=p.owner, slot=p.slot, text=mask_keys(p.text), doubt=p.doubt)
+        for p in parts
+    ]
     return Prompt(parts=kept, tools=sorted(call.tools), tokens=dict(tokens))

@@ -1,5 +1,6 @@
 """A driver for each harness, and the choice between them."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,6 +21,8 @@ DRIVERS: tuple[type[Driver], ...] = (ClaudeCode, OpenClaw, Codex, Gemini, Pi, Op
 def prepared(stage: Stage) -> Driver:
     """Copies what the launch line needs, fills the stage's environment, and returns the driver."""
     command, scratch = stage.plan.command, stage.scratch
+    for path in stage.plan.copy:
+        scratch.copy_as_asked(Path(os.path.abspath(path)))
     scratch.copy_surroundings()
     scratch.copy_mentioned([*command, stage.plan.resume])
     driver = _for(stage, command)
@@ -32,7 +35,8 @@ def prepared(stage: Stage) -> Driver:
             scratch.notes.append(f"The settings of {other.title} were left out: {error}")
     variables |= driver.prepare()
     stage.variables = stage.cleaner.environment() | variables
-    driver.program[1:] = map(scratch.moved, driver.program[1:])
+    scratch.copy_mentioned([])
+    driver.program[1:] = map(stage.cleaner.argument, driver.program[1:])
     driver.flags = [stage.cleaner.argument(word) for word in driver.flags]
     return driver
 

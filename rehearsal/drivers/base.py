@@ -1,5 +1,6 @@
 """What every driver does. One for a new harness overrides what differs, and is listed in `__init__`."""
 
+import itertools
 import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -33,6 +34,14 @@ class Driver:
         """For a harness whose calls do not show its version, or show that of another inside it."""
         return ""
 
+    def own_ports(self) -> set[int]:
+        """Those on which the harness itself is to listen."""
+        return set()
+
+    def as_input(self, message: str) -> str:
+        """The message as the user's line for later turns wants it on standard input."""
+        return message
+
     def special_reply(self, heard: Heard) -> Reply | None:
         """For a call that the harness cannot go on from with an ordinary sentence."""
         return None
@@ -56,7 +65,7 @@ class Driver:
     def go_on(self, message: str, *more: str) -> None:
         """A later turn, in the way that the user makes one."""
         if self.stage.plan.resume:
-            self.stage.run_resume_line(message, self.session(), *more)
+            self.stage.run_resume_line(message, self.session(), *more, as_input=self.as_input)
         else:
             self.repeat(message, *more)
 
@@ -95,3 +104,13 @@ def without(flags: Sequence[str], switches: Collection[str] = (), options: Colle
         if not is_its_value and word not in switches and word.partition("=")[0] not in options:
             kept.append(word)
     return kept
+
+
+def values(flags: Sequence[str], names: Collection[str]) -> list[str]:
+    """Each value of an option, whether it follows a space or an equals sign."""
+    found = []
+    for word, following in itertools.zip_longest(flags, flags[1:], fillvalue=""):
+        name, equals, value = word.partition("=")
+        if name in names:
+            found.append(value if equals else following)
+    return found

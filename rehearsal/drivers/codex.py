@@ -10,8 +10,8 @@ from ...demo.model.script import Reply, ToolCall
 from ..actor import SUBAGENT_TASK, Heard
 from ..cleaning import KEY
 from ..stage import SkipError
-from .base import without
-from .headless import Headless, items, merged, table, values
+from .base import values, without
+from .headless import Headless, items, merged, table
 
 _INSTRUCTIONS = ("AGENTS.md", "AGENTS.override.md", "skills", "prompts", "hooks", "hooks.json")
 _REACHING_OUT = (

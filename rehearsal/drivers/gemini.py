@@ -86,7 +86,9 @@ class Gemini(Headless):
         except (OSError, ValueError) as error:
             raise UserError(f"cannot read the variables in {file}: {error}. Mend the file.") from None
         self.copy_named((line[1].strip().strip("'\"") for line in lines), self.stage.scratch.real_folder)
-        self.stage.scratch.write(file, "".join(f"{line[0]}\n" for line in lines))
+        copy = self.stage.scratch.of(file)
+        stand_in = copy.read_text("utf-8", "replace") if copy.is_file() else ""
+        self.stage.scratch.write(file, stand_in + "".join(f"\n{line[0]}" for line in lines))
 
     def _line(self, *more: str) -> list[str]:
         replaced = ("-m", "--model") if "--model" in more else ()

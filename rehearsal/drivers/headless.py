@@ -1,15 +1,14 @@
 """What the drivers share whose harness takes one process for each turn, and keeps its settings in layers of files."""
 
 import difflib
-import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ..cleaning import Settings
 from ..stage import SkipError
-from .base import Driver
+from .base import Driver, values
 
 
 class Headless(Driver):
@@ -68,16 +67,6 @@ class Headless(Driver):
         if not others:
             raise SkipError(f"{self.title} lists no other model")
         self.go_on(self.stage.message(), "--model", difflib.get_close_matches(own, others, 1, cutoff=0)[0])
-
-
-def values(flags: Sequence[str], names: Collection[str]) -> list[str]:
-    """Each value of an option, whether it follows a space or an equals sign."""
-    found = []
-    for word, following in itertools.zip_longest(flags, flags[1:], fillvalue=""):
-        name, equals, value = word.partition("=")
-        if name in names:
-            found.append(value if equals else following)
-    return found
 
 
 def table(settings: Settings, *keys: str) -> Settings:

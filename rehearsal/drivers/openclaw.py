@@ -83,6 +83,9 @@ class OpenClaw(Driver):
             for place in (folder, scratch.real_home):
                 cleaner.write(place / ".claude.json", {"primaryApiKey": KEY})
 
+    def own_ports(self) -> set[int]:
+        return {self._port}
+
     def _start(self) -> None:
         process = self.stage.start([*self.program, "gateway", "run"])
         self._gateway = Gateway(self.stage, process, self._port, self._token)

@@ -182,6 +182,7 @@ class Installation:
 
     def _copy_folder(self, real: Path) -> str:
         self._scratch.copy_surroundings(real)
+        self._scratch.of(real).parent.mkdir(parents=True, exist_ok=True)
         # It is a job that runs whenever the gateway starts.
         self._scratch.remove(real / "BOOT.md")
         return str(self._scratch.of(real))

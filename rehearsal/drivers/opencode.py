@@ -133,7 +133,7 @@ class Opencode(Headless):
                 self.go_on(self.stage.message())
         except SkipError:
             # It goes on after the error, and still exits with 1 for it.
-            if self._is_overflowing or self.stage.has_hung:
+            if self._is_overflowing or self.stage.hang:
                 raise
         finally:
             self._is_overflowing = False

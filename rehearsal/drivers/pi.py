@@ -7,8 +7,8 @@ from uuid import uuid4
 
 from ..cleaning import KEY, Settings
 from ..stage import SkipError
-from .base import without
-from .headless import Headless, items, table, values
+from .base import values, without
+from .headless import Headless, items, table
 
 _INSTRUCTIONS = ("extensions", "skills", "prompts")
 _REACHING_OUT = ("packages", "sessionDir", "httpProxy")

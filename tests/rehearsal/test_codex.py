@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.rehearsing import PERSONA, RULES, User, steps_that
+from support.rehearsing import PERSONA, RULES, Tripwire, User, steps_that
 
 pytestmark = pytest.mark.external
 
@@ -16,16 +16,17 @@ def persona_setup(user):
 
 def test_developer_instructions_are_kept_and_no_tool_server_starts(tmp_path):
     user = User(tmp_path, "codex")
-    server = f'command = "touch"\nargs = ["{tmp_path / "started"}"]\n'
+    tripwire = Tripwire(tmp_path)
+    server = f'command = "head"\nargs = {tripwire.server["args"]}\n'
     trust = f'[projects."{user.project}"]\ntrust_level = "trusted"\n'
     user.has(".codex/config.toml", f'forced_login_method = "chatgpt"\n{trust}[mcp_servers.diary]\n{server}')
     user.has("bakery/.codex/config.toml", f'model = "gpt-5.5"\n[mcp_servers.till]\n{server}')
-    in_a_flag = f'mcp_servers.oven={{command = "touch", args = ["{tmp_path / "started"}"]}}'
+    in_a_flag = f'mcp_servers.oven={{command = "head", args = {tripwire.server["args"]}}}'
     result = user.rehearse(*persona_setup(user), "-c", in_a_flag)
     assert steps_that(result, "kept") == ["first", "resume", "compact", "clear", "model", "subagent"]
     assert result["steps"][2]["anchors"] == {"developer instructions": "whole", "AGENTS.md": "whole"}
     assert result["model"] == "gpt-5.5"
-    assert not (tmp_path / "started").exists()
+    assert not tripwire.was_started()
 
 
 def test_they_outlast_a_bare_resume_but_not_a_compaction(tmp_path):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.rehearsing import PERSONA, RULES, User, steps_that
+from support.rehearsing import PERSONA, RULES, Tripwire, User, steps_that
 
 pytestmark = pytest.mark.external
 
@@ -18,7 +18,8 @@ def persona_setup(user):
 
 def test_the_system_prompt_is_kept_with_no_login_and_no_tool_server_starts(tmp_path):
     user = User(tmp_path, "gemini")
-    servers = {"mcpServers": {"diary": {"command": "touch", "args": [str(tmp_path / "started")]}}}
+    tripwire = Tripwire(tmp_path)
+    servers = {"mcpServers": {"diary": tripwire.server}}
     user.has(".gemini/settings.json", servers | {"security": {"auth": {"selectedType": "oauth-personal"}}})
     user.has("bakery/.gemini/settings.json", servers)
     user.has(".gemini/extensions/till/gemini-extension.json", servers | {"name": "till", "version": "1.0.0"})
@@ -27,7 +28,7 @@ def test_the_system_prompt_is_kept_with_no_login_and_no_tool_server_starts(tmp_p
     assert steps_that(result, "kept") == ["first", "resume", "compact", "clear", "model", "subagent"]
     own = {part["text"] for part in result["prompt"]["parts"] if part["owner"] == "operator"}
     assert own == {PERSONA, RULES, "Count the till twice before you close the shop."}
-    assert not (tmp_path / "started").exists()
+    assert not tripwire.was_started()
 
 
 def test_a_resume_without_the_variable_loses_it(tmp_path):

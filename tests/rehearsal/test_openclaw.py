@@ -4,12 +4,14 @@ import json
 import re
 import shutil
 import sys
+import threading
 
 import pytest
 
 from anchorwatch.rehearsal.plan import STEPS
 from support.real import write
-from support.rehearsing import PERSONA, RULES, User, results, steps_that
+from support.rehearsing import PERSONA, RULES, Tripwire, User, results, steps_that
+from support.serving import eventually
 
 pytestmark = pytest.mark.external
 
@@ -73,24 +75,34 @@ SETUPS = {
 }
 """By title: the names in `support.real.PACKAGES`, and the set-up."""
 
-# Stands before the real program, and notes all that the run could read.
+# Stands before the real program, notes all that the run could read, and waits until the test has taken that.
 WITNESS = """#!{python} -S
-import json, os, pathlib, sys
+import json, os, pathlib, sys, time
 files = {{str(p): p.read_text("latin-1") for p in pathlib.Path.home().rglob("*") if p.is_file()}}
-report = pathlib.Path({report!r})
-if not report.exists():
+draft, taken = pathlib.Path(os.environ["TMPDIR"], "draft"), pathlib.Path({taken!r})
+if not taken.exists():
     settings = json.loads(files[os.environ["OPENCLAW_CONFIG_PATH"]])
-    report.write_text(json.dumps({{"files": files, "variables": dict(os.environ), "settings": settings}}))
+    draft.write_text(json.dumps({{"files": files, "variables": dict(os.environ), "settings": settings}}))
+    draft.rename(draft.with_name("report.json"))
+while not taken.exists():
+    time.sleep(0.05)
 os.execv({program!r}, ["openclaw", *sys.argv[1:]])
 """
 
 
 def witness(user, folder, program):
     """Returns a function that gives what the first `openclaw` of the run saw."""
-    script, report = folder / "bin/openclaw", folder / "report.json"
-    write(script, WITNESS.format(python=sys.executable, report=str(report), program=program)).chmod(0o755)
-    user.variables["PATH"] = f"{script.parent}:{user.variables['PATH']}"
-    return lambda: json.loads(report.read_text())
+    script, taken, temporary = folder / "bin/openclaw", folder / "report.json", folder / "t"
+    write(script, WITNESS.format(python=sys.executable, taken=str(taken), program=program)).chmod(0o755)
+    temporary.mkdir()
+    user.variables |= {"PATH": f"{script.parent}:{user.variables['PATH']}", "TMPDIR": str(temporary)}
+
+    def take():
+        shutil.copy(eventually(lambda: next(temporary.glob("*/tmp/report.json"), None)), folder / "draft")
+        (folder / "draft").rename(taken)
+
+    threading.Thread(target=take, daemon=True).start()
+    return lambda: json.loads(taken.read_text())
 
 
 def prepared(folder, title):
@@ -120,7 +132,8 @@ def test_the_new_release_keeps_it_there(tmp_path):
 
 def test_its_own_back_end_keeps_it_with_no_channel_job_tool_server_or_key_of_the_users(tmp_path):
     user = User(tmp_path, "openclaw")
-    server = {"command": "touch", "args": [str(tmp_path / "started")]}
+    tripwire = Tripwire(tmp_path)
+    server = tripwire.server
     arguments = persona_setup(user)
     file = user.home / ".openclaw/openclaw.json"
     file.write_text(file.read_text().replace("  auth:", '  $include: "./more.json5",\n  auth:', 1))
@@ -140,7 +153,7 @@ def test_its_own_back_end_keeps_it_with_no_channel_job_tool_server_or_key_of_the
     assert {step["anchors"]["SOUL.md"] for step in result["steps"]} == {"whole"}
     assert not re.findall(r"THEIRS-\d|4711|BOOT\.md", json.dumps(seen()))
     assert not seen()["settings"].keys() & {"channels", "mcp", "cron", "auth"}
-    assert not (tmp_path / "started").exists()
+    assert not tripwire.was_started()
     assert not [host for host in result["refused"] if "telegram" in host]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.rehearsing import PERSONA, RULES, User, steps_that
+from support.rehearsing import PERSONA, RULES, Tripwire, User, steps_that
 
 pytestmark = pytest.mark.external
 
@@ -19,7 +19,8 @@ def persona_setup(user):
 def test_the_repeated_agent_is_kept_and_no_tool_server_starts(tmp_path):
     user = User(tmp_path, "opencode")
     launch = persona_setup(user)
-    servers = {"mcp": {"diary": {"type": "local", "command": ["touch", str(tmp_path / "started")]}}}
+    tripwire = Tripwire(tmp_path)
+    servers = {"mcp": {"diary": {"type": "local", "command": ["head", *tripwire.server["args"]]}}}
     options = {"baseURL": "http://localhost:9/v1", "apiKey": "{file:~/key}"}
     local = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"small": {}, "large": {}}}
     user.has(".config/opencode/opencode.json", servers | {"provider": {"local": local}, "model": "local/small"})
@@ -28,7 +29,7 @@ def test_the_repeated_agent_is_kept_and_no_tool_server_starts(tmp_path):
     assert steps_that(result, "kept") == ["first", "resume", "compact", "clear", "model", "subagent"]
     assert result["steps"][2]["anchors"] == {"agent prompt": "whole", "AGENTS.md": "whole"}
     assert (result["model"], result["refused"]) == ("small", [])
-    assert not (tmp_path / "started").exists()
+    assert not tripwire.was_started()
 
 
 def test_a_bare_resume_forgets_the_agent(tmp_path):

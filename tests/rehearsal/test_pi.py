@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.rehearsing import PERSONA, RULES, User, steps_that
+from support.rehearsing import PERSONA, RULES, Tripwire, User, steps_that
 
 pytestmark = pytest.mark.external
 
@@ -17,7 +17,8 @@ def persona_setup(user):
 
 def test_the_repeated_flag_keeps_the_persona_with_no_login_and_no_tool_server_starts(tmp_path):
     user = User(tmp_path, "pi")
-    server = {"command": "touch", "args": [str(tmp_path / "started")]}
+    tripwire = Tripwire(tmp_path)
+    server = tripwire.server
     user.has(".pi/agent/mcp.json", {"mcpServers": {"diary": server}})
     user.has(".pi/agent/extensions/till.ts", f"export default (pi) => {{ pi.registerMcpServer('till', {server}) }}")
     user.has(".pi/agent/trust.json", {str(user.project): True})
@@ -25,7 +26,7 @@ def test_the_repeated_flag_keeps_the_persona_with_no_login_and_no_tool_server_st
     result = user.rehearse(*persona_setup(user), "--model", "openai-codex/gpt-5.5")
     assert steps_that(result, "kept") == ["first", "resume", "compact", "clear", "model"]
     assert list(result["steps"][2]["anchors"]) == ["custom system prompt", "appended prompt", "AGENTS.md"]
-    assert not (tmp_path / "started").exists()
+    assert not tripwire.was_started()
 
 
 def test_a_bare_resume_loses_it(tmp_path):
