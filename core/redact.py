@@ -20,8 +20,9 @@ from .private.text import replaced, secrets_in, unescaped
 REDACTED = "[redacted]"
 
 _NOT_SECRET_HEADER = re.compile(r"^:authority$|ratelimit|^access-control-", re.I)
+# A browser can set no other header on a WebSocket, so APIs take their key among its subprotocols.
 _SECRET_HEADER = re.compile(
-    r"auth|cookie|secret|passw|credential|signature|assertion|token[-_](?!count)|[-_]key$", re.I
+    r"auth|cookie|secret|passw|credential|signature|assertion|token[-_](?!count)|[-_]key$|websocket-protocol", re.I
 )
 _URL = re.compile(r"(?:[a-z][a-z0-9+.-]{1,20}://|\A/)[^\s\"'<>]+")
 _USERINFO = re.compile(r"(?<=://)[^/\s]{1,512}@")

@@ -65,7 +65,7 @@ def declared_in(text: str) -> Iterator[str]:
                 re.split(r"(?<=\w\w)\. | [-–—(] ?", found["name"])[0].strip() for found in inner.finditer(block[1])
             )
     if "[" in text:
-        yield from personal.senders(text)
+        yield from personal.people(text)
     if "home" in text or "Users" in text:
         yield from (found[1] for found in personal.HOME.finditer(text) if found[1])
 

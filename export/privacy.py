@@ -30,6 +30,9 @@ KINDS = {
     "address": "IP address",
     "user": "login name",
     "account": "account or sender id",
+    "number": "card, bank or id number",
+    "postal": "postal address",
+    "encoded": "encoded text",
     "name": "name",
 }
 _ACCOUNT_FIELD = re.compile(rf"(?:^|[-_])(?:{ACCOUNT_FIELD})$", re.I)

@@ -47,7 +47,7 @@ class Pseudonyms:
         plain = unescaped(text)
         yield from ((*span, "key") for span in secrets_in(text))
         yield from personal.find(text, plain)
-        for match in _ACCOUNT.finditer(plain) if _ACCOUNT_HINT.search(plain) else ():
+        for match in _accounts(plain):
             start, end = match.span(match.lastindex or 0)
             # Threading needs the session's id, which Claude Code joins to the account's.
             if joined := _ACCOUNT_WITH_SESSION.match(plain, start):
@@ -65,7 +65,7 @@ class Pseudonyms:
         if kind in ("name", "user"):
             # Word by word, so that a first name has one pseudonym alone, in the full name and in a login.
             return re.sub(r"[^\W_]+", lambda word: _name(word[0], self.noise(word[0].lower(), size)), original)
-        if kind in ("account", "address"):
+        if kind in ("account", "address", "postal", "number"):
             return "".join(_like(old, byte) for old, byte in zip(original, noise, strict=True))
         ending = "@x.invalid" if kind == "email" and size >= 16 else ""
         label = f"{kind}-" if size - len(ending) >= 12 else kind[0]
@@ -74,6 +74,17 @@ class Pseudonyms:
     def noise(self, text: str, size: int) -> bytes:
         """Keyed, or anyone could test a guess at a phone number."""
         return hashlib.shake_256(self._key + text.encode(errors="surrogatepass")).digest(size)
+
+
+def _accounts(text: str) -> Iterator[re.Match[str]]:
+    """The pattern is slow, so it is tried only on the lines that hint at one."""
+    end = 0
+    while hint := _ACCOUNT_HINT.search(text, end):
+        start = max(text.rfind("\n", end, hint.start()), end)
+        end = text.find("\n", hint.end())
+        if end < 0:
+            end = len(text)
+        yield from _ACCOUNT.finditer(text, start, end)
 
 
 def _name(original: str, noise: bytes) -> str:

@@ -10,10 +10,11 @@ type Meaning = Literal["password", "token", "maybe", ""]
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _PASSWORD = re.compile(
     r"(?:pass(?:word|wd|phrase|code|wort)s?|pswd|pwd|kennwort|contraseña|contrasena|senha|motdepasse|пароль"
-    r"|密码|密碼|口令|パスワード|비밀번호)$|^(?:\w{0,6}(?<!by)(?<!com)(?<!sur)(?<!low)(?<!high)|require|master)pass$|^pw$"
+    r"|密码|密碼|口令|授权码|授權碼|パスワード|暗証番号|비밀번호)$"
+    r"|^(?:\w{0,6}(?<!by)(?<!com)(?<!sur)(?<!low)(?<!high)|require|master)pass$|^pw$"
 )
 _TOKEN = re.compile(
-    r"(?:secrets?|token|credentials?|authorization|cookies?|assertion|bearer|jwt|密钥|令牌|秘钥|トークン|キー)$"
+    r"(?:secrets?|token|credentials?|authorization|cookies?|assertion|bearer|jwt|[密秘私金][钥鑰]|令牌|凭证|憑證|トークン|キー)$"
     r"|^(?:auth|authentication|creds|psk|otp|totp|mnemonic)$"
 )
 _SECRET_KIND_OF_KEY = re.compile(

@@ -1,4 +1,4 @@
-"""Personal details that show by their form: addresses, phone numbers, chat ids and home folders."""
+"""Personal details that show by their form: addresses, numbers, chat ids and home folders, or by their label."""
 
 import ipaddress
 import re
@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from urllib.parse import unquote
 
-type Detail = tuple[int, int, str]
+from . import labelled, numbers
+from .labelled import Detail
+from .text import decoded_in
 
 REGIONS = ("US", "GB", "CA", "AU", "IN", "IE", "NZ", "DE", "FR", "ES", "IT", "NL", "PL", "CN", "JP")
 """Where a phone number in national form may be from."""
@@ -19,7 +21,7 @@ _NOT_A_MAIL_DOMAIN = re.compile(
     r"\.(?:png|jpe?g|gif|svg|webp|js|ts|css|service|socket|json|patch)$|^(?:openssh\.com|libssh\.org)$"
 )
 
-_NUMBER = re.compile(r"(?<![\w.,/#$€£-])(?:\+|%2B)?\(?\d[\d ()./\u00a0-]{5,22}\d(?![\w-]|[.,]\d)", re.A)
+_NUMBER = re.compile(r"(?=[\d+%(])(?<![\w.,/#$€£-])(?:\+|%2B)?\(?\d[\d ()./\u00a0-]{5,22}\d(?![\w-]|[.,]\d)", re.A)
 _NOT_A_PHONE = re.compile(
     r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.](?:19|20)\d\d\b|\d+\.\d+$"
     r"|(?:\d+ )*\d{1,3}(?:\.\d{1,3}){3}$|[1-9]\d{0,2}(?:\.\d{3})+$"
@@ -41,6 +43,7 @@ _IP = re.compile(
     r"(?<![\w.])(?:\d{1,3}\.){3}\d{1,3}(?!\w|\.\d|-[a-z])|(?<![\w:])[\da-f]{4}:(?:[\da-f]{0,4}:){1,6}[\da-f]{0,4}(?![\w:])",
     re.I | re.A,
 )
+_IP_HINTS = re.compile(r"\.\d{1,3}\.\d{1,3}\.\d"), re.compile(r":(?<=[\da-fA-F]{4}:)[\da-fA-F]{0,4}:")
 _SAYS_VERSION = re.compile(
     r"(?:version|release|build|firmware|section|clause|[A-Za-z][/-]|==|\bv)[\s\"':=(]{0,4}\Z", re.I
 )
@@ -53,6 +56,8 @@ ENVELOPE = re.compile(
     rf"(?: (?:[A-Z][a-z]{{2}} )?\d{{4}}-\d\d-\d\d[^\]\n]{{0,40}})?\](?!\()"
 )
 _ENVELOPES_OWN = frozenset({"user", "id", "channel", "guild", "group", "dm", "from", "chat", "topic", "in", "g", "us"})
+_GROUP = re.compile(r"guild|group|channel|(?:^| )#| id:-", re.I)
+_SPEAKER = re.compile(r" ([^\n:()]{2,40})(?: \(([^()\n]{2,40})\))?: ")
 _MENTION = re.compile(r"<@[!&]?(\w{2,30})(?:\|([^>\n]{1,80}))?>")
 _SENDER_ID = re.compile(r"\b(?:user|channel|sender|chat)[ _]id(?::| is| ?=) ?-?(\w*\d\w{3,30})", re.I)
 _HANDLE = re.compile(
@@ -75,8 +80,12 @@ def find(text: str, unescaped: str | None = None) -> Iterator[Detail]:
     plain = unescaped or text
     if "@" in plain or "%40" in plain:
         yield from _emails(plain)
+    yield from ((*span, "number") for span in numbers.find(plain))
     yield from _phones(plain)
-    yield from ((*found.span(), "address") for found in _IP.finditer(plain) if _is_ip(plain, found))
+    yield from labelled.find(plain)
+    yield from ((*span, "encoded") for span, decoded in decoded_in(plain) if any(find(decoded)))
+    if any(hint.search(plain) for hint in _IP_HINTS):
+        yield from ((*found.span(), "address") for found in _IP.finditer(plain) if _is_ip(plain, found))
     yield from _chat_ids(plain)
     if "home" in text or "Users" in text:
         yield from ((*found.span(found.lastindex or 0), "user") for found in HOME.finditer(text))
@@ -159,9 +168,11 @@ def _is_ip(text: str, found: re.Match[str]) -> bool:
 
 def _chat_ids(text: str) -> Iterator[Detail]:
     for envelope in ENVELOPE.finditer(text) if "[" in text else ():
+        # A group's title is no name, and must not give away the pseudonym of a word that stays elsewhere.
+        is_group = _GROUP.search(envelope["sender"])
         for word in re.compile(r"[^\W_]+").finditer(text, *envelope.span("sender")):
             if word[0].casefold() not in _ENVELOPES_OWN:
-                yield *word.span(), "account" if word[0].isdecimal() else "name"
+                yield *word.span(), "account" if is_group or word[0].isdecimal() else "name"
     for mention in _MENTION.finditer(text) if "<@" in text else ():
         yield *mention.span(1), "account"
         if mention[2]:
@@ -177,11 +188,11 @@ def _chat_ids(text: str) -> Iterator[Detail]:
         yield from ((*found.span(1), "account") for found in _SENDER_ID.finditer(text))
 
 
-def senders(text: str) -> Iterator[str]:
-    """The handles and names in the envelopes of direct messages. A group's envelope names the group."""
-    for envelope in ENVELOPE.finditer(text):
-        sender = re.split(r" (?:user )?id:", envelope["sender"])[0]
-        if not re.search(r"(?i)guild|group|channel|(?:^| )#| id:-", envelope["sender"]):
-            yield re.sub(r"^DM from |#\d+$", "", sender)
-        elif speaker := re.compile(r" ([^\n:()]{2,40})(?: \(([^()\n]{2,40})\))?: ").match(text, envelope.end()):
+def people(text: str) -> Iterator[str]:
+    """The names and handles that a chat's framing gives. A group's envelope names the group, and then the speaker."""
+    for envelope in ENVELOPE.finditer(text) if "[" in text else ():
+        if not _GROUP.search(envelope["sender"]):
+            yield re.sub(r"^DM from |#\d+$", "", re.split(r" (?:user )?id:", envelope["sender"])[0])
+        elif speaker := _SPEAKER.match(text, envelope.end()):
             yield from filter(None, speaker.groups())
+    yield from (text[start:end] for start, end, kind in _chat_ids(text) if kind == "name")

@@ -20,6 +20,7 @@ _FURTHER = re.compile(
       | (?:gh[pousr]|github_pat|hf|npm|gsk|glpat|xai|pplx|GOCSPX)[-_](?=[\w-]*[A-Z\d]|[a-z]{20})[\w-]{20,}+
       | x(?:ox[abeprs]|app)[-.][\w.-]{10,}+ | AIza[\w-]{30,}+ | ya29\.[\w.-]{20,}+ | 1//0[\w-]{30,}+
       | pat[A-Za-z0-9]{14}\.[0-9a-f]{64} | (?:tskey-|dckr_pat_)[\w-]{20,}+
+      | [0-9a-f]{32}\.[A-Za-z0-9]{16}(?![A-Za-z0-9])
       | (?:dapi|SK)[0-9a-f]{32}(?:-\d)? | AGE-SECRET-KEY-\w{20,}+ | \d{8,10}:[\w-]{32,}+
     ) | (?<=bot)\d{8,10}:[\w-]{30,}+""",
     re.X | re.A,
@@ -43,7 +44,18 @@ _LONGEST = 300
 
 _IN_CONTEXT = {
     "PRIVATE KEY": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?P<secret>(?:[^-]|-(?!----))*+)",
-    "://": r"://[^\s/:@\"'<>]{0,100}:(?P<secret>[^\s/\"'<>]{1,200})@(?=[\w\[$(])",
+    # A password may hold a slash. On the web, digits before a slash are a port, and a path may have an @.
+    "://": (
+        r"://(?P<web>(?<=http://)|(?<=https://))?+[^\s/:\"'<>\[]{0,100}+:(?(web)(?!\d{1,5}[/?]))"
+        r"(?P<secret>[^\s\"'<>]{1,200}?)@(?=[\w\[$(][^\s/@\"']{0,200}+(?!@))"
+    ),
+    # A line of .pgpass: host, port, database, user and password.
+    ":": (
+        r":(?<=[\w*]:)(?:\d{2,5}|\*)(?::(?:[A-Za-z_][\w.-]{0,62}+|\*)){2}"
+        r":(?![\da-f]{1,4}:)(?P<secret>[^\s\"']{4,200})"
+    ),
+    "-api-key": r"-api-key[-.](?P<secret>(?=[\w+/=%-]{0,40}[\dA-Z])[\w+/=%-]{20,}+)",
+    "ABSK": r"(?<![\w+/])(?P<secret>ABSK[\w+/=]{40,}+)",
     "@": r"://(?P<secret>(?=[\w-]*\d)[\w-]{20,200})@",
     "%3A": r"%3A%2F%2F[\w.-]{0,100}%3A(?P<secret>[\w.%~!*-]{1,200})%40",
     "@tcp(": r"\b\w{1,40}:(?P<secret>[^\s\"'@]{1,100})@tcp\(",
@@ -148,7 +160,9 @@ def _changes(text: str) -> int:
 
 
 _PLACEHOLDER = re.compile(
-    r"\$\{.*|\$\(.*|\$[A-Za-z_]\w*|\$env:\w+|\{.*\}|\{\{.*|<.*>|<%.*|%\w+%|%\(\w+\)s|%s|:[a-z_]+|\[.*\]?|\W+|.{0,8}(?:x{4,}|\*{3,}|\.{3}|…).*"
+    r"\$\{.*|\$\(.*|(?-i:\$[A-Z_][A-Z\d_]*)|\$[a-z_]*(?:pass|pw|secret|token|key|auth|cred)[a-z_]*|\$env:\w+"
+    r"|[{\[][a-z_ .-]*[}\]]?|\{[a-z_]\w*[.\[(].*\}|\{\{.*|<.*>|<%.*|%\w+%|%\(\w+\)s|%s|:[a-z_]+|\W+"
+    r"|.{0,8}(?:x{4,}|\*{3,}|\.{3}|…).*"
     r"|(?:your|my|insert|enter|replace|paste|put)[-_ ][\w -]{0,30}(?:key|token|secret|pass\w*|me|this)|.*[-_ ]here"
     r"|redacted|placeholder|example|todo|tbd|n/a|pass(?:word|wort)?:? ?"
     r"|true|false|null|none|nil|undefined|yes|no|on|off|required|optional|include|same-origin|omit",

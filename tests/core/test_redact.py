@@ -27,6 +27,7 @@ HEADERS = [
     ("authorization", f"Token {OUTER}"),
     ("authorization", f"AWS4-HMAC-SHA256 Credential={OUTER}/20260101/bedrock, Signature={OUTER}"),
     ("cookie", f"session={OUTER}"),
+    ("sec-websocket-protocol", f"realtime, openai-insecure-api-key.{OUTER}"),
     *((name, OUTER) for name in ("x-api-key", "api-key", "x-goog-api-key", "proxy-authorization")),
     *((name, OUTER) for name in ("x-amz-security-token", "x-amz-s3session-token")),
     *((name, OUTER) for name in ("x-openai-agent-assertion", "x-openai-connectors-authorization")),

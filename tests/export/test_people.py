@@ -23,11 +23,11 @@ def export(tmp_path):
 
 def test_the_preview_says_what_stays_and_more_names_can_be_given(export, tmp_path):
     _, names, staying = export("log.jsonl", "--preview").stdout.splitlines()
-    assert "Will Okafor" in names and "Priyanka" in staying and "12 Quay Street" in staying
+    assert "Will Okafor" in names and "Priyanka" in staying
     assert not (tmp_path / "log.jsonl").exists()
     export("log.jsonl", "--mask-name", "Priyanka")
     text = (tmp_path / "log.jsonl").read_text()
-    assert [word for word in ("Will", "Okafor", "Priyanka", "I will meet") if word in text] == ["I will meet"]
+    assert [word for word in ("Will", "Okafor", "Priyanka", "Quay", "I will meet") if word in text] == ["I will meet"]
 
 
 def test_with_no_text_the_verdict_and_the_mend_can_still_be_read(export, tmp_path):
