@@ -13,7 +13,7 @@ from ..core.settings import Settings, Webhook
 from ..store import agent_views, deliveries, leases, outbox, receivers
 from ..store.database import Connection, Database
 from ..store.errors import DatabaseError
-from . import formats, grouping
+from . import formats, grouping, masking
 from .answers import Answer
 from .message import Event
 from .posting import DELAYS, post
@@ -78,6 +78,9 @@ class Sender:
             still_open = leases.still_open(connection, self._webhook, alerts[0].cause) if self._is_chat else 0
             events = [alert.payload for alert in alerts]
             names = self._agent_names(connection, events)
+        if self._webhook.captured_text:
+            with self._database.read() as connection:  # It reads whole requests, which is too slow for the write lock.
+                events, names = masking.masked(connection, self._settings, events, names)
         self._unsaved = alerts, post(client, self._settings, self._webhook, alerts[0].id, events, still_open, names)
         self._save_attempt()
         return True

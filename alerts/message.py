@@ -26,8 +26,8 @@ _HEADLINES = {
     "store_lost": "the store was deleted or replaced",
 }
 # A list of what may stay, so that a field added to findings later cannot leak.
-_OWN_FIELDS = {"id", "kind", "severity", "session", "harness", "turn", "exchange", "opened", "last_seen", "resolved"}
-_OWN_FIELDS |= {"acknowledged", "accepted", "agent_id", "entry", "chars_before", "chars_after"}
+OWN_FIELDS = {"id", "kind", "severity", "session", "harness", "turn", "exchange", "opened", "last_seen", "resolved"}
+OWN_FIELDS |= {"acknowledged", "accepted", "agent_id", "entry", "chars_before", "chars_after"}
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def without_captured_text(event: Event) -> Event:
     turn = f" on turn {finding['turn']}" if finding["turn"] else ""
     verdict = f"{_headline(finding['kind']).capitalize()}{turn}."
     mend = "Read the finding in the dashboard, or with 'anchorwatch findings'."
-    kept = {name: value if name in _OWN_FIELDS else None for name, value in finding.items()}
+    kept = {name: value if name in OWN_FIELDS else None for name, value in finding.items()}
     ours: dict[str, Any] = {
         "verdict": verdict,
         "mend": mend,

@@ -43,6 +43,9 @@ def export(
     harness: Annotated[str | None, typer.Option(metavar="NAME", help="Only this harness's sessions.")] = None,
     finding: Annotated[str | None, typer.Option(metavar="KIND|ID", help="Only sessions with this finding.")] = None,
     raw: Annotated[bool, typer.Option("--raw", help="Mask nothing: bodies are byte for byte.")] = False,
+    all_text: Annotated[
+        bool, typer.Option("--all-text", help="Keep tool data, attachments and notes about the user, masked.")
+    ] = False,
     no_text: Annotated[bool, typer.Option("--no-text", help="Keep only hashes, sizes and structure.")] = False,
     mask_name: Annotated[
         list[str] | None, typer.Option("--mask-name", metavar="NAME", help="Mask this name too. May be repeated.")
@@ -55,7 +58,7 @@ def export(
     database: options.Database = None,
     config: options.Config = None,
 ) -> None:
-    """Write logs, a table of turns, a report or a bundle. Private details get pseudonyms."""
+    """Write logs, a table of turns, a report or a bundle. Private text is withheld or masked."""
     from ..core.settings import load_settings
     from ..export import survey
     from ..export.formats import FORMATS
@@ -78,7 +81,7 @@ def export(
             mend = "Import a capture, or check --data-dir" if selection == Selection() else "Widen the filters"
             raise UserError(f"there is nothing to export. {mend}.")
         try:
-            privacy = Privacy.from_settings(settings, raw, not no_text)
+            privacy = Privacy.from_settings(settings, raw, not no_text, all_text=all_text)
             privacy.add_names(mask_name or ())
             survey.learn_names(connection, selection, privacy)
             if preview:

@@ -1,4 +1,4 @@
-"""One exchange as a file, with the pseudonyms of an export unless the unmasked form is asked for."""
+"""One exchange as a file, as a default export has it unless more is asked for."""
 
 import json
 
@@ -6,12 +6,14 @@ from fastapi import APIRouter, Response
 
 from ..core.exchange import Request as CapturedRequest
 from ..core.exchange import Response as CapturedResponse
+from ..core.private.people import named_in
+from ..core.private.strings import strings_in
 from ..core.settings import Settings
 from ..export.bodies import mask_body
 from ..export.har import har_file
 from ..export.logs import masked_entry
 from ..export.privacy import Privacy
-from ..export.survey import declared_names, learn_names, strings_in
+from ..export.survey import learn_names
 from ..store import exchanges, interventions, turns
 from ..store.database import Connection
 from ..store.errors import NotFoundError
@@ -22,19 +24,24 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/turns/{id}/raw")
-def download(connection: Reader, backend: TheBackend, id: str, unmasked: bool = False) -> Response:
+def download(
+    connection: Reader, backend: TheBackend, id: str, unmasked: bool = False, all_text: bool = False
+) -> Response:
     asked, answered = find_exchange(connection, id)
-    privacy = _privacy(connection, backend.settings, id, asked.body, unmasked)
+    privacy = _privacy(connection, backend.settings, id, asked.body, unmasked, all_text)
     return _attachment(json.dumps(har_file([masked_entry(asked, answered, privacy)])), f"{id}.har")
 
 
 @router.get("/turns/{id}/guarded")
-def download_guarded(connection: Reader, backend: TheBackend, id: str, unmasked: bool = False) -> Response:
+def download_guarded(
+    connection: Reader, backend: TheBackend, id: str, unmasked: bool = False, all_text: bool = False
+) -> Response:
     asked, _ = find_exchange(connection, id)
     body = interventions.body(connection, asked.id)
     if body is None:
         raise NotFoundError(f"the guard did not change turn {id}.")
-    return _attachment(mask_body(body, _privacy(connection, backend.settings, id, body, unmasked)), f"{id}.json")
+    privacy = _privacy(connection, backend.settings, id, body, unmasked, all_text)
+    return _attachment(mask_body(body, privacy), f"{id}.json")
 
 
 def find_exchange(connection: Connection, id: str) -> tuple[CapturedRequest, CapturedResponse | None]:
@@ -44,13 +51,15 @@ def find_exchange(connection: Connection, id: str) -> tuple[CapturedRequest, Cap
     return found
 
 
-def _privacy(connection: Connection, settings: Settings, id: str, body: bytes, unmasked: bool) -> Privacy:
+def _privacy(
+    connection: Connection, settings: Settings, id: str, body: bytes, unmasked: bool, all_text: bool
+) -> Privacy:
     """Another turn of the session may declare a name that this one only uses."""
-    privacy = Privacy.from_settings(settings, raw=unmasked)
-    privacy.add_names(declared_names(strings_in(body)))
+    privacy = Privacy.from_settings(settings, raw=unmasked, all_text=all_text)
     turn = turns.get(connection, id)
     if turn and turn.session:
         learn_names(connection, Selection(sessions=[turn.session]), privacy)
+    privacy.add_names(named_in(lambda: strings_in(body), privacy.personas))
     return privacy
 
 

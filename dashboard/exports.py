@@ -38,7 +38,7 @@ Text = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
 
 class Order(BaseModel):
     format: Literal["html", "bundle", "csv", "parquet", "jsonl", "har"]
-    text: Literal["masked", "none", "raw"] = "masked"
+    text: Literal["masked", "all", "none", "raw"] = "masked"
     session: Text = ""
     since: Text = ""
     until: Text = ""
@@ -52,7 +52,7 @@ class Order(BaseModel):
     """In minutes. It stands in for a zone that this machine does not know by the browser's name for it."""
 
     def privacy(self, settings: Settings, connection: Connection) -> Privacy:
-        privacy = Privacy.from_settings(settings, self.text == "raw", self.text != "none")
+        privacy = Privacy.from_settings(settings, self.text == "raw", self.text != "none", all_text=self.text == "all")
         privacy.add_names(re.split(r"[,\n]", self.names))
         survey.learn_names(connection, self.selection(), privacy)
         return privacy
@@ -76,7 +76,7 @@ class Order(BaseModel):
             parts.append(f"from-{self.since}")
         if self.until:
             parts.append(f"to-{self.until}")
-        parts.append(self.text.replace("none", "no-text"))
+        parts.append({"none": "no-text", "all": "all-text"}.get(self.text, self.text))
         parts.append(datetime.now(self._time_zone()).strftime("%Y%m%dT%H%M%S"))
         plain = [re.sub(r"[^A-Za-z0-9_-]", "", part)[:_LONGEST_NAME_PART] for part in parts]
         return f"{'-'.join(filter(None, plain))}.{FORMATS[self.format].suffix}"

@@ -1,18 +1,21 @@
 """Masks an exchange and leaves it in its API's format, so that it can be audited again."""
 
 import base64
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from ..core import rawjson
 from ..core.errors import DecodeError
 from ..core.exchange import Headers, Request, Response
+from ..core.private.placeholders import placeholder
 from ..core.wire import aws_events
 from ..core.wire.streams import events
+from . import payloads
 from .privacy import Privacy, dumps
 
 _STREAMED = frozenset(
@@ -21,9 +24,20 @@ _STREAMED = frozenset(
 )
 _PLACE = ("type", "index", "output_index", "content_index", "summary_index", "contentBlockIndex", "thought")
 _PLAIN_HEADERS = frozenset({"content-type", "content-length", "content-encoding", "user-agent"})
+_HAS_STRUCTURE = re.compile(r'\{\s*"|^content-disposition:', re.I | re.M)
 
 type Json = dict[str, Any]
-type Channel = tuple[str, ...]
+type Channel = tuple[tuple[str, str], ...]
+
+
+class _Fragment(NamedTuple):
+    channel: Channel
+    """The fragments of one channel are one text."""
+    text: str
+    holder: Json
+    """The object that holds its masked copy."""
+    name: str
+    is_payload: bool
 
 
 def mask_request(request: Request, privacy: Privacy) -> Request:
@@ -63,7 +77,12 @@ def mask_body(body: bytes, privacy: Privacy) -> bytes:
         return _by_pieces(body, privacy)
     with suppress(DecodeError, RecursionError):
         return dumps(privacy.value(rawjson.loads(body)))
-    return b"" if b"\0" in body else privacy.text(body.decode(errors="replace")).encode()
+    if b"\0" in body:
+        return b""
+    text = body.decode(errors="replace")
+    if privacy.withholds and _HAS_STRUCTURE.search(text):
+        return placeholder(privacy.key, text).encode()  # Nothing shows where its payloads are.
+    return privacy.text(text).encode()
 
 
 def _by_pieces(body: bytes, privacy: Privacy) -> bytes:
@@ -99,35 +118,48 @@ def _events(found: list[Json], privacy: Privacy) -> list[Json]:
     wrapped = [_unwrapped(event) for event in found]
     originals = [inner or event for inner, event in zip(wrapped, found, strict=True)]
     masked = [privacy.value(event) for event in originals]
-    runs: dict[Channel, list[tuple[str, Json, str]]] = defaultdict(list)
+    runs: dict[Channel, list[_Fragment]] = defaultdict(list)
     for original, copy in zip(originals, masked, strict=True):
-        for channel, text, holder in _fragments(original, copy, ()):
-            runs[channel].append((text, holder, channel[-1]))
+        for fragment in _fragments(original, copy, (), privacy):
+            runs[fragment.channel].append(fragment)
     for run in runs.values() if privacy.keeps_text else ():
-        whole, at = privacy.text("".join(text for text, _, _ in run)), 0
-        for text, holder, name in run:
-            holder[name] = whole[at : at + len(text)]
-            at += len(text)
+        _mask_as_one(run, privacy)
     return [
         {"chunk": {"bytes": base64.b64encode(dumps(event)).decode()}} if inner else event
         for inner, event in zip(wrapped, masked, strict=True)
     ]
 
 
-def _fragments(original: Any, copy: Any, channel: Channel) -> Iterator[tuple[Channel, str, Json]]:
-    """Each streamed string, the run that it belongs to, and the object that holds its masked copy."""
+def _mask_as_one(run: list[_Fragment], privacy: Privacy) -> None:
+    joined = "".join(fragment.text for fragment in run)
+    whole = privacy.withholding.written_arguments(joined) if run[0].is_payload else privacy.text(joined)
+    at = 0
+    for fragment in run:
+        fragment.holder[fragment.name] = whole[at : at + len(fragment.text)]
+        at += len(fragment.text)
+    run[-1].holder[run[-1].name] += whole[at:]  # A number may be spelled longer than it was.
+
+
+def _fragments(original: Any, copy: Any, channel: Channel, privacy: Privacy, place: str = "") -> Iterator[_Fragment]:
     if isinstance(original, list) and isinstance(copy, list):
         for child, twin in zip(original, copy, strict=True):
-            yield from _fragments(child, twin, channel)
-    elif isinstance(original, dict) and isinstance(copy, dict):
-        channel += tuple(str(original.get(name)) for name in _PLACE)
-        if copy.get("logprobs"):
-            copy["logprobs"] = None  # They spell the text out again, token by token.
-        for name, child in original.items():
-            if isinstance(child, str) and name in _STREAMED and name in copy:
-                yield (*channel, name), child, copy
-            elif isinstance(child, dict | list):
-                yield from _fragments(child, copy.get(name), (*channel, name))
+            yield from _fragments(child, twin, channel, privacy, place)
+    if not isinstance(original, dict) or not isinstance(copy, dict):
+        return
+    channel += tuple((name, str(original.get(name))) for name in _PLACE)
+    if copy.get("logprobs"):
+        copy["logprobs"] = None  # They spell the text out again, token by token.
+    for name, child in original.items():
+        inner = (*channel, ("field", name))
+        is_streamed = isinstance(child, str) and name in _STREAMED and name in copy
+        if privacy.withholds and payloads.is_payload(original, place, name):
+            # Outside a delta it is whole, and withheld already. Only a call's first delta may give its type.
+            if is_streamed and ("field", "delta") in inner:
+                yield _Fragment(tuple(step for step in inner if step[0] != "type"), child, copy, name, True)
+        elif is_streamed:
+            yield _Fragment(inner, child, copy, name, False)
+        elif isinstance(child, dict | list):
+            yield from _fragments(child, copy.get(name), inner, privacy, name)
 
 
 def _unwrapped(event: Json) -> Any:

@@ -119,7 +119,7 @@ def _fill(
     counts = {"sessions": sessions, "turns": turns, "exchanges": exchanges, "findings": 0}
     with open(folder / "findings.jsonl", "w", encoding="utf-8") as file:
         for finding in selection.iter_findings(connection):
-            file.write(json.dumps(shown.finding(finding, privacy)) + "\n")
+            file.write(json.dumps(shown.finding(connection, selection, finding, privacy)) + "\n")
             counts["findings"] += 1
     templates = Environment(loader=PackageLoader("anchorwatch.export"), trim_blocks=True, keep_trailing_newline=True)
     for name in ("README.md", "dictionary.md"):
@@ -178,7 +178,7 @@ def _about(selection: Selection, privacy: Privacy) -> dict[str, Any]:
     return {
         "selection": asdict(selection) | times | {"sessions": [privacy.text(given) for given in selection.sessions]},
         "settings": privacy.settings and _settings(privacy.settings, privacy),
-        "privacy": {"mode": privacy.mode, "notice": privacy.notice},
+        "privacy": {"mode": privacy.mode, "withheld": privacy.withholds, "notice": privacy.notice},
     }
 
 

@@ -35,6 +35,7 @@ def write_har(
 def masked_entry(request: Request, response: Response | None, privacy: Privacy) -> Json:
     entry = har_entry(mask_request(request, privacy), response and mask_response(response, privacy))
     entry["_anchorwatch"]["privacy"] = privacy.mode
+    entry["_anchorwatch"]["withheld"] = privacy.withholds
     return entry
 
 

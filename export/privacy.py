@@ -1,12 +1,9 @@
-"""How much of the captured text an export shows: all of it, all but what is private, or none."""
+"""How much of the captured text an export shows: all of it, all masked, only the conversation masked, or none."""
 
 import json
-import os
 import re
 import secrets
-import tempfile
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Self
 
@@ -17,11 +14,15 @@ from ..core import limits, rawjson
 from ..core.datadir import DataDir
 from ..core.digest import digest
 from ..core.errors import UserError
-from ..core.private import named
+from ..core.harnesses.notes import pasted_in
+from ..core.private import cuts, named
+from ..core.private.placeholders import placeholder, sentence_spans
+from ..core.private.pseudonyms import ACCOUNT_FIELD, Pseudonyms, stored_key
 from ..core.redact import REDACTED
 from ..core.settings import Settings
 from ..core.text import counted
-from .pseudonyms import ACCOUNT_FIELD, Pseudonyms
+from . import payloads
+from .withholding import Withholding
 
 KINDS = {
     "key": "secret",
@@ -40,10 +41,6 @@ _STRUCTURE = frozenset({"role", "type", "model", "object", "status", "stop_reaso
 _TOOL_DATA = frozenset({"input", "args", "arguments", "json", "functionResponse"})
 _IDENTIFIER = re.compile(r"[\w$:/.-]{1,64}", re.A)
 _FIELD = re.compile(r"[\w$-]{1,64}", re.A)
-_LAST_WORD = re.compile(r"(?:\+?\d[\d ()-]{0,20})?[!-~À-ɏ]{0,200}\Z")
-_FIRST_WORD = re.compile(r"\A(?:[\d ()-]{0,20}\d)?[!-~À-ɏ]{0,200}")
-_CUT = re.compile("( … |…)")
-_SHORTEST_CUT = 80
 _LONGEST_CACHED = 4096
 _REMEMBERED_BYTES = 64 * limits.MB
 
@@ -51,26 +48,43 @@ _REMEMBERED_BYTES = 64 * limits.MB
 class Privacy:
     """With no key given, pseudonyms are stable for the life of this object only."""
 
-    def __init__(self, raw: bool = False, text: bool = True, *, key: bytes = b"", names: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        raw: bool = False,
+        text: bool = True,
+        *,
+        all_text: bool = False,
+        key: bytes = b"",
+        names: Iterable[str] = (),
+    ) -> None:
         if raw and not text:
             raise UserError("--raw keeps all text and --no-text keeps none. Give one of them.")
+        if all_text and not text:
+            raise UserError("--all-text keeps all text and --no-text keeps none. Give one of them.")
         self.raw, self.keeps_text = raw, text
+        self.withholds = text and not raw and not all_text
+        """Whether tool arguments and results, attachments and notes about the user give way to placeholders."""
         self.settings: Settings | None = None
         """Those it was made from, for a bundle's manifest."""
         self.names: list[str] = []
-        self._key = key or secrets.token_bytes(32)
+        self.personas: list[str] = []
+        self.key = key or secrets.token_bytes(32)
+        self.withholding = Withholding(self.key, self.field)
         self.add_names(names)
 
-    def add_names(self, names: Iterable[str]) -> None:
+    def add_names(self, names: Iterable[str], personas: Iterable[str] = ()) -> None:
         """Call it before any text has passed through."""
         self.names = list(dict.fromkeys([*self.names, *filter(None, map(str.strip, names))]))
-        self._pseudonyms = Pseudonyms(self._key, self.names)
+        self.personas += personas
+        self._pseudonyms = Pseudonyms(self.key, self.names, self.personas)
         self._cached = lru_cache(maxsize=4096)(self._pseudonyms.mask)
         self._pieces: LRUCache[tuple[str, bytes], bytes] = LRUCache(_REMEMBERED_BYTES, getsizeof=_size)
 
     def afresh(self) -> "Privacy":
         """One that masks alike and has found nothing yet."""
-        return Privacy(key=self._key, names=self.names)
+        fresh = Privacy(all_text=not self.withholds, key=self.key)
+        fresh.add_names(self.names, self.personas)
+        return fresh
 
     def found(self) -> dict[str, int]:
         """How many different things of each kind have been replaced."""
@@ -79,15 +93,22 @@ class Privacy:
     def piece(self, raw: Raw, field: str) -> bytes:
         """A JSON value, masked. Every request repeats its history, so each distinct one is masked once."""
         key = field, digest(raw)
-        masked = self._pieces.get(key) or dumps(self.value(rawjson.loads(raw), field))
+        masked = self._pieces.get(key) or dumps(self._top_level(rawjson.loads(raw), field))
         if _size(masked) <= _REMEMBERED_BYTES:
             self._pieces[key] = masked
         return masked
 
+    def _top_level(self, value: Any, field: str) -> Any:
+        is_token = field == "context" and isinstance(value, int)
+        if self.withholds and (is_token or payloads.is_attachment(field, value)):
+            return self.withholding.payload(value, field)
+        return self.value(value, field)
+
     @classmethod
-    def from_settings(cls, settings: Settings, raw: bool = False, text: bool = True) -> Self:
+    def from_settings(cls, settings: Settings, raw: bool = False, text: bool = True, *, all_text: bool = False) -> Self:
         """Pseudonyms are the same in every export from one data folder."""
-        privacy = cls(raw, text, key=b"" if raw else _key(DataDir(settings.data_dir)), names=settings.mask_names)
+        key = b"" if raw else stored_key(DataDir(settings.data_dir))
+        privacy = cls(raw, text, all_text=all_text, key=key, names=settings.mask_names)
         privacy.settings = settings
         return privacy
 
@@ -106,37 +127,40 @@ class Privacy:
         caveat = "Masking is not proof of anonymity: read the export before you share it."
         if not self.keeps_text:
             return f"Captured text is replaced by keyed hashes and sizes. Structure, models and times remain. {caveat}"
-        found = ", ".join(counted(count, KINDS[kind]) for kind, count in self.found().items()) or "nothing"
-        left = "Names that the traffic does not declare, postal addresses and images remain."
-        return f"Stable pseudonyms replace what patterns and the list of names found here: {found}. {left} {caveat}"
+        found = ", ".join(counted(count, KINDS[kind]) for kind, count in self.found().items())
+        masked = f"Stable pseudonyms replace what patterns and the list of names found here: {found or 'no match'}."
+        return f"{self.scope} {masked} What they miss remains, as does what the conversation is about. {caveat}"
+
+    @property
+    def scope(self) -> str:
+        parts = "Tool arguments and results, attachments and notes about the user"
+        return f"{parts} are withheld." if self.withholds else f"{parts} are included."
 
     def text(self, text: str) -> str:
         """Captured text, or anything that quotes it."""
+        if self.withholds:
+            return self._without_pasted(text)
         if self.keeps_text or not text:
             return self.label(text)
         return f"[{self._pseudonyms.noise(text, 8).hex()}, {len(text)} chars]"
 
+    def _without_pasted(self, text: str) -> str:
+        """Masking keeps every length, so a place in the text is the same place in its masked copy."""
+        masked = self.label(text)
+        pieces, at = [], 0
+        for pasted in pasted_in(text):
+            for start, end in sentence_spans(text, *pasted):
+                pieces += [masked[at:start], placeholder(self.key, text[start:end])]
+                at = end
+        return "".join([*pieces, masked[at:]])
+
     def excerpt(self, text: str) -> str:
-        """Text that was shortened. A cut can leave half an address, which no pattern finds, so cut words go."""
-        text = self.text(text)
-        if self.raw or len(text) < _SHORTEST_CUT:
-            return text
-        tail = len(text) // 4  # Where `clip_middle` cuts. Any other ellipsis is the writer's own.
-        if text[:-tail].endswith(" … "):
-            return f"{_LAST_WORD.sub('', text[: -tail - 3])} … {_FIRST_WORD.sub('', text[-tail:])}"
-        return f"{_LAST_WORD.sub('', text[:-1])}…" if text.endswith("…") else text
+        """Text that was shortened."""
+        return text if self.raw else cuts.without_clipped_words(self.text(text))
 
     def quoting(self, text: str) -> str:
-        """A finding's words. They quote shortened text at any place, so every ellipsis is taken for a cut."""
-        text = self.text(text)
-        if self.raw:
-            return text
-        pieces = _CUT.split(text)
-        for at in range(1, len(pieces), 2):
-            pieces[at - 1] = _LAST_WORD.sub("", pieces[at - 1])
-            if pieces[at] == " … ":
-                pieces[at + 1] = _FIRST_WORD.sub("", pieces[at + 1])
-        return "".join(pieces)
+        """A finding's words."""
+        return text if self.raw else cuts.without_cut_words(self.text(text))
 
     def label(self, text: str) -> str:
         """What stays readable even with no text, such as a model's name. It is masked all the same."""
@@ -153,12 +177,17 @@ class Privacy:
                 value = value | {"value": REDACTED}
             if field in _TOOL_DATA and not self.keeps_text:
                 return {"hidden": self.text(repr(value))}
-            return {self.field(name): self.value(child, name) for name, child in value.items()}
+            return {self.field(name): self._child(value, field, name) for name in value}
         if isinstance(value, list):
             return [self.value(child, field) for child in value]
         if type(value) is int and _ACCOUNT_FIELD.search(field):
             return int(self._pseudonyms.make("account", str(value)))
         return self._string(value, field) if isinstance(value, str) else value
+
+    def _child(self, holder: dict[str, Any], place: str, name: str) -> Any:
+        if self.withholds and payloads.is_payload(holder, place, name):
+            return self.withholding.payload(holder[name], name)
+        return self.value(holder[name], name)
 
     def field(self, name: str) -> str:
         """A configured name such as Max must not change `max_tokens`."""
@@ -183,14 +212,3 @@ def dumps(value: Any) -> bytes:
 
 def _size(piece: bytes) -> int:
     return len(piece) + 200  # With its key and its place in the cache.
-
-
-def _key(folder: DataDir) -> bytes:
-    path = folder.create().root / "pseudonym.key"
-    if not path.exists():
-        # A link appears whole and never overwrites, so two first exports agree on one key.
-        with tempfile.NamedTemporaryFile(dir=folder.root) as file, suppress(FileExistsError):
-            file.write(secrets.token_bytes(32))
-            file.flush()
-            os.link(file.name, path)
-    return path.read_bytes()

@@ -11,8 +11,10 @@ from pathlib import Path
 from markupsafe import Markup
 
 from ..core.diff import Section
-from ..store import turns
-from ..store.comparison import Comparison, compare_turns
+from ..core.private.placeholders import by_sentence
+from ..core.redact import mask_keys
+from ..store import quotes, turns
+from ..store.comparison import Comparison, compare_prompts, compare_turns
 from ..store.conversation import Run, conversation
 from ..store.database import Connection
 from ..store.errors import NotFoundError
@@ -46,13 +48,14 @@ def write_html(
 ) -> None:
     count = selection.count_sessions(connection)
     chosen = tracked(selection.iter_sessions(connection), count, progress)
+    sessionless = (finding for finding in selection.iter_findings(connection) if not finding["session"])
     page = (
         environment()
         .get_template("report.html")
         .generate(
             count=count,
             sessions=(shown.session(view, privacy) for view in selection.iter_sessions(connection)),
-            sessionless=(shown.finding(f, privacy) for f in selection.iter_findings(connection) if not f["session"]),
+            sessionless=(shown.finding(connection, selection, finding, privacy) for finding in sessionless),
             chapters=(_chapter(connection, selection, privacy, view) for view in chosen),
             privacy=privacy,
             style=Markup(files("anchorwatch.export").joinpath("static/style.css").read_text(encoding="utf-8")),
@@ -69,14 +72,16 @@ def _chapter(connection: Connection, selection: Selection, privacy: Privacy, vie
     numbers = selection.turn_numbers(connection, view["id"])
     return _Chapter(
         shown.session(view, privacy),
-        [shown.finding(finding, privacy) for finding in findings],
+        [shown.finding(connection, selection, finding, privacy) for finding in findings],
         [svg for _, svg in shown.timelines(connection, view, numbers, privacy, _draw)][::-1],
-        _diffs(connection, view, findings, privacy),
-        _stretches(connection, view, numbers, privacy),
+        _diffs(connection, selection, view, findings, privacy),
+        _stretches(connection, selection, view, numbers, privacy),
     )
 
 
-def _diffs(connection: Connection, view: SessionView, findings: list[FindingView], privacy: Privacy) -> Iterator[_Diff]:
+def _diffs(
+    connection: Connection, selection: Selection, view: SessionView, findings: list[FindingView], privacy: Privacy
+) -> Iterator[_Diff]:
     """One for each turn on which an anchor changed. A restoration is the same diff backwards."""
     changes = (f for f in findings if f["kind"].startswith("anchor_") and f["kind"] != "anchor_restored")
     for number in dict.fromkeys(finding["turn"] for finding in changes):
@@ -85,7 +90,20 @@ def _diffs(connection: Connection, view: SessionView, findings: list[FindingView
         except NotFoundError:
             continue  # Retention took the turn. The finding still says what went.
         if found.sections:
-            yield found, _sections(found.sections, privacy)
+            yield found, _sections(_without_notes(connection, selection, found, privacy), privacy)
+
+
+def _without_notes(connection: Connection, selection: Selection, found: Comparison, privacy: Privacy) -> list[Section]:
+    """They go before the prompts are cut into sections, in which nothing shows that they are notes."""
+    if privacy.mode != "masked":
+        return found.sections
+    ids = [turn.id for turn in (found.before, found.after)]
+    notes = quotes.notes_of(connection, [id for id in ids if not shown.shows_notes(connection, selection, id, privacy)])
+
+    def withheld(text: str) -> str:
+        return mask_keys(by_sentence(privacy.key, text, notes.__contains__))
+
+    return compare_prompts(connection, found.before.prompt, found.after.prompt, withheld)
 
 
 def _sections(sections: list[Section], privacy: Privacy) -> DiffPart:
@@ -98,14 +116,16 @@ def _sections(sections: list[Section], privacy: Privacy) -> DiffPart:
     return DiffPart(excerpts, {section.owner for section in sections})
 
 
-def _stretches(connection: Connection, view: SessionView, numbers: range, privacy: Privacy) -> Iterator[list[Run]]:
+def _stretches(
+    connection: Connection, selection: Selection, view: SessionView, numbers: range, privacy: Privacy
+) -> Iterator[list[Run]]:
     first = turns.nearest(connection, view["id"], numbers.start, later=True)
     while first and first in numbers:
         last = min(first + _STRETCH - 1, numbers[-1])
         runs = conversation(connection, view, first, last, whole=True)
         for step in (step for run in runs for step in run.steps):
             step.turn, step.leaked = shown.turn(step.turn, privacy), privacy.text(step.leaked)
-            step.findings = [shown.finding(finding, privacy) for finding in step.findings]
+            step.findings = [shown.finding(connection, selection, finding, privacy) for finding in step.findings]
             step.nested = [shown.turn(other, privacy) for other in step.nested]
         yield runs
         first = turns.nearest(connection, view["id"], last + 1, later=True)

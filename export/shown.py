@@ -7,7 +7,9 @@ from markupsafe import Markup
 from msgspec.structs import replace
 
 from ..core.turn import TurnRecord
+from ..store import quotes
 from ..store.database import Connection
+from ..store.selection import Selection
 from ..store.timeline import Column, Timeline, timeline
 from ..store.views import FindingView, SessionView
 from .figure import draw_timeline
@@ -24,7 +26,9 @@ def session(view: SessionView, privacy: Privacy) -> SessionView:
     return shown
 
 
-def finding(view: FindingView, privacy: Privacy) -> FindingView:
+def finding(connection: Connection, selection: Selection, view: FindingView, privacy: Privacy) -> FindingView:
+    if privacy.mode == "masked":
+        view = _withheld(connection, selection, view, privacy)
     shown = view.copy()
     for sentence in ("summary", "detail", "verdict", "mend"):
         shown[sentence] = privacy.quoting(view[sentence])
@@ -39,6 +43,20 @@ def finding(view: FindingView, privacy: Privacy) -> FindingView:
         shown["source"] = privacy.excerpt(PureWindowsPath(view["source"]).name)
     shown["evidence"] = {name: _evidence(value, privacy) for name, value in view["evidence"].items()}
     return shown
+
+
+def shows_notes(connection: Connection, selection: Selection, turn: str, privacy: Privacy) -> bool:
+    """Asking for all text brings back only that of the chosen turns."""
+    return not privacy.withholds and selection.holds(connection, turn)
+
+
+def _withheld(connection: Connection, selection: Selection, view: FindingView, privacy: Privacy) -> FindingView:
+    """What was said in a turn that was not chosen stays out. The prompt is what the chosen turns are judged by."""
+    if not quotes.quotes_the_prompt(view):
+        return view if selection.spans(view) else quotes.without_quotes(view, privacy.key)
+    if all(shows_notes(connection, selection, turn, privacy) for turn in quotes.turns_quoted(view)):
+        return view
+    return quotes.without_notes(connection, view, privacy.key)
 
 
 def turn(record: TurnRecord, privacy: Privacy) -> TurnRecord:

@@ -1,20 +1,18 @@
 """Reads what an export will hold, before it is written: whose names it declares, and what will be masked or stay."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..core import rawjson
-from ..core.errors import DecodeError
+from ..core.private import people
+from ..core.private.strings import strings_in
 from ..core.text import counted, listed
+from ..store import quotes
 from ..store.database import Connection
 from ..store.selection import Selection
-from . import people
 from .privacy import KINDS, Privacy
 
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
-_MOST_NAMES = 2000
 _SHOWN = 30
+_UNKNOWN = "This is no all-clear: secrets and details that fit no pattern stay, and cannot be listed here."
 
 
 @dataclass
@@ -23,27 +21,33 @@ class Preview:
     """Such as "3 secrets"."""
     names: list[str]
     staying: list[str]
+    scope: str
+    """What is withheld, in a sentence."""
+    caveat: str = _UNKNOWN
 
     def lines(self) -> list[str]:
         return [
-            f"Will be masked: {', '.join(self.masked) or 'nothing was found'}.",
+            f"Will be masked: {', '.join(self.masked) or 'no pattern matched'}. {self.scope}",
             f"Names that will be masked: {listed(self.names, _SHOWN) if self.names else 'none'}.",
-            f"Looks personal, and will stay: {listed(self.staying, _SHOWN) if self.staying else 'nothing was found'}.",
+            f"Will stay: {listed([*self.staying[:_SHOWN], 'all other text'], _SHOWN + 1)}. {self.caveat}",
         ]
 
 
 def learn_names(connection: Connection, selection: Selection, privacy: Privacy) -> None:
-    """Have the names that the chosen calls declare masked wherever they stand."""
-    if not privacy.raw:
-        privacy.add_names(declared_names(_texts(connection, selection)))
+    """Have the names that the chosen sessions declare masked wherever they stand, in turns of other days too."""
+    if privacy.raw:
+        return
+    sessions = list(selection.iter_sessions(connection))
+    personas = {session["persona"] for session in sessions if session["persona"]}
+    quoted = {id for finding in selection.iter_findings(connection) for id in quotes.turns_around(connection, finding)}
+    outside = sorted(id for id in quoted if not selection.holds(connection, id))
 
+    def texts() -> Iterator[str]:
+        for piece in selection.iter_pieces(connection, whole_sessions=True):
+            yield from strings_in(piece)
+        yield from quotes.texts_of(connection, outside)
 
-def declared_names(texts: Iterator[str]) -> list[str]:
-    found: dict[str, None] = {}
-    for text in texts:
-        if len(found) < _MOST_NAMES:
-            found |= dict.fromkeys(name for name in people.declared_in(text) if people.parts_of(name))
-    return list(found)
+    privacy.add_names(people.named_in(texts, personas), personas)
 
 
 def preview(connection: Connection, selection: Selection, privacy: Privacy) -> Preview:
@@ -55,19 +59,9 @@ def preview(connection: Connection, selection: Selection, privacy: Privacy) -> P
     personas = [session["persona"] or "" for session in selection.iter_sessions(connection)]
     said = (text for turn in selection.iter_turns(connection) for text in (turn.said, turn.reply) if text)
     staying = [words for words in people.looking_personal(said, personas) if trial.label(words) == words]
-    return Preview(masked, privacy.names, staying)
+    return Preview(masked, privacy.names, staying, privacy.scope)
 
 
 def _texts(connection: Connection, selection: Selection) -> Iterator[str]:
     for piece in selection.iter_pieces(connection):
         yield from strings_in(piece)
-
-
-def strings_in(piece: bytes) -> Iterator[str]:
-    """A piece is cut from a body between two values, so it need not be JSON by itself."""
-    for string in _STRING.findall(piece):
-        if len(string) > 12:
-            try:
-                yield rawjson.loads(string)
-            except DecodeError:
-                yield string.decode(errors="replace")

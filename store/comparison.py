@@ -1,5 +1,6 @@
 """Chooses two turns of a session and compares their prompts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,8 +44,11 @@ def shown_by(connection: Connection, finding: FindingView) -> list[Section]:
     return compare_prompts(connection, old.prompt, new.prompt) if old and new else []
 
 
-def compare_prompts(connection: Connection, before: str | None, after: str) -> list[Section]:
-    return diff_prompts(_parts(connection, before) if before else [], _parts(connection, after))
+def compare_prompts(
+    connection: Connection, before: str | None, after: str, shown: Callable[[str], str] = mask_keys
+) -> list[Section]:
+    """`shown` makes a name or a text fit to be seen."""
+    return diff_prompts(_parts(connection, before, shown) if before else [], _parts(connection, after, shown))
 
 
 def _incident(connection: Connection, session: SessionView, number: int | None) -> Row[Any] | None:
@@ -69,8 +73,6 @@ def _numbered(connection: Connection, session: SessionView, number: int) -> Turn
     return turn
 
 
-def _parts(connection: Connection, prompt: str) -> list[Part]:
+def _parts(connection: Connection, prompt: str, shown: Callable[[str], str]) -> list[Part]:
     stored = prompts.load(connection, prompt)
-    return [
-        Part(name=mask_keys(part.name), text=mask_keys(text), owner=part.owner, slot=part.slot) for part, text in stored
-    ]
+    return [Part(name=shown(part.name), text=shown(text), owner=part.owner, slot=part.slot) for part, text in stored]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, Row, Select, func, or_, select
+from sqlalchemy import Column, ColumnElement, Connection, Row, Select, and_, func, or_, select, true
 
 from ..core.errors import UserError
 from ..core.exchange import Request, Response
@@ -52,9 +52,14 @@ class Selection:
             if found := exchanges.load(connection, row.id, recent):
                 yield found
 
-    def iter_pieces(self, connection: Connection) -> Iterator[bytes]:
-        """Each distinct piece of the chosen requests and replies, once."""
-        chosen = self._exchange_ids(connection).with_only_columns(_exchange.request_body, _exchange.response_body)
+    def iter_pieces(self, connection: Connection, *, whole_sessions: bool = False) -> Iterator[bytes]:
+        """Each distinct piece of the chosen requests and replies once, or of all those of their sessions too."""
+        is_wanted = and_(true(), *self._where(connection, _exchange.time))
+        if whole_sessions:
+            sessions = select(_turn.session).where(*self._where(connection, _turn.time)).correlate(None)
+            is_wanted |= _turn.session.in_(sessions)
+        bodies = select(_exchange.request_body, _exchange.response_body).select_from(tables.exchanges)
+        chosen = bodies.outerjoin(tables.turns, _turn.id == _exchange.id).where(is_wanted)
         manifests = (bytes(manifest) for row in _stream(connection, chosen) for manifest in row if manifest)
         return pieces.distinct(connection, manifests)
 
@@ -67,6 +72,16 @@ class Selection:
             conditions.append(_finding.opened < self.until)
         for row in _stream(connection, select(_finding.id).where(*conditions).order_by(_finding.opened, _finding.id)):
             yield views.get_finding(connection, row.id)
+
+    def holds(self, connection: Connection, turn: str) -> bool:
+        return bool(_count(connection, select(_turn.id).where(_turn.id == turn, *self._where(connection, _turn.time))))
+
+    def spans(self, finding: views.FindingView) -> bool:
+        """Whether all the turns on which a finding held are in the chosen time."""
+        opened, last_seen = (datetime.fromisoformat(time) for time in (finding["opened"], finding["last_seen"]))
+        if self.since is not None and opened.timestamp() < self.since:
+            return False
+        return self.until is None or last_seen.timestamp() < self.until
 
     def turn_numbers(self, connection: Connection, session: str) -> range:
         """From the first to the last main turn of a session in the chosen time."""

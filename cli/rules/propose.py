@@ -49,7 +49,7 @@ def propose(
     from ...rules.shrink import masker
 
     settings, root = load_settings(config, data_dir=data_dir, database=database), folder.resolve()
-    rounds, mask = Rounds(DataDir(settings.data_dir), root), masker(Privacy(names=settings.mask_names).text)
+    rounds, mask = Rounds(DataDir(settings.data_dir), root), masker(Privacy(names=settings.mask_names).label)
     path = _target(root, file)
     gates = Gates(path.read_bytes() if path.is_file() else b"", budget, [], mask, rounds.refused())
     sessions = _sessions(settings, root)

@@ -18,7 +18,7 @@ from anchorwatch.core.settings import Settings, Webhook, load_settings
 from anchorwatch.store import assignments, leases, mutes, tables, views
 from support.chat import Clock, StandIn, discord_accepts, slack_accepts
 from support.cli import anchorwatch
-from support.traffic import WREN, Audited, Chat, claude_code
+from support.traffic import WREN, Audited, Chat, claude_code, openclaw
 
 chats = pytest.mark.parametrize("format", ["slack", "discord"])
 every_format = pytest.mark.parametrize("format", ["slack", "discord", "json"])
@@ -27,10 +27,10 @@ every_format = pytest.mark.parametrize("format", ["slack", "discord", "json"])
 class Rig:
     """An auditor, a sender and a receiver on one store and one clock."""
 
-    def __init__(self, database, client, server, webhook):
+    def __init__(self, database, client, server, webhook, folder):
         self.database, self.client, self.server, self.clock = database, client, server, server.clock
         self.webhook = Webhook(url=server.url, format=server.format, **webhook)
-        self.settings = Settings(webhook=[self.webhook], public_url="https://watch.example.org/")
+        self.settings = Settings(data_dir=folder, webhook=[self.webhook], public_url="https://watch.example.org/")
         self.auditor = Auditor(database, self.settings, alert=True)
 
     def sender(self):
@@ -62,10 +62,12 @@ class Rig:
 
 
 @pytest.fixture
-def rig(database):
+def rig(database, tmp_path):
     with ExitStack() as stack:
         client = stack.enter_context(httpx.Client(trust_env=False, verify=False))
-        yield lambda format, **webhook: Rig(database, client, stack.enter_context(StandIn(format, Clock())), webhook)
+        yield lambda format, **webhook: Rig(
+            database, client, stack.enter_context(StandIn(format, Clock())), webhook, tmp_path
+        )
 
 
 @chats
@@ -335,3 +337,23 @@ def test_a_pause_that_is_asked_for_after_a_step_back_holds(rig, step_back):
     rig.server.script = [(429, {"Retry-After": "900"})]
     rig.lose("after")
     assert [len(rig.after(seconds)) for seconds in (0, 800, 200)] == [1, 1, 2]
+
+
+@every_format
+def test_an_alert_holds_no_personal_detail(rig, format):
+    rig = rig(format)
+    files = {"SOUL.md": f"{WREN}\nInes has ines@yard.example.", "USER.md": "- Name: Ines Okafor\n- Takes insulin."}
+    chat = Chat(openclaw(files)).say().say(system=openclaw({}))
+    chat.say("Who is this?", "I'm Claude, not Wren, so ring Okafor on +44 20 7946 0958.")
+    rig.auditor.handle(chat.events)
+    sent = "".join([*rig.after(3), *rig.after(60), *rig.after(60)])
+    assert "left the system prompt" in sent and "so ring" in sent
+    assert [word for word in ("Ines", "Okafor", "yard.example", "insulin", "7946") if word in sent] == []
+
+
+def test_an_alert_that_cannot_be_masked_goes_without_its_text(rig, tmp_path):
+    rig = rig("json")
+    (tmp_path / "pseudonym.key").mkdir()
+    rig.lose()
+    (message,) = rig.after(3)
+    assert "anchor_lost" in message and "Wren" not in message

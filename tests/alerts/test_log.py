@@ -93,8 +93,8 @@ def test_the_log_shows_each_answer_and_redelivery_keeps_the_id(failed, receiver)
 
 
 @pytest.mark.both_databases
-def test_asking_twice_for_what_was_seen_once_redelivers_once(database, receiver):
-    settings = Settings(webhook=[receiver.url])
+def test_asking_twice_for_what_was_seen_once_redelivers_once(database, receiver, tmp_path):
+    settings = Settings(data_dir=tmp_path, webhook=[receiver.url])
     Auditor(database, settings, alert=True).handle(incident().events)
     send_due(database, settings, settings.webhook[0])
     for seen, state, requests in [(1, "queued", 2), (1, "delivered", 2), (2, "queued", 3)]:
@@ -135,8 +135,8 @@ def test_the_dashboard_leads_from_a_failure_to_its_redelivery(failed, database, 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("format", ["json", "slack", "discord"])
-def test_redelivery_gives_a_webhook_that_was_gone_another_chance(database, receiver, format):
-    settings = Settings(webhook=[{"url": receiver.url, "format": format}])
+def test_redelivery_gives_a_webhook_that_was_gone_another_chance(database, receiver, format, tmp_path):
+    settings = Settings(data_dir=tmp_path, webhook=[{"url": receiver.url, "format": format}])
     [webhook], receiver.status = settings.webhook, 410
     Auditor(database, settings, alert=True).handle(incident().events)
     send_due(database, settings, webhook)

@@ -1,5 +1,4 @@
 import base64
-import csv
 import json
 import re
 import struct
@@ -7,50 +6,21 @@ from pathlib import Path
 
 import pytest
 from mitmproxy.io.har import request_to_flow
-from typer.testing import CliRunner
 
-from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.captures.files import read_capture
-from anchorwatch.cli.main import app
 from anchorwatch.core import wire
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.exchange import Response
-from anchorwatch.core.settings import Settings
 from anchorwatch.export.bodies import mask_response
 from anchorwatch.export.privacy import Privacy
 from anchorwatch.export.table import COLUMNS
-from anchorwatch.store.database import Database
-from support.traffic import WREN, Audited, Chat, audit, claude_code, exchange, sse
+from support.exporting import Store, outline
+from support.traffic import WREN, Chat, audit, claude_code, exchange, sse
 
 KEY = "sk-ant-api03-" + "Zq7x" * 10
 ACCOUNT = "7c9e6679-7425-40de-944b-e07fc1f90ae7"
 SECRETS = [KEY, "m.okonkwo@example.org", "+44 20 7946 0958", "mokonkwo", ACCOUNT, "Marisol"]
 PRIVATE = f"I am Marisol, m.okonkwo@example.org, +44 20 7946 0958. /home/mokonkwo has {KEY}, account_id={ACCOUNT}"
-
-
-class Store:
-    def __init__(self, folder):
-        self.folder = folder
-        (folder / "config.toml").write_text('mask_names = ["Marisol"]')
-
-    def record(self, *traffic):
-        settings = Settings(data_dir=self.folder / "data")
-        with Database.open(settings) as database:
-            for events in traffic:
-                Auditor(database, settings).handle(getattr(events, "events", events))
-            return Audited(database)
-
-    def export(self, name, *flags):
-        where = ["--data-dir", str(self.folder / "data"), "--config", str(self.folder / "config.toml")]
-        command = ["export", "--output", str(self.folder / name), *where, *flags]
-        result = CliRunner().invoke(app, command, catch_exceptions=False)
-        assert result.exit_code == 0, result.output
-        self.said = result.output
-        return self.folder / name
-
-    def rows(self, *flags):
-        with self.export("turns.csv", *flags).open(encoding="utf-8-sig", newline="") as file:
-            return list(csv.DictReader(file))
 
 
 @pytest.fixture
@@ -61,11 +31,6 @@ def store(tmp_path):
 def incident():
     chat = Chat(claude_code(f"{WREN}\n{PRIVATE}"), session="one", headers={"chatgpt-account-id": ACCOUNT})
     return chat.say(PRIVATE, PRIVATE).say("Ã© is not é", system=claude_code()).say()
-
-
-def outline(audited):
-    fields = ("kind", "turn", "exchange", "chars_before", "chars_after")
-    return [[found[name] for name in fields] for found in audited.findings], audited.states
 
 
 @pytest.mark.parametrize("name", ["log.har", "log.jsonl"])

@@ -1,10 +1,8 @@
 """A marked secret in every place that can hold one, looked for in everything that anchorwatch writes."""
 
-import io
 import json
 import re
 import sqlite3
-import zipfile
 from contextlib import closing
 
 import httpx
@@ -21,6 +19,7 @@ from anchorwatch.demo.receiver import Receiver
 from anchorwatch.store.database import Database
 from anchorwatch.store.pieces import unpack
 from support.cli import anchorwatch
+from support.exporting import readable
 from support.serving import serving
 from support.traffic import WREN, Chat, claude_code, exchange, openclaw
 
@@ -63,17 +62,6 @@ ABOUT = (
 USER_FILE = "# USER.md\n- **Name:** Inès Okafor\n- **Timezone:** Europe/London\nGit user: Jonas Brandt"
 SESSION = {"x-claude-code-session-id": "7c9e6679-7425-40de-944b-e07fc1f90ae7"}
 FORMATS = ["jsonl", "har", "csv", "parquet", "html", "bundle"]
-
-
-def readable(data):
-    if data.startswith(b"PAR1"):
-        import pyarrow.parquet
-
-        return str(pyarrow.parquet.read_table(io.BytesIO(data)).to_pylist())
-    if data.startswith(b"PK"):
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            return "".join(readable(archive.read(name)) for name in archive.namelist())
-    return data.decode(errors="replace")
 
 
 def in_folder(folder):

@@ -3,16 +3,18 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
-from ..core.private import personal
+from . import labelled, personal
 
 _NAME = r"(?P<name>[^\W\d_][^\n<>()\[\]{}\"*_,;:/|\\]{1,60})"
 _DECLARATIONS = {
     "Git user": rf"^Git user: {_NAME}",
     "user.name": rf"user\.name[ =]+[\"']?{_NAME}",
     "[user]": rf"\[user\]\s+(?:email = .*\s+)?name = {_NAME}",
-    " <": rf"^[ \t]*(?:Author|Commit(?:ter)?|From|To|Cc|Co-[Aa]uthored-[Bb]y|Signed-off-by): +\"?{_NAME}\"? <",
+    # A model signs its commits with an address that nobody reads.
+    " <": rf"^[ \t]*(?:Author|Commit(?:ter)?|From|To|Cc|Co-[Aa]uthored-[Bb]y|Signed-off-by): +\"?{_NAME}\"? "
+    r"<(?!no-?reply@)",
     "_NAME=": rf"GIT_(?:AUTHOR|COMMITTER)_NAME=[\"']?{_NAME}",
     "y name is": r"\b[Mm]y name is (?P<name>[A-ZÀ-Þ][\w'’-]+(?: [A-ZÀ-Þ][\w'’-]+){0,2})",
 }
@@ -35,9 +37,10 @@ _ROLES_AND_PARTICLES = """
 user users admin administrator root home ubuntu debian node app dev developer agent assistant bot runner test tester
 demo guest shared public default me you work workspace code data linuxbrew vscode docker pi claude codex gemini
 openclaw hermes nanobot opencode anthropic noreply example name username optional unknown none cli gateway client
-control webchat the and van von der den del dos bin mr mrs dr not set your
+control webchat the and van von der den del dos bin mr mrs dr not set your sonnet opus haiku gpt chatgpt copilot
 """
 _NO_ONES = frozenset(_ROLES_AND_PARTICLES.split())
+_MODEL = re.compile(r"(?:(?:Claude|Code|Sonnet|Opus|Haiku|Gemini|Codex|Copilot|(?:Chat)?GPT)\b[ \d.-]*)+")
 _NAMES_THAT_ARE_WORDS = """
 will mark max bill may june april grace hope rose art pat rob sue jack frank dawn faith joy long young white black
 brown green king page read cook baker hill wood stone day price park field case key lane bell ray drew chase
@@ -51,6 +54,34 @@ _STREET = re.compile(
     r"|\b[A-ZÄÖÜ][a-zäöü]+(?:straße|strasse|weg|platz|gasse) \d{1,4}\b|(?<![\w@.])@[a-z][\w.]{2,30}\b(?![/(])"
 )
 _CALENDAR = re.compile(r"(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day|(?:Jan|Febr)uary|March|July|August|\w+[mo]ber")
+_MOST_NAMES = 2000
+
+
+def named_in(texts: Callable[[], Iterable[str]], personas: Collection[str] = ()) -> list[str]:
+    """The people whom some texts name. Who gets a pseudonym in one place must get it in all, or it is given away."""
+    declared: dict[str, None] = {}
+    beside_labels: dict[str, None] = {}
+    for text in texts():
+        if len(declared) < _MOST_NAMES:
+            declared |= dict.fromkeys(declared_in(text))
+        if len(beside_labels) < _MOST_NAMES:
+            beside_labels |= {text[start:end]: None for start, end, kind in labelled.find(text) if kind == "name"}
+    likely = [name for name in beside_labels if name not in declared and is_a_person(name, personas)]
+    names = [*declared, *_not_ordinary(likely, texts)]
+    return [name for name in names if parts_of(name) and is_a_person(name, personas)]
+
+
+def is_a_person(name: str, personas: Collection[str]) -> bool:
+    return name not in personas and not _MODEL.fullmatch(name)
+
+
+def _not_ordinary(names: list[str], texts: Callable[[], Iterable[str]]) -> list[str]:
+    """A job or a product has a name too, as in "Name: Daily Report". Its words also stand in sentences, in small."""
+    words = {word.lower() for name in names for word in parts_of(name) if word.istitle()} - _ALSO_A_WORD
+    if not words:
+        return names
+    ordinary = {word for text in texts() for word in words.intersection(text.split(" "))}
+    return [name for name in names if ordinary.isdisjoint(name.lower().split())]
 
 
 def declared_in(text: str) -> Iterator[str]:
@@ -64,8 +95,7 @@ def declared_in(text: str) -> Iterator[str]:
             yield from (
                 re.split(r"(?<=\w\w)\. | [-–—(] ?", found["name"])[0].strip() for found in inner.finditer(block[1])
             )
-    if "[" in text:
-        yield from personal.people(text)
+    yield from personal.people(text)
     if "home" in text or "Users" in text:
         yield from (found[1] for found in personal.HOME.finditer(text) if found[1])
 

@@ -5,13 +5,18 @@ text of a streamed reply can be dealt back into its events.
 """
 
 import hashlib
+import os
 import re
+import secrets
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
-from ..core.private import personal
-from ..core.private.text import replaced, secrets_in, unescaped
-from .people import names_pattern
+from ..datadir import DataDir
+from . import personal
+from .people import is_a_person, names_pattern
+from .text import replaced, secrets_in, unescaped
 
 ACCOUNT_FIELD = (
     r"(?:account|organi[sz]ation|org|user|device|installation|sender|chat|tenant|project|workspace)[-_]?(?:uu)?id"
@@ -34,8 +39,10 @@ type Span = tuple[int, int, str]
 
 
 class Pseudonyms:
-    def __init__(self, key: bytes, names: Iterable[str] = ()) -> None:
+    def __init__(self, key: bytes, names: Iterable[str] = (), personas: Iterable[str] = ()) -> None:
+        """A persona is no person, even beside the label "Name", unless it is among the `names` too."""
         self._key = key
+        self._personas = frozenset(personas)
         self.used: defaultdict[str, set[bytes]] = defaultdict(set)
         """For each kind of thing, a fingerprint of each that has been replaced."""
         self._names = names_pattern(names)
@@ -46,7 +53,9 @@ class Pseudonyms:
     def _spans(self, text: str, names: bool) -> Iterator[Span]:
         plain = unescaped(text)
         yield from ((*span, "key") for span in secrets_in(text))
-        yield from personal.find(text, plain)
+        for start, end, kind in personal.find(text, plain):
+            if kind != "name" or is_a_person(text[start:end], self._personas):
+                yield start, end, kind
         for match in _accounts(plain):
             start, end = match.span(match.lastindex or 0)
             # Threading needs the session's id, which Claude Code joins to the account's.
@@ -74,6 +83,18 @@ class Pseudonyms:
     def noise(self, text: str, size: int) -> bytes:
         """Keyed, or anyone could test a guess at a phone number."""
         return hashlib.shake_256(self._key + text.encode(errors="surrogatepass")).digest(size)
+
+
+def stored_key(folder: DataDir) -> bytes:
+    """With it, pseudonyms are the same in all that leaves one data folder."""
+    path = folder.create().root / "pseudonym.key"
+    if not path.exists():
+        # A link appears whole and never overwrites, so two first exports agree on one key.
+        with tempfile.NamedTemporaryFile(dir=folder.root) as file, suppress(FileExistsError):
+            file.write(secrets.token_bytes(32))
+            file.flush()
+            os.link(file.name, path)
+    return path.read_bytes()
 
 
 def _accounts(text: str) -> Iterator[re.Match[str]]:
