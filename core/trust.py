@@ -22,10 +22,14 @@ def certificates(*files: Path) -> list[bytes]:
     found: list[bytes] = []
     for file in files:
         try:
-            found += _CERTIFICATE.findall(file.read_bytes().replace(b"\r", b""))
+            found += certificates_in(file.read_bytes())
         except OSError:
             continue
-    return [certificate + b"\n" for certificate in dict.fromkeys(found)]
+    return list(dict.fromkeys(found))
+
+
+def certificates_in(pem: bytes) -> list[bytes]:
+    return [certificate + b"\n" for certificate in _CERTIFICATE.findall(pem.replace(b"\r", b""))]
 
 
 def check_upstream_ca(file: Path) -> None:

@@ -8,6 +8,7 @@ from mitmproxy.options import CONF_BASENAME, KEY_SIZE
 
 from ..core.datadir import DataDir, write_private
 from ..core.errors import UserError
+from ..core.keychain import keychain_roots
 from ..core.trust import certificates, system_roots
 
 
@@ -33,14 +34,17 @@ def ensure_authority(data: DataDir) -> Path:
 
 
 def upstream_roots(data: DataDir, extra: Path | None) -> Path:
-    """mitmproxy takes one file in place of its roots, so an extra CA has to be joined to the system's.
+    """mitmproxy takes one file in place of its roots, so extra CAs have to be joined to the system's.
 
     It ignores SSL_CERT_FILE.
     """
-    if extra is None:
+    added = keychain_roots()
+    if extra:
+        added += certificates(extra)
+    if not added:
         return system_roots()
     bundle = _folder(data) / "upstream.pem"
-    _write_if_changed(bundle, b"".join(certificates(system_roots(), extra)))
+    _write_if_changed(bundle, b"".join([*certificates(system_roots()), *added]))
     return bundle
 
 

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from ..core.datadir import DataDir, write_private
 from ..core.errors import UserError
 from ..core.hosts import MODEL_HOSTS, AuditedHosts, is_loopback
+from ..core.keychain import keychain_roots
 from ..core.naming import name_in, tag
 from ..core.trust import certificates, system_roots
 from .instance import Instance
@@ -35,11 +36,11 @@ def harness_environment(
     """Certificates that `current` already trusts stay trusted."""
     ours = [data.ca_certificate, *([Path(instance.upstream_ca)] if instance.upstream_ca else [])]
 
-    def trusting(name: str, *roots: Path) -> str:
+    def trusting(name: str, *roots: bytes) -> str:
         theirs = [Path(current[name])] if current.get(name) else []
-        return str(_bundle(data, certificates(*roots, *ours, *theirs)))
+        return str(_bundle(data, list(dict.fromkeys([*roots, *certificates(*ours, *theirs)]))))
 
-    roots = system_roots()
+    roots = [*certificates(system_roots()), *keychain_roots()]
     renamed = {name: with_name(value, instance, agent) for name, value in current.items()}
     return {
         **{name: value for name, value in renamed.items() if value != current[name]},
@@ -48,7 +49,7 @@ def harness_environment(
         # Without it Node's own fetch, which the vendors' SDKs use, ignores the proxy variables.
         "NODE_USE_ENV_PROXY": current.get("NODE_USE_ENV_PROXY") or "1",
         "NODE_EXTRA_CA_CERTS": trusting("NODE_EXTRA_CA_CERTS"),
-        **{name: trusting(name, roots) for name in _REPLACE_ROOTS},
+        **{name: trusting(name, *roots) for name in _REPLACE_ROOTS},
     }
 
 
