@@ -1,6 +1,8 @@
 """The command that has systemd or launchd keep `serve` running."""
 
+import os
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -25,8 +27,11 @@ def service(
     from ..runtime import user_service
 
     folder = load_settings(config, data_dir=data_dir).data_dir
-    command = [sys.executable, "-P", "-m", "anchorwatch.cli", "serve", "--data-dir", str(folder)]
-    command += ["--config", str(config.expanduser().absolute())] if config else []
+    command = [sys.executable, "-P", "-m", "anchorwatch.cli", "serve"]
+    if file := _file_to_name(config):
+        command += ["--config", str(file)]
+    command += ["--data-dir", str(folder)]
+    _name_variables_left_out()
     made = user_service.service(
         manager or ("launchd" if sys.platform == "darwin" else "systemd"), command, folder / "serve.log"
     )
@@ -39,3 +44,24 @@ def service(
     except OSError as error:
         raise UserError(f"cannot write {made.path}: {error.strerror}. Leave out --install to print it.") from None
     print(f"Wrote {made.path}. Start it with:\n  {made.start}")
+
+
+def _file_to_name(config: Path | None) -> Path | None:
+    """A service sees none of this shell's variables, so it finds only the file in the usual place by itself."""
+    from ..core.settings import config_file
+
+    file = config_file(config)
+    if file is None:
+        return None
+    if config or os.environ.get("ANCHORWATCH_CONFIG") or os.environ.get("XDG_CONFIG_HOME"):
+        return file.absolute()
+    return None
+
+
+def _name_variables_left_out() -> None:
+    """They may hold secrets, which do not belong in a service's file."""
+    from ..core.settings import Settings
+
+    variables = (f"ANCHORWATCH_{name.upper()}" for name in Settings.model_fields if name != "data_dir")
+    if names := ", ".join(filter(os.environ.get, variables)):
+        print(f"anchorwatch: the service will not see {names}. Put the values in the settings file.", file=sys.stderr)
