@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..core import datadir, naming
+from ..core import datadir, leases, naming, runs
 from ..core.errors import UserError
 from ..core.text import counted
 from .options import AgentName, AsJson, Config, Database, DataDir
@@ -192,10 +192,8 @@ def run(
 
 
 def _enlist(settings: "Settings") -> None:
-    from ..runtime import standby
-
     try:
-        standby.enlist(datadir.DataDir(settings.data_dir).create())
+        runs.enlist(datadir.DataDir(settings.data_dir).create())
     except OSError as error:
         _note(f"if the proxy is killed it will not come back, since the data folder has a fault: {error.strerror}.")
 
@@ -263,6 +261,8 @@ def status(data_dir: DataDir = None, database: Database = None, config: Config =
         print(f"CA         {data.ca_certificate}")
     else:
         print("Not running. Start it with 'anchorwatch serve' or 'anchorwatch run -- COMMAND'.")
+    if relay := _relay_state(data):
+        print(f"Relay      {relay}")
     for problem in _problems(data, facts["health"]) if instance else ():
         print(f"Problem    {problem}")
     print("Calls      " + ", ".join(f"{facts['health'][name]:,} {name}" for name in _COUNTS if name in facts["health"]))
@@ -290,12 +290,32 @@ def _print_switches(instance: "Instance", health: dict[str, Any]) -> None:
 
 @app.command()
 def stop(data_dir: DataDir = None, config: Config = None) -> None:
-    """Stop the running proxy, once the model calls in flight have ended."""
-    from ..runtime import instance, standby
+    """Stop recording, and an installed service. Commands that `run` started keep a plain relay until they end."""
+    from ..runtime import instance, user_service
 
     data = _folder(config, data_dir)
-    if instance.stop(data):
-        print("Stopped. Agents that still point at the proxy cannot connect until it is back.")
+    was_serving = instance.holder(data) is not None
+    refusal = user_service.stop(data.root)
+    was_serving |= instance.stop(data)
+    relay = _relay_state(data)
+    if was_serving:
+        print(f"Stopped. {relay or 'Agents that still point at the proxy cannot connect until it is back.'}")
+    elif relay:
+        print(f"Nothing is serving from {data.root}. {relay}")
     else:
-        standby.forget_runs(data)  # A `serve` that was killed may be on its way back.
+        runs.forget_runs(data)  # A `serve` that was killed may be on its way back.
         print(f"Nothing is serving from {data.root}.")
+    if refusal:
+        raise UserError(refusal)
+
+
+def _relay_state(data: datadir.DataDir) -> str | None:
+    leased = leases.leased_ports(data)
+    if not leased:
+        return None
+    ports = ", ".join(map(str, sorted(leased)))
+    relays = " ".join(map(str, sorted(set(leased.values()))))
+    return (
+        f"A relay that records and guards nothing stays on port {ports} until the commands that 'run' started have "
+        f"ended. 'kill {relays}' cuts them off."
+    )

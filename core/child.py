@@ -10,8 +10,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NoReturn
 
+from .datadir import DataDir
 from .redact import mask_keys
 from .settings import Settings
+
+RELEASE = signal.SIGUSR1
 
 
 class _MaskingFormatter(logging.Formatter):
@@ -33,10 +36,31 @@ class Child:
         """Replaced when the supervisor has reloaded them."""
         self.stopping = threading.Event()
         """Set on SIGTERM, and when the supervisor is gone."""
+        self.is_released = False
+        """Whether it was asked, as it was told to stop, to go on without the supervisor."""
         self._reports = reports
+        self._problem: str | None = None
 
     def ready(self) -> None:
         self._report(None)
+
+    def report_problem(self, problem: str | None) -> None:
+        """A ready process counts as not working until it reports None."""
+        if problem != self._problem:
+            self._problem = problem
+            self._report(problem)
+
+    def leave_supervisor(self) -> None:
+        """Let go of its terminal and its output, whose reader would wait for us. Closing the reports tells it so."""
+        with suppress(OSError):
+            os.setsid()
+        try:
+            log = os.open(DataDir(self.settings.data_dir).serve_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        except OSError:
+            log = os.open(os.devnull, os.O_WRONLY)
+        for descriptor in (1, 2, self._reports):
+            os.dup2(log, descriptor)
+        os.close(log)
 
     def fail(self, message: str) -> NoReturn:
         """End with one line that gives the cause and the mend."""
@@ -46,6 +70,10 @@ class Child:
     def _report(self, error: str | None) -> None:
         with suppress(BrokenPipeError):
             os.write(self._reports, json.dumps({"error": error}).encode() + b"\n")
+
+    def _release(self) -> None:
+        self.is_released = True
+        self.stopping.set()
 
     def _watch_supervisor(self, lines: Iterator[bytes]) -> None:
         try:
@@ -77,5 +105,6 @@ def start_child() -> Child:
     os.dup2(2, 1)
     # From a thread, because the handler may interrupt the main thread while that holds the event's lock.
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=child.stopping.set).start())
+    signal.signal(RELEASE, lambda *_: threading.Thread(target=child._release).start())
     threading.Thread(target=child._watch_supervisor, args=(lines,), daemon=True).start()
     return child

@@ -33,6 +33,10 @@ class DataDir:
     def serve_lock(self) -> Path:
         return self.root / "serve.lock"
 
+    @property
+    def serve_log(self) -> Path:
+        return self.root / "serve.log"
+
     def serving_since(self) -> float:
         """When the folder's `serve` began. Its children may be younger, since they are restarted."""
         with suppress(OSError):

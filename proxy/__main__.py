@@ -10,11 +10,11 @@ def main() -> None:
     child = start_child()
     # Imported late, so that a signal during the slow import already finds its handler.
     from ..core.wire import formats
-    from .server import relay
+    from .server import run_proxy
 
     try:
         formats()  # Now, so that no call waits while plug-ins are imported.
-        asyncio.run(relay(child.settings, child.ready, child.stopping))
+        asyncio.run(run_proxy(child))
     except UserError as error:
         child.fail(str(error))
 

@@ -71,6 +71,9 @@ class Lookout:
         self._asked.pop(client.id, None)
 
     async def done(self) -> None:
+        await self.stop_saving()
+
+    async def stop_saving(self) -> None:
         self._closing.set()
         self._changed.set()
         await asyncio.to_thread(self._thread.join, 2)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from mitmproxy import http, tcp
+from mitmproxy import connection, http, tcp
 from mitmproxy.proxy import layer, layers
 
 from ..core import limits
@@ -45,13 +45,33 @@ class Recorder:
         self._origins = origins
         self._guard = guard
         self._hosts = hosts
-        self._emit = emit
+        self._write = emit
         self._copies: dict[str, _Copy] = {}
         self._sockets: dict[str, SocketCalls] = {}
+        self._callers: set[str] = set()
+        """The clients that have called a model host."""
+        self._last_calls: set[str] | None = None
+        """Once recording has stopped, the calls that were in flight then."""
 
     @property
     def in_flight(self) -> int:
         return len(self._copies) + sum(len(calls.open) for calls in self._sockets.values())
+
+    def waiting_clients(self) -> set[str]:
+        """The ids of those with a call in flight."""
+        over_http = {copy.flow.client_conn.id for copy in self._copies.values()}
+        return over_http | {calls.client for calls in self._sockets.values() if calls.open}
+
+    def resting_clients(self) -> set[str]:
+        """The ids of those that are between two calls."""
+        return self._callers - self.waiting_clients()
+
+    def stop_recording(self) -> None:
+        """Calls in flight are recorded to their end. Later ones are neither recorded nor guarded."""
+        self._last_calls = {*self._copies, *(call.id for calls in self._sockets.values() for call in calls.open)}
+
+    def client_disconnected(self, client: connection.Client) -> None:
+        self._callers.discard(client.id)
 
     def next_layer(self, choice: layer.NextLayer) -> None:
         """Tunnel by the host that the client asked for. mitmproxy's allow_hosts would also go by SNI and Host."""
@@ -65,7 +85,9 @@ class Recorder:
         # mitmproxy would buffer the body, and hold a large one in memory several times over.
         flow.request.stream = True
         if self._audits(flow):
-            inference = is_inference(flow.request.method, flow.request.path)
+            self._callers.add(flow.client_conn.id)
+            # With no body kept, a call is still followed, so that nothing closes its connection.
+            inference = self._last_calls is None and is_inference(flow.request.method, flow.request.path)
             held = inference and self._guard is not None and self._guard.can_hold(flow.request)
             tee = Tee(inference)
             flow.request.stream = False if held else tee
@@ -131,6 +153,8 @@ class Recorder:
     def websocket_start(self, flow: http.HTTPFlow) -> None:
         if self._audits(flow) and is_inference("WEBSOCKET", flow.request.path):
             self._sockets[flow.id] = SocketCalls(flow, self._origins.of(flow), self._emit)
+        else:
+            self._callers.discard(flow.client_conn.id)  # Nothing tells when such a socket is at rest.
 
     def websocket_message(self, flow: http.HTTPFlow) -> None:
         if flow.websocket:
@@ -157,6 +181,10 @@ class Recorder:
     def _audits(self, flow: http.HTTPFlow) -> bool:
         """Plain HTTP is never tunnelled, so calls to any host reach these hooks."""
         return REVERSED in flow.metadata or flow.request.host in self._hosts
+
+    def _emit(self, event: Event) -> None:
+        if self._last_calls is None or event.id in self._last_calls:
+            self._write(event)
 
     def _emit_request(self, flow: http.HTTPFlow, copy: _Copy, problem: str | None) -> None:
         request = _request(flow, copy, copy.request, problem) if copy.request else copy.held

@@ -9,7 +9,6 @@ import asyncio
 import gc
 import logging
 import os
-import threading
 import time
 from collections.abc import Callable
 
@@ -22,18 +21,23 @@ from mitmproxy.master import Master
 from mitmproxy.options import Options
 
 from ..core import limits
+from ..core.child import Child
 from ..core.datadir import DataDir
 from ..core.errors import UserError
 from ..core.hosts import AuditedHosts
+from ..core.leases import take_back
 from ..core.settings import Settings
 from ..core.spool import Spool
 from .authority import ensure_authority, upstream_roots
+from .capacity import Capacity, raise_file_limit
 from .chain import Chain
+from .connections import close, has_unsent
 from .gate import Gate
 from .guard import Guard
 from .lookout import Lookout
 from .origins import Origins
 from .recorder import Recorder
+from .relay import Relay
 from .tunnels import Tunnels
 from .writer import SpoolWriter
 
@@ -54,8 +58,9 @@ class _Started:
         self.event.set()
 
 
-async def relay(settings: Settings, ready: Callable[[], None], stopping: threading.Event) -> None:
-    """Relay until `stopping` is set and the calls in flight have ended."""
+async def run_proxy(child: Child) -> None:
+    """Relay until the child is to stop, and the calls in flight have ended."""
+    settings = child.settings
     data = DataDir(settings.data_dir)
     writer = SpoolWriter(Spool(data), int(settings.spool_limit_mb * limits.MB))
     recorder = Recorder(
@@ -67,7 +72,11 @@ async def relay(settings: Settings, ready: Callable[[], None], stopping: threadi
     _join_chunks_if_possible()
     _complete_http1_if_possible()
     server, started = Proxyserver(), _Started()
-    master = _master(settings, server, recorder, started)
+    lookout = Lookout(data, AuditedHosts(settings.audit_host))
+    capacity = Capacity(server, recorder, raise_file_limit())
+    master = _master(settings, server, recorder, lookout, capacity, started)
+    # As late as can be, since nothing listens from now until mitmproxy does.
+    take_back(data, {settings.port, *(route.port for route in settings.reverse)})
     running = asyncio.create_task(master.run())
     try:
         await asyncio.wait([running, asyncio.create_task(started.event.wait())], return_when=asyncio.FIRST_COMPLETED)
@@ -76,9 +85,14 @@ async def relay(settings: Settings, ready: Callable[[], None], stopping: threadi
         # What was imported lives for ever. Leaving it out keeps each collection short.
         gc.freeze()
         gc.set_threshold(_GC_THRESHOLD, 2, 2)  # A flow that waited is old garbage, which must not pile up.
-        ready()
-        while not stopping.is_set() and not running.done():
+        child.ready()
+        while not child.stopping.is_set() and not running.done():
+            child.report_problem(capacity.problem())
             await asyncio.sleep(0.1)
+        if child.is_released:
+            recorder.stop_recording()
+            await lookout.stop_saving()
+            await Relay(data, server, recorder).run(child.leave_supervisor)
         await _drain(server, recorder)
     finally:
         recorder.abandon()
@@ -113,7 +127,7 @@ def _check_listening(settings: Settings, server: Proxyserver) -> None:
         raise UserError(f"the proxy cannot listen on {settings.listen}:{port}. Give --reverse another port.")
 
 
-def _master(settings: Settings, server: Proxyserver, recorder: Recorder, started: _Started) -> Master:
+def _master(settings: Settings, server: Proxyserver, recorder: Recorder, *watchers: object) -> Master:
     data = DataDir(settings.data_dir)
     try:
         authority, roots = ensure_authority(data), upstream_roots(data, settings.upstream_ca)
@@ -125,8 +139,9 @@ def _master(settings: Settings, server: Proxyserver, recorder: Recorder, started
     master = Master(Options(confdir=str(authority), mode=modes, listen_host=settings.listen, listen_port=settings.port))
     gate = Gate(settings.proxy_password, {settings.port, settings.dashboard_port, *reverse}, reverse)
     # Hooks run in this order: the gate refuses before anything is copied, and the recorder picks tunnels first.
-    master.addons.add(Core(), server, gate, DisableH2C(), recorder, NextLayer(), Tunnels(server), TlsConfig(), started)
-    master.addons.add(Lookout(data, AuditedHosts(settings.audit_host)))
+    master.addons.add(
+        Core(), server, gate, DisableH2C(), recorder, NextLayer(), Tunnels(server), TlsConfig(), *watchers
+    )
     if settings.upstream_proxy:
         no_proxy = ",".join(os.environ.get(name, "") for name in ("NO_PROXY", "no_proxy"))
         master.addons.add(Chain(settings.upstream_proxy, no_proxy, roots, AuditedHosts(settings.audit_host)))
@@ -141,19 +156,13 @@ async def _drain(server: Proxyserver, recorder: Recorder) -> None:
     Left to itself, mitmproxy cuts streams on SIGTERM, and keeps the port after `run` has returned.
     """
     await server.servers.update([])
-    await _until(lambda: not recorder.in_flight and not _has_unsent(server), limits.DRAIN_SECONDS)
+    handlers = server.connections.values()
+    await _until(lambda: not recorder.in_flight and not any(map(has_unsent, handlers)), limits.DRAIN_SECONDS)
     recorder.abandon()
     # Left to asyncio.run, each idle connection would be cancelled with a traceback.
-    for connection in list(server.connections.values()):
-        if (client := connection.transports.get(connection.client)) and client.handler:
-            client.handler.cancel("anchorwatch is stopping")
+    for handler in list(handlers):
+        close(handler)
     await _until(lambda: not server.connections, 2)
-
-
-def _has_unsent(server: Proxyserver) -> bool:
-    """A call ends when the model has finished, which may be before a slow client has taken it all."""
-    writers = (end.writer for connection in server.connections.values() for end in connection.transports.values())
-    return any(isinstance(w, asyncio.StreamWriter) and w.transport.get_write_buffer_size() for w in writers)
 
 
 async def _until(done: Callable[[], bool], seconds: float) -> None:

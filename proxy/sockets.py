@@ -37,6 +37,7 @@ class SocketCalls:
         self._origin = origin
         self._emit = emit
         self._count = 0
+        self.client = upgrade.client_conn.id
         self.open: list[_Open] = []
 
     def sent(self, frame: bytes) -> None:

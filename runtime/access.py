@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from ..core.datadir import DataDir, write_private
 from ..core.errors import UserError
 from ..core.hosts import is_loopback
+from ..core.leases import leased_ports
 from ..core.settings import Settings, proxy_url
 from .environment import without_proxy
 
@@ -92,17 +93,25 @@ def reserved_ports(settings: Settings, patience: float) -> Iterator[Settings]:
     if settings.port and settings.port == settings.dashboard_port:
         raise UserError(f"the proxy and the dashboard cannot share port {settings.port}. Change --dashboard-port.")
     _check_routes(settings)
+    leased = leased_ports(DataDir(settings.data_dir))
     with ExitStack() as held:
+
+        def reserve(port: int, flag: str) -> int:
+            bound = held.enter_context(_reserve(settings.listen, port, flag, patience))
+            return int(bound.getsockname()[1])
+
+        def reserve_for_proxy(port: int, flag: str) -> int:
+            """A relay of ours goes on answering until the new proxy is ready to take its port."""
+            return port if port in leased else reserve(port, flag)
+
         ports = {}
-        for name in {"proxy": ["port"], "dashboard": ["dashboard_port"]}.get(
-            settings.only or "", ["port", "dashboard_port"]
-        ):
-            bound = _reserve(settings.listen, getattr(settings, name), f"--{name.replace('_', '-')}", patience)
-            ports[name] = held.enter_context(bound).getsockname()[1]
-        routes = []
-        for route in settings.reverse:
-            bound = held.enter_context(_reserve(settings.listen, route.port, "--reverse", patience))
-            routes.append(route.model_copy(update={"port": bound.getsockname()[1]}))
+        if settings.only != "dashboard":
+            ports["port"] = reserve_for_proxy(settings.port, "--port")
+        if settings.only != "proxy":
+            ports["dashboard_port"] = reserve(settings.dashboard_port, "--dashboard-port")
+        routes = [
+            route.model_copy(update={"port": reserve_for_proxy(route.port, "--reverse")}) for route in settings.reverse
+        ]
         # Linux lets a child listen on a port that we keep bound, so nothing is handed that port during a restart.
         if sys.platform != "linux":
             held.close()

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 
@@ -14,19 +13,16 @@ from ..core import limits
 from ..core.child import log_to_stderr
 from ..core.datadir import DataDir
 from ..core.errors import UserError
+from ..core.runs import live_runs
 from ..core.settings import Settings
 from .instance import AlreadyRunning, Instance, find
 from .reloading import Source
-from .standby import Launch, live_runs
+from .standby import Launch
 from .supervisor import serve
 
 _REVIVE_EVERY = 2
 
 log = logging.getLogger("anchorwatch.standby")
-
-
-def log_file(data: DataDir) -> Path:
-    return data.root / "serve.log"
 
 
 def start(settings: Settings, source: Source) -> Instance:
@@ -48,11 +44,11 @@ def start(settings: Settings, source: Source) -> Instance:
         os.close(output)
     if instance := find(data):
         return instance
-    raise UserError(problem or f"serve did not start. See {log_file(data)}.")
+    raise UserError(problem or f"serve did not start. See {data.serve_log}.")
 
 
 def _open_log(data: DataDir) -> int:
-    path = log_file(data)
+    path = data.serve_log
     with suppress(OSError):
         if path.stat().st_size > limits.MB:
             path.replace(path.with_suffix(".log.1"))

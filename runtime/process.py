@@ -2,11 +2,13 @@
 
 import json
 import os
+import select
 import subprocess
 import sys
 import time
 from contextlib import suppress
 
+from ..core.child import RELEASE
 from ..core.settings import Settings
 from ..core.workers import Worker
 
@@ -63,6 +65,8 @@ class Supervised:
         """One that keeps dying as soon as it is ready never counts as running."""
         has_held = not self.deaths or time.monotonic() - self._reported > _STEADY_SECONDS
         running = self.process is not None and self.ready and has_held
+        if running and self.error:
+            return Worker(name=self.name, running=False, restarts=self.deaths, error=self.error)
         return Worker(name=self.name, running=running, restarts=self.deaths, error=self._reason)
 
     def read_report(self) -> None:
@@ -92,6 +96,20 @@ class Supervised:
     def terminate(self) -> None:
         if self.process:
             self.process.terminate()
+
+    def release(self, patience: float) -> None:
+        """Ask the process to go on without us, and forget it once it has agreed. One that is starting is waited for."""
+        deadline, asked = time.monotonic() + patience, False
+        while self.process and self.reports is not None:
+            if self.ready and not asked:
+                self.process.send_signal(RELEASE)
+                asked = True
+            if not select.select([self.reports], [], [], max(deadline - time.monotonic(), 0))[0]:
+                return
+            if not asked:
+                self.read_report()
+            elif not os.read(self.reports, 65536):
+                self.process = None
 
     def alive(self) -> bool:
         return self.process is not None and self.process.poll() is None

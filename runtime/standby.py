@@ -4,16 +4,15 @@ A shell waits beside each supervisor, at the end of a pipe that closes only if t
 settings and the environment in memory, so no secret reaches the disk, and it costs far less than a Python would.
 """
 
-import os
 import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from ..core.datadir import DataDir
+from ..core.runs import runs_folder
 from ..core.settings import Settings
 from .reloading import Source
 
@@ -36,7 +35,7 @@ class Launch(msgspec.Struct):
 
 class Standby:
     def __init__(self, data: DataDir) -> None:
-        self._runs = _runs(data)
+        self._runs = runs_folder(data)
         self._shell: subprocess.Popen[bytes] | None = None
         self._told: Launch | None = None
 
@@ -63,36 +62,3 @@ class Standby:
         if shell:
             with shell:
                 shell.kill()
-
-
-def _runs(data: DataDir) -> Path:
-    return data.root / "runs"
-
-
-def enlist(data: DataDir) -> None:
-    """Note that this process, which is about to become the command, needs the proxy. Raises OSError."""
-    _runs(data).mkdir(mode=0o700, exist_ok=True)
-    live_runs(data)
-    (_runs(data) / str(os.getpid())).touch(mode=0o600)
-
-
-def live_runs(data: DataDir) -> list[int]:
-    """The process ids of the commands. Those that have ended are forgotten."""
-    live = []
-    for path in _runs(data).glob("[1-9]*"):
-        try:
-            os.kill(int(path.name), 0)
-        except PermissionError:
-            pass  # The command has changed its user, as sudo does.
-        except (ProcessLookupError, ValueError, OverflowError):
-            with suppress(OSError):
-                path.unlink()
-            continue
-        live.append(int(path.name))
-    return live
-
-
-def forget_runs(data: DataDir) -> None:
-    for path in _runs(data).glob("*"):
-        with suppress(OSError):
-            path.unlink()

@@ -12,10 +12,11 @@ from ..core.child import log_to_stderr
 from ..core.datadir import DataDir
 from ..core.errors import UserError
 from ..core.extras import require
+from ..core.runs import live_runs
 from ..core.settings import Settings
 from ..core.trust import check_upstream_ca
 from ..core.workers import Board, Worker
-from . import switches
+from . import switches, user_service
 from .access import check_exposure, reserved_ports, with_token
 from .environment import without_proxy
 from .instance import Instance, hold, withdraw
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _START_SECONDS = 30
 """How long a ready proxy waits for the other two, during a long migration say, before it is announced anyway."""
+_RELEASE_SECONDS = 15
 
 
 def serve(settings: Settings, source: Source, announce: Callable[[Instance], object], revivals: int = 0) -> None:
@@ -136,7 +138,8 @@ class Supervisor:
         self._instance = Instance.of(settings)  # It names no child yet, so it is published anew.
 
     def _publish(self) -> None:
-        self._standby.keep(self._launch)
+        if not user_service.runs_this_process():  # Its manager brings it back, and the two would race.
+            self._standby.keep(self._launch)
         children = {child.name: child.process.pid for child in self._children if child.process}
         if children != self._instance.children:
             self._instance.children = children
@@ -149,6 +152,8 @@ class Supervisor:
         """The proxy goes first, so that the auditor still sees the calls that were in flight."""
         withdraw(self._data)
         self._outages.close()
+        if live_runs(self._data):
+            self._proxy.release(_RELEASE_SECONDS)  # It stays as their relay.
         self._proxy.terminate()
         deadline = time.monotonic() + limits.DRAIN_SECONDS + 10
         # A second Ctrl-C means now.

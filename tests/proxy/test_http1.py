@@ -1,8 +1,10 @@
 """Interim replies and trailers pass as they came."""
 
+import socket
+
 import pytest
 
-from support.relaying import Upstream, begin_stream, chunk, post, proxy_process, read_until
+from support.relaying import Upstream, begin_stream, chunk, post, proxy_process, read_to_end, read_until
 
 OK = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nhi"
 HINTS = b"HTTP/1.1 103 Early Hints\r\nLink: </a>; rel=preload\r\n\r\n"
@@ -66,3 +68,14 @@ def test_a_requests_trailer_passes(proxy, upstream):
         model.sendall(OK)
         read_until(client, OK)
     assert proxy.events(2)[0].body == b"{}"
+
+
+def test_a_client_that_half_closes_a_call_is_closed_at_once_and_the_break_is_recorded(proxy):
+    """mitmproxy cannot tell it from one that has left, whose model must not go on writing."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, proxy.connect() as client:
+        client.sendall(post(b"{}").replace(b"/v1", b"http://127.0.0.1:%d/v1" % listener.getsockname()[1]))
+        with listener.accept()[0] as model:
+            read_until(model, b"{}")
+            client.shutdown(socket.SHUT_WR)
+            assert read_to_end(client) == b""
+    assert proxy.events(2)[1].problem.startswith("the connection broke")
