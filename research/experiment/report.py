@@ -12,6 +12,7 @@ from ...core.datadir import write_private
 from ...export import latex
 from ...export.bundle import write_bundle
 from ...export.privacy import Privacy
+from ...export.survey import learn_names
 from ...export.table import sheet_id
 from ...store.database import Database
 from ...store.selection import Selection
@@ -157,4 +158,6 @@ def _rows(results: Results, scorers: dict[str, Scores], scorer: str) -> bytes:
 def _pack(folder: RunFolder, bundle: Path, extra: dict[str, bytes]) -> None:
     settings = folder.settings
     with Database.open(settings) as database, database.read() as connection:
-        write_bundle(connection, Selection(), Privacy.from_settings(settings), bundle, extra=extra)
+        privacy = Privacy.from_settings(settings)
+        learn_names(connection, Selection(), privacy)
+        write_bundle(connection, Selection(), privacy, bundle, extra=extra)
