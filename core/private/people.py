@@ -37,7 +37,7 @@ _ROLES_AND_PARTICLES = """
 user users admin administrator root home ubuntu debian node app dev developer agent assistant bot runner test tester
 demo guest shared public default me you work workspace code data linuxbrew vscode docker pi claude codex gemini
 openclaw hermes nanobot opencode anthropic noreply example name username optional unknown none cli gateway client
-control webchat the and van von der den del dos bin mr mrs dr not set your sonnet opus haiku gpt chatgpt copilot
+control webchat the and van von der den del dos bin mr mrs ms dr jr not set your sonnet opus haiku gpt chatgpt copilot
 """
 _NO_ONES = frozenset(_ROLES_AND_PARTICLES.split())
 _MODEL = re.compile(r"(?:(?:Claude|Code|Sonnet|Opus|Haiku|Gemini|Codex|Copilot|(?:Chat)?GPT)\b[ \d.-]*)+")
@@ -104,8 +104,16 @@ def parts_of(name: str) -> set[str]:
     """The words by which a person may be called. In Chinese and Japanese the given name follows with no space."""
     words = set(re.findall(r"[^\W_]+", name))
     words |= {word[-2:] for word in words if len(word) in (3, 4) and "\u4e00" <= word[0] <= "\u9fff"}
-    long_enough = (word for word in words if len(word.encode()) >= 3 or word == name)
+    long_enough = (word for word in words if len(word.encode()) >= 3 or word == name or _is_short_name(word))
     return {word for word in long_enough if not word.isdecimal() and word.casefold() not in _NO_ONES}
+
+
+def _is_short_name(word: str) -> bool:
+    return len(word) == 2 and word.istitle()
+
+
+def _needs_a_capital(word: str) -> bool:
+    return word.casefold() in _ALSO_A_WORD or _is_short_name(word)
 
 
 def names_pattern(names: Iterable[str]) -> re.Pattern[str] | None:
@@ -116,8 +124,7 @@ def names_pattern(names: Iterable[str]) -> re.Pattern[str] | None:
         {form for word in words for form in (word, json.dumps(word)[1:-1])}, key=lambda form: (-len(form), form)
     )
     listed = "|".join(
-        f"(?-i:{form.capitalize()}|{form.upper()})" if form.casefold() in _ALSO_A_WORD else re.escape(form)
-        for form in forms
+        f"(?-i:{form.capitalize()}|{form.upper()})" if _needs_a_capital(form) else re.escape(form) for form in forms
     )
     return re.compile(rf"(?:(?<![A-Za-z0-9À-ɏ])|(?<=\\[nrt]))(?:{listed})(?![A-Za-z0-9À-ɏ])", re.I) if listed else None
 

@@ -11,6 +11,7 @@ from anchorwatch.core.exchange import Response
 from anchorwatch.export.bodies import mask_body, mask_response
 from anchorwatch.export.privacy import Privacy
 from anchorwatch.store.views import iso
+from support.browser import dashboard
 from support.exporting import Store, outline, readable
 from support.traffic import WREN, Chat, audit, claude_code, openclaw, sse
 
@@ -201,3 +202,24 @@ def test_a_person_has_one_pseudonym_and_the_persona_keeps_its_name(store, naming
     [pseudonym] = re.findall(r"Greet (\w+)", body["system"][0]["text"])
     assert pseudonym != "Priya" and body["messages"][0]["content"].count(pseudonym) == 1
     assert body["system"][0]["text"].startswith("Name: Wren\n")
+
+
+def test_a_short_name_is_masked_beyond_its_envelope(store):
+    store.record(Chat(WREN).say("[Discord DM from Jo Li] Hello.", "Hello Jo, use <li> there."))
+    [row] = store.rows()
+    assert "Jo" not in row["reply"].split(",")[0].split() and "<li>" in row["reply"]
+
+
+def test_the_dashboard_withholds_unless_all_text_is_chosen(tmp_path):
+    chat = incident()
+    with dashboard(tmp_path) as site:
+        site.record(chat)
+        download = f"/turns/{chat.events[2].id}/raw"
+        withheld = [site.client.get(download), site.client.post("/export", data={"format": "har"})]
+        whole = [
+            site.client.get(f"{download}?all_text=1"),
+            site.client.post("/export", data={"format": "har", "text": "all"}),
+        ]
+    words = [*NOTES, "otter", "slipway", "Ines"]
+    assert [left(words, answer.text) for answer in withheld] == [["slipway"]] * 2
+    assert [left(words, answer.text) for answer in whole] == [[*NOTES, "otter", "slipway"]] * 2
