@@ -15,6 +15,7 @@ from ..core.text import listed, printable
 from ..demo.model.server import ScriptedModel
 from . import drivers, sandbox
 from .actor import Actor
+from .drivers import openclaw
 from .drivers.base import Driver
 from .plan import NOT_ISOLATED, PLAYED, Plan, Played, Protection, Recording, StepName
 from .ports import RefusedPorts
@@ -31,7 +32,7 @@ def main() -> None:
     plan = msgspec.json.decode(sys.stdin.buffer.read(), type=Plan)
     folder = Path(plan.folder)
     try:
-        protection = sandbox.enter(folder, plan.isolate)
+        protection = sandbox.enter(folder, plan.isolate, openclaw.lock_folders(plan.command))
     except OSError:
         os._exit(NOT_ISOLATED)
     tempfile.tempdir = plan.folder

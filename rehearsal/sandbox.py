@@ -9,8 +9,11 @@ import os
 import re
 import signal
 import socket
+import stat
 import struct
 import sys
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from . import landlock, seccomp
@@ -28,18 +31,25 @@ _OUT_OF_REACH = (errno.ENOENT, errno.EACCES, errno.EINVAL)
 _SHARED_MEMORY = Path("/dev/shm")
 
 
-def enter(scratch: Path, isolation: Isolation) -> Protection:
-    """Raises OSError where the system forbids those namespaces. Call it before any thread starts."""
+def enter(scratch: Path, isolation: Isolation, lock_folders: Iterable[Path]) -> Protection:
+    """Raises OSError where the system forbids those namespaces. Call it before any thread starts.
+
+    `lock_folders` are fixed places in which a harness must write. It gets empty ones there where mounts are allowed,
+    and otherwise the real ones.
+    """
     if sys.platform != "linux":
         if isolation:
             raise OSError("only Linux has namespaces")
         return Protection()
-    writable = [scratch]
+    locks = [folder for folder in lock_folders if _make_own_folder(folder)]
+    writable = [scratch, *locks]
     if isolation:
         _leave_network()
     if isolation == "all":
         _make_all_read_only_but(scratch)
         writable += _own_shared_memory(scratch)
+        for folder in locks:
+            _cover(folder, scratch)
         _become_first_process()
     # Neither Landlock nor seccomp needs a namespace. Both need this.
     ctypes.CDLL(None).prctl(_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0)))
@@ -92,9 +102,23 @@ def _own_shared_memory(scratch: Path) -> list[Path]:
     would_hide = any(needed.is_relative_to(_SHARED_MEMORY) for needed in (scratch, Path.cwd(), Path.home()))
     if would_hide or not _SHARED_MEMORY.is_dir():
         return []
-    (scratch / "shm").mkdir()
-    _mount(str(scratch / "shm"), str(_SHARED_MEMORY), _BIND)
+    _cover(_SHARED_MEMORY, scratch)
     return [_SHARED_MEMORY]
+
+
+def _make_own_folder(folder: Path) -> bool:
+    """False if it cannot be made, or a link or another account's folder stands there."""
+    try:
+        folder.mkdir(0o700, exist_ok=True)
+        found = folder.lstat()
+    except OSError:
+        return False
+    return stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid()
+
+
+def _cover(folder: Path, scratch: Path) -> None:
+    """Puts an empty folder of the scratch copy in its place."""
+    _mount(tempfile.mkdtemp(dir=scratch), str(folder), _BIND)
 
 
 def _become_first_process() -> None:

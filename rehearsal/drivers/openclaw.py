@@ -2,11 +2,13 @@
 
 import os
 import re
+import shutil
 import socket
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 from uuid import uuid4
 
 from ...core.call import Call
@@ -37,6 +39,13 @@ _LONGEST_ANSWER = 300
 _SPAWN = "sessions_spawn"
 _BACKGROUND_SHARE = 0.25
 """Of the timeout: how long a subagent may take to start, and its result to reach the agent. Neither need happen."""
+
+
+def lock_folders(command: Sequence[str]) -> list[Path]:
+    """OpenClaw keeps the locks of its state in /tmp, wherever TMPDIR points. A wrapper may start it too."""
+    if shutil.which("openclaw") or any("openclaw" in word for word in command):
+        return [Path(f"/tmp/openclaw-state-locks-{os.getuid()}")]
+    return []
 
 
 class OpenClaw(Driver):
