@@ -14,6 +14,7 @@ import httpx
 
 from .errors import UserError
 from .hosts import is_loopback
+from .keychain import keychain_roots
 
 _LOOPBACK = ("all://localhost", "all://127.0.0.1", "all://[::1]")
 
@@ -100,6 +101,8 @@ def proxy_answers(host: str | None, port: int) -> bool:
 def _roots() -> ssl.SSLContext:
     trust = ssl.create_default_context()
     trust.load_verify_locations(certifi.where())
+    for certificate in keychain_roots():
+        trust.load_verify_locations(cadata=certificate.decode("ascii"))
     return trust
 
 
