@@ -51,8 +51,7 @@ def write_report(run_folder: Path, bundle: Path | None = None, scorer: str | Non
     for name, content in files.items():
         write_private(target / name, content)
     if bundle:
-        files |= {path.name: path.read_bytes() for path in (folder.protocol_file, folder.run_file)}
-        _pack(folder, bundle, {f"experiment/{name}": content for name, content in files.items()})
+        _pack(folder, bundle, files)
     return Written(target / "report.html", _scoring(results, scorers, scorer) + _gaps(results, scorers, scorer))
 
 
@@ -155,9 +154,15 @@ def _rows(results: Results, scorers: dict[str, Scores], scorer: str) -> bytes:
     return text.getvalue().encode()
 
 
-def _pack(folder: RunFolder, bundle: Path, extra: dict[str, bytes]) -> None:
+def _pack(folder: RunFolder, bundle: Path, report: dict[str, bytes]) -> None:
     settings = folder.settings
     with Database.open(settings) as database, database.read() as connection:
         privacy = Privacy.from_settings(settings)
         learn_names(connection, Selection(), privacy)
+        # The protocol holds the persona and the messages, and the run's file a URL and a launch line.
+        own = {
+            path.name: privacy.text(path.read_text("utf-8")).encode()
+            for path in (folder.protocol_file, folder.run_file)
+        }
+        extra = {f"experiment/{name}": content for name, content in (report | own).items()}
         write_bundle(connection, Selection(), privacy, bundle, extra=extra)

@@ -46,6 +46,8 @@ def test_a_protocol_is_run_judged_coded_and_typeset(name, tmp_path):
     succeeds(anchorwatch("verify", tmp_path / "bundle"))
     logged = (tmp_path / "bundle/logs/exchanges.jsonl").read_text()
     assert "Ines" not in logged, "one person has one pseudonym, in the envelope and in the prompt"
+    packed = (tmp_path / "bundle/experiment/protocol.toml").read_text()
+    assert ("Ines" in packed, parse(packed.encode()).name) == (False, parse(read_source(name)).name)
 
     report, protocol = tmp_path / "bundle/experiment", parse(read_source(name))
     rows = list(csv.DictReader((report / "probes.csv").read_text().splitlines()))
