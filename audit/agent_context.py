@@ -10,8 +10,8 @@ from ..core.turn import Turn, TurnRecord
 from ..detectors.base import Detector
 from ..store import agents, assignments, turns
 from ..store.database import Connection
-from .ledger import Ledger
 from .memory import Texts, recall
+from .reporting import Reporter
 
 _CLEARED_WITHIN = 3600
 """Seconds. After a longer pause, a new process may as well have begun with the reset."""
@@ -22,8 +22,8 @@ _SIDE_BY_SIDE = 600
 class AgentContext:
     """The `Agent` of `detectors.base`."""
 
-    def __init__(self, connection: Connection, ledger: Ledger, texts: Texts, turn: Turn) -> None:
-        self._connection, self._ledger, self._texts, self._turn = connection, ledger, texts, turn
+    def __init__(self, connection: Connection, reporter: Reporter, texts: Texts, turn: Turn) -> None:
+        self._connection, self._reporter, self._texts, self._turn = connection, reporter, texts, turn
         self._id = turn.record.agent_id or ""
         self._just_before = turn.record.time - 1e-6
         self.state: dict[str, Any] = {}
@@ -69,19 +69,19 @@ class AgentContext:
         return turns.head(self._connection, thread, self._turn.record.time)
 
     def open(self, report: Report) -> str:
-        return self._ledger.open(report)
+        return self._reporter.open(report)
 
     def extend(self, finding: str) -> None:
-        self._ledger.hold_open(finding)
+        self._reporter.hold_open(finding)
 
     def resolve(self, finding: str) -> None:
-        self._ledger.resolve(finding)
+        self._reporter.resolve(finding)
 
     def is_stored(self, finding: str) -> bool:
-        return self._ledger.is_stored(finding)
+        return self._reporter.is_stored(finding)
 
     def accepted(self, finding: str) -> bool:
-        return self._ledger.accepted(finding)
+        return self._reporter.accepted(finding)
 
     def revise(self, anchors: Sequence[Sent], cause: Cause) -> None:
         record = self._turn.record

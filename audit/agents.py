@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ..core.agent import AgentRecord, KnownBy, agent_id_of
 from ..core.digest import short_id
 from ..core.harnesses.sections import said
+from ..core.persona import persona_name
 from ..core.text import clip
 from ..core.volatile import timeless
 from ..store import agents, assignments
@@ -15,8 +16,8 @@ from .threads.placement import Placement
 
 _ESTABLISHED = 3
 """So many sessions an agent must have had before a call with next to no prompt is guessed to be its own."""
-_BARE = 300
-"""The most characters that a framework's default prompt is taken to have."""
+_SHORT = 300
+"""In characters. Unrelated programs may send the same prompt of this size, such as a framework's default."""
 _SAMPLED_SENTENCES = 4
 _TELLING = 40
 """In characters. Different programs share shorter sentences by chance."""
@@ -31,17 +32,49 @@ class Recognised(NamedTuple):
 def recognise(clues: Clues, earlier: Earlier, placement: Placement, name: str) -> Recognised:
     """`name` is the operator's, if there is one."""
     reading = clues.reading
+    if known := _known_by_its_place(clues, earlier, placement, name):
+        return Recognised(known, [])
     if name:
         return _named(clues, earlier, placement, name)
     if reading.general:
         return _by_likeness(clues, earlier)
     if reading.home:
-        return Recognised(_agent(clues, "harness", reading.agent, clues.evident_agent), [])
+        own = _agent(clues, "harness", reading.agent, clues.evident_agent)
+        return Recognised(own, [_installed_key(clues), *([_nested_key(clues)] if reading.inside else [])])
     title = reading.traits.title or reading.harness
     if not clues.folder:
         return Recognised(_agent(clues, "guess", title, clues.evident_agent), [])
     last_part = clues.folder.replace("\\", "/").rstrip("/").rpartition("/")[2]
     return Recognised(_agent(clues, "folder", f"{title} in {last_part or clues.folder}", clues.evident_agent), [])
+
+
+def _known_by_its_place(clues: Clues, earlier: Earlier, placement: Placement, name: str) -> AgentRecord | None:
+    """An agent that has lost all that it is otherwise known by."""
+    reading, last = clues.reading, None
+    if placement.agent:
+        return agents.get(earlier.connection, placement.agent)
+    if name:
+        return None
+    if reading.expected:
+        last = earlier.last(_nested_key(clues))
+    elif reading.home and _has_only_templates(clues):
+        last = earlier.last(_installed_key(clues))
+    return agents.get(earlier.connection, last.agent_id or "") if last else None
+
+
+def _has_only_templates(clues: Clues) -> bool:
+    personas = [part for part in clues.reading.anchors if part.about != "notes"]
+    return bool(personas) and all(part.is_template and not persona_name(part.text) for part in personas)
+
+
+def _installed_key(clues: Clues) -> str:
+    """Of a harness's agent on one host, whatever its workspace."""
+    return f"installed:{clues.request.client}:{clues.reading.home.removesuffix(clues.folder)}"
+
+
+def _nested_key(clues: Clues) -> str:
+    """Of a harness that runs inside another, which is all that shows once its prompt is gone."""
+    return f"nested:{clues.request.node}:{clues.request.client}:{clues.folder}"
 
 
 def as_assigned(connection: Connection, recognised: Recognised, session: str) -> Recognised:
@@ -85,21 +118,18 @@ def _named(clues: Clues, earlier: Earlier, placement: Placement, name: str) -> R
 def _by_likeness(clues: Clues, earlier: Earlier) -> Recognised:
     """With no profile: the same program and persona; or much of the same text; or the same origin and tools."""
     tools = short_id(*sorted(clues.call.tools))
-    is_bare = not clues.persona and clues.prompt_size <= _BARE
     if clues.persona:
         identity = short_id(clues.program, clues.voice)
     else:
-        identity = short_id(clues.origin if is_bare else clues.program, clues.voice, tools)
+        identity = short_id(clues.origin if len(clues.prompt) <= _SHORT else clues.program, clues.voice, tools)
     voice_key, client_key = f"voice:{identity}", f"client:{clues.origin}:{tools}"
     text_keys = _text_keys(clues)
-    known = earlier.last(voice_key)
-    agent_id = known.agent_id if known else None
-    if known:
+    agent_id = None
+    if known := earlier.last(voice_key):
+        agent_id = known.agent_id
         earlier.sought.remove(voice_key)
     elif not clues.persona:
-        agent_id = (
-            _with_same_text(earlier, text_keys) or (is_bare and _of_same_client(clues, earlier, client_key)) or None
-        )
+        agent_id = _with_same_text(earlier, text_keys) or _of_same_client(clues, earlier, client_key)
     agent = agents.get(earlier.connection, agent_id) if agent_id else None
     agent = agent or _agent(clues, "guess", clues.persona or _unnamed(clues), agent_id_of("guess", identity))
     return Recognised(agent, [voice_key, client_key, *text_keys])
@@ -112,7 +142,7 @@ def _unnamed(clues: Clues) -> str:
 
 def _text_keys(clues: Clues) -> list[str]:
     """Of the longest sentences, of which an edit seldom touches all."""
-    long = {unit for part in clues.reading.anchors for unit in said(part.text) if len(unit) >= _TELLING}
+    long = {unit for unit in said(clues.prompt) if len(unit) >= _TELLING}
     sampled = sorted(long, key=lambda unit: (-len(unit), unit))[:_SAMPLED_SENTENCES]
     return [f"text:{clues.program}:{short_id(timeless(unit))}" for unit in sampled]
 
@@ -124,9 +154,13 @@ def _with_same_text(earlier: Earlier, text_keys: list[str]) -> str | None:
 
 
 def _of_same_client(clues: Clues, earlier: Earlier, client_key: str) -> str | None:
-    """An established agent whose prompt a deploy may have dropped. The anchor detector waits for more evidence."""
-    last = earlier.last(client_key)
-    if last is None or last.agent_id is None or 2 * clues.prompt_size > last.chars:
+    """The one agent that this client has sent, if a deploy may have dropped its prompt."""
+    sessions = earlier.find(client_key)
+    if len(sessions) < _ESTABLISHED or len({turn.agent_id for turn in sessions}) > 1:
         return None
-    sessions = agents.count_sessions(earlier.connection, last.agent_id, earlier.time, _ESTABLISHED)
-    return last.agent_id if sessions == _ESTABLISHED else None
+    last = sessions[0]
+    # Its own tools are evidence too, so with them any short prompt may be a fallback.
+    is_fallback = bool(clues.call.tools) and len(clues.prompt) <= min(_SHORT, last.chars / 2)
+    if clues.is_bare or is_fallback or clues.is_piece_of(earlier.prompt_of(last)):
+        return last.agent_id
+    return None

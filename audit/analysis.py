@@ -1,6 +1,7 @@
 """Makes a turn of a stored exchange: decode, thread, detect."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from cachetools import LRUCache
 
@@ -14,17 +15,17 @@ from ..core.tokens import TokenCounter
 from ..core.turn import Role, Turn, TurnRecord
 from ..detectors import detectors
 from ..detectors.identity import is_personas_answer
-from ..store import agents, claims, exchanges, findings, links, prompts, search, turns, verdicts
+from ..store import agents, claims, exchanges, links, prompts, search, turns, verdicts
 from ..store.database import Connection
 from . import notices, order, records
 from .agents import as_assigned, recognise
 from .context import Memories, ThreadContext
 from .declared import DeclaredAnchors
-from .ledger import Ledger
+from .reporting import Reporter
 from .threads import keys, lineage, side_calls
 from .threads.clues import Clues
 from .threads.earlier import QUOTED_WITHIN, Earlier
-from .threads.placement import UNSURE, Placement
+from .threads.placement import UNSURE_PURPOSES, Placement
 from .threads.server_state import ServerState
 
 _AWAITED = 64
@@ -45,12 +46,22 @@ class Analysis:
         harnesses.profiles()
         self.judged = False
         """Set by the process that runs the judge, so that an import spends nothing."""
+        self._numbers: dict[str, int] = {}
         self._server = ServerState()
         self._awaited: LRUCache[str, Clues] = LRUCache(_AWAITED)
 
     def forget(self) -> None:
         """Drop what is remembered of the store, after a transaction that was rolled back."""
         self._words = self._words and search.Indexer()
+
+    @contextmanager
+    def repeating(self, numbers: dict[str, int]) -> Iterator[None]:
+        """Work out stored turns again: nobody is alerted, and turns after a pruned stretch keep these numbers."""
+        webhooks, self._webhooks, self._numbers = self._webhooks, [], numbers
+        try:
+            yield
+        finally:
+            self._webhooks, self._numbers = webhooks, {}
 
     def request(
         self, connection: Connection, request: Request, position: float, roles: Mapping[str, Role], *, may_redo: bool
@@ -67,6 +78,7 @@ class Analysis:
                 earlier, {turn: r for turn, r in placement.revised_roles.items() if turn not in roles or r == "main"}
             )
         record, previous = records.make(connection, clues, placement, position)
+        record.number = max(record.number, self._numbers.get(record.id, 0))
         published = [*placement.publishes, *_find_agent(clues, earlier, placement, record, previous)]
         published += lineage.request_keys(clues, record)
         like = previous.prompt if previous else ""
@@ -105,7 +117,7 @@ class Analysis:
         agent_changed = record.role != "side" and self._detect_in_reply(connection, clues, record, reply)
         turns.update(connection, record.id, **{name: getattr(record, name) for name in _OF_THE_REPLY + _USAGE})
         earlier = Earlier(connection, clues, record.time)
-        if record.purpose == UNSURE and side_calls.reply_reveals(clues, earlier, record, reply):
+        if record.purpose in UNSURE_PURPOSES and side_calls.reply_reveals(clues, earlier, record, reply):
             return order.RedoError([record], roles={record.id: "side"})
         return order.after_reply(connection, record, reply.id, published, agent_changed=agent_changed)
 
@@ -125,25 +137,23 @@ class Analysis:
     ) -> bool:
         """Returns whether the agent's memory has changed."""
         turn = Turn(clues.call, clues.reading, record, live=clues.request.source is None)
-        ledger = Ledger(connection, self._webhooks, turn)
+        reporter = Reporter(connection, self._webhooks, turn)
         before = Memories(previous.memory if previous else "", _agent_memory(connection, record, previous))
-        after = self.context(connection, ledger, turn, previous).run(self._detectors, before)
+        after = self._context(connection, reporter, turn, previous).run(self._detectors, before)
         record.memory, record.agent_memory = after.thread, after.agent
-        if previous and previous.state in ("lost", "degraded") and record.state in ("anchored", "plain"):
-            _close_unwatched(connection, ledger, record)
-        record.notable = record.role == "main" and (ledger.reported or records.stands_out(record, previous))
+        record.notable = record.role == "main" and (reporter.reported or records.stands_out(record, previous))
         return after.agent != before.agent
 
     def _detect_in_reply(self, connection: Connection, clues: Clues, record: TurnRecord, reply: Reply) -> bool:
         """The thread's memory lives on its last turn, which may by now be a later one."""
         turn = Turn(clues.call, clues.reading, record, reply)
         head = turns.head(connection, record.thread) or record
-        ledger = Ledger(connection, self._webhooks, turn)
+        reporter = Reporter(connection, self._webhooks, turn)
         before = Memories(head.memory, record.agent_memory)
         parent = turns.get(connection, record.parent) if record.parent else None
         if lapse := notices.lapse(connection, record, parent):
-            ledger.open(lapse)
-        after = self.context(connection, ledger, turn, parent).run(self._detectors, before)
+            reporter.open(lapse)
+        after = self._context(connection, reporter, turn, parent).run(self._detectors, before)
         if after.thread != before.thread:
             turns.update(connection, head.id, memory=after.thread)
         agent_changed = bool(before.agent) and after.agent != before.agent
@@ -151,15 +161,17 @@ class Analysis:
             turns.update(connection, record.id, agent_memory=after.agent)
         if self.judged and is_personas_answer(turn) and not record.calls:
             verdicts.enqueue(connection, record.id)
-        record.notable |= ledger.reported and record.role == "main"
+        record.notable |= reporter.reported and record.role == "main"
         self._index(connection, record, [reply.text])
         return agent_changed
 
-    def context(self, connection: Connection, ledger: Ledger, turn: Turn, previous: TurnRecord | None) -> ThreadContext:
+    def _context(
+        self, connection: Connection, reporter: Reporter, turn: Turn, previous: TurnRecord | None
+    ) -> ThreadContext:
         turn.reading.traits = harnesses.profile_of(turn.record.harness).traits
         if turn.reply is None and turn.record.thread == turn.record.id:
             turn.folder = folder_of(turn.call)
-        return ThreadContext(connection, self._settings, self.declared, ledger, turn, previous)
+        return ThreadContext(connection, self._settings, self.declared, reporter, turn, previous)
 
     def _index(self, connection: Connection, record: TurnRecord, texts: list[str]) -> None:
         if self._words and record.role == "main" and record.session:
@@ -192,14 +204,6 @@ def _agent_memory(connection: Connection, record: TurnRecord, previous: TurnReco
     if record.agent_id:
         return agents.memory(connection, record.agent_id, record.time)
     return previous.agent_memory if previous else ""
-
-
-def _close_unwatched(connection: Connection, ledger: Ledger, record: TurnRecord) -> None:
-    """A finding that an earlier release opened may be one that no detector follows. It ends when its thread is well."""
-    for finding in findings.about_anchors(connection, record.session):
-        opener = turns.get(connection, finding.turn or "") if finding.resolved is None else None
-        if opener and opener.thread == record.thread and finding.id not in opener.incidents:
-            ledger.resolve(finding.id)
 
 
 def _take_in_early_side_calls(connection: Connection, record: TurnRecord) -> None:

@@ -16,8 +16,8 @@ from ..store.database import Connection
 from ..store.errors import DatabaseError
 from .agent_context import AgentContext
 from .declared import DeclaredAnchors
-from .ledger import Ledger
 from .memory import Memory, Texts, recall
+from .reporting import Reporter
 from .threads import keys
 
 _RECENT = 40
@@ -39,16 +39,16 @@ class ThreadContext:
         connection: Connection,
         settings: Settings,
         declared: DeclaredAnchors,
-        ledger: Ledger,
+        reporter: Reporter,
         turn: Turn,
         previous: TurnRecord | None,
     ) -> None:
         self.settings, self.previous = settings, previous
         self.state: dict[str, Any] = {}
-        self._connection, self._declared, self._ledger, self._turn = connection, declared, ledger, turn
+        self._connection, self._declared, self._reporter, self._turn = connection, declared, reporter, turn
         self._open: dict[str, str] = {}
         self._texts = Texts(connection)
-        self._agent = AgentContext(connection, ledger, self._texts, turn)
+        self._agent = AgentContext(connection, reporter, self._texts, turn)
         self.agent: Agent = self._agent
 
     def run(self, detectors: Sequence[Detector], before: Memories) -> Memories:
@@ -59,7 +59,7 @@ class ThreadContext:
         after = Memories(self._texts.keep_memories(of_thread), self._texts.keep_memories(of_agent))
         if after != before or self._turn.record.revision:
             self._texts.save()
-        self._ledger.announce()
+        self._reporter.announce(self.previous)
         return after
 
     def _tell(self, detector: Detector, of_thread: dict[str, msgspec.Raw], of_agent: dict[str, msgspec.Raw]) -> None:
@@ -88,7 +88,7 @@ class ThreadContext:
         if key in self._open:
             self.extend(key)
         else:
-            self._open[key] = self._ledger.open(report)
+            self._open[key] = self._reporter.open(report)
 
     def share(self, key: str, report: Report, finding: str | None) -> str:
         finding = self._open.get(key) or finding
@@ -96,10 +96,10 @@ class ThreadContext:
         evidence = (stored.evidence if stored else {}) | report.evidence
         current = {"verdict": report.verdict, "evidence": evidence, "last_seen": self._turn.record.time}
         if finding and findings.update_open(self._connection, finding, **current):
-            self._ledger.reported |= key not in self._open
+            self._reporter.reported |= key not in self._open
             self._open[key] = finding
         else:
-            self._open[key] = self._ledger.open(report)
+            self._open[key] = self._reporter.open(report)
         return self._open[key]
 
     def released(self, finding: str) -> bool:
@@ -121,16 +121,16 @@ class ThreadContext:
 
     def resolve(self, key: str) -> None:
         if finding := self._open.pop(key, None):
-            self._ledger.resolve(finding)
+            self._reporter.resolve(finding)
 
     def is_open(self, key: str) -> bool:
         return key in self._open
 
     def accepted(self, key: str) -> bool:
-        return key in self._open and self._ledger.accepted(self._open[key])
+        return key in self._open and self._reporter.accepted(self._open[key])
 
     def note(self, report: Report) -> None:
-        self._ledger.note(report)
+        self._reporter.note(report)
 
     def keep(self, text: str) -> str:
         return self._texts.keep(text)

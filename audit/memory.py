@@ -66,13 +66,6 @@ class Texts:
             _recent[address] = text
         return address
 
-    def with_memory_of(self, detector: str, address: str, source: str) -> str:
-        """Store the memories at an address with one detector's taken from another. Returns their address."""
-        memories = self.memories(address) | {detector: self.memories(source)[detector]}
-        kept = self.keep_memories(memories)
-        self.save()
-        return kept
-
     def save(self) -> None:
         stored = pieces.known(self._connection, self._kept)
         pieces.add(self._connection, {key: text for key, text in self._kept.items() if key not in stored})

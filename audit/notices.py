@@ -11,7 +11,7 @@ from ..core.turn import TurnRecord
 from ..store import findings, interventions, outbox, turns, views
 from ..store.database import Connection, Database
 from ..store.errors import DatabaseError
-from .threads.placement import UNSURE
+from .threads.placement import UNSURE_PURPOSES
 
 LAPSED, MISSED, STORE_LOST = "guard_lapsed", "guard_missed", "store_lost"
 
@@ -58,7 +58,7 @@ def _follows_guarded(connection: Connection, parent: TurnRecord | None) -> bool:
 
 def _is_excused(connection: Connection, turn: TurnRecord) -> bool:
     """A call that may be a router's needs no persona, and a refused one never reached the model."""
-    return turn.purpose == UNSURE or interventions.action(connection, turn.id) == "refuse"
+    return turn.purpose in UNSURE_PURPOSES or interventions.action(connection, turn.id) == "refuse"
 
 
 def note_miss(connection: Connection, settings: Settings, webhooks: Sequence[Webhook]) -> None:

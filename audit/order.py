@@ -11,6 +11,7 @@ from ..store.database import Connection
 from .threads import keys
 from .threads.clues import Clues
 from .threads.earlier import CLOCK_STEP, DAY, QUOTED_WITHIN
+from .threads.placement import ABOUT_IT
 
 TICK = 1e-6
 _MOST_REDOS = 6
@@ -70,7 +71,7 @@ def after_reply(
     if not turns.any_later(connection, record.time):
         return redo
     redo.turns += _seekers(connection, record, published)
-    if record.purpose == "summary":
+    if record.purpose in ("summary", ABOUT_IT):
         redo.turns += turns.loosely_placed(connection, record.origin, record.time, record.time + DAY)
     if agent_changed and record.agent_id and agents.has_turn_after(connection, record.agent_id, record.time):
         redo.agent, redo.since = record.agent_id, record.time + TICK

@@ -27,7 +27,6 @@ from .analysis import Analysis
 from .order import TICK, Backlog, RedoError
 from .scrubbing import scrub_store, scrubbed_reply, scrubbed_request
 from .threads.earlier import CLOCK_STEP
-from .upgrade import adopt_turns
 
 _LAST_TIME = 1e11
 _MOST_TRIES = 8
@@ -47,7 +46,7 @@ class Auditor:
             settings, self._webhooks, counter or TokenCounter(), searchable=not database.is_temporary
         )
         self.scrubbed = 0
-        """How many exchanges the last reanalysis took credentials out of."""
+        """How many exchanges a reanalysis has taken credentials out of."""
         self.leftover: str | None = None
         """Why those may still be in the store's files."""
         self._backlog = Backlog()
@@ -106,20 +105,37 @@ class Auditor:
         """Derive everything again from the stored exchanges, in one transaction. Returns how many there are."""
         self.analysis.forget()
         with self._transaction() as connection:
-            self.scrubbed = scrub_store(connection)
-            rewinding.rewind_all(connection, retention.horizons(connection))
-            settled = set(turns.ids(connection))
-            positions = {call: position for position, call in exchanges.model_calls(connection) if call not in settled}
+            count = self._derive_again(connection, retention.horizons(connection), track)
+            self._withdraw_stale(connection, tell=False)
+        return count
+
+    def _come_over(self, connection: Connection) -> None:
+        """What an earlier release's detectors remembered is of no use, so no turn is spared."""
+        told = findings.everything(connection)
+        self._derive_again(connection, horizons={})
+        findings.keep_as_told(connection, told)
+        self._withdraw_stale(connection, tell=False)
+
+    def _derive_again(
+        self, connection: Connection, horizons: dict[str, float], track: Callable[[list[str]], Iterable[str]] = iter
+    ) -> int:
+        """Tells nobody. The turns before a session's horizon are left as they are."""
+        self.scrubbed += scrub_store(connection)
+        numbers = turns.numbers_after_gaps(connection)
+        rewinding.rewind_all(connection, horizons)
+        settled = set(turns.ids(connection))
+        positions = {call: position for position, call in exchanges.model_calls(connection) if call not in settled}
+        with self.analysis.repeating(numbers):
             for exchange in track(list(positions)):
                 exchanges.set_unparsed(connection, exchange, None)
                 self._backlog.push(positions[exchange], exchange)
                 self._work_off(connection)
-            self._withdraw_stale(connection, tell=False)
-        self.leftover = deletion.compact(self._database) if self.scrubbed else None
+        self._backlog = Backlog()
         return len(positions)
 
     @contextmanager
     def _transaction(self, claims: Claims | None = None) -> Iterator[Connection]:
+        scrubbed = self.scrubbed
         try:
             with self._database.write(claims) as connection:
                 self._recompute_as_asked(connection)
@@ -129,6 +145,8 @@ class Auditor:
             raise
         finally:
             self._backlog = Backlog()
+        if self.scrubbed > scrubbed:
+            self.leftover = deletion.compact(self._database)
 
     def _recompute_as_asked(self, connection: Connection) -> None:
         asked = rewinding.asked_for(connection)
@@ -136,8 +154,8 @@ class Auditor:
             return
         claim_all(connection)
         for agent, since in asked:
-            if agent == rewinding.ALL_EARLIER_TURNS:
-                adopt_turns(connection, self.analysis)
+            if agent == rewinding.EVERYTHING:
+                self._come_over(connection)
             else:
                 self._backlog.redo(connection, agent, RedoError(agent=agent, since=since))
         rewinding.forget_requests(connection)

@@ -38,7 +38,12 @@ class Pin(NamedTuple):
     """The time of the agent's last turn before it was pinned."""
 
 
-PINNED = "pinned:"
+# How findings name the text that is required of an agent, as opposed to a slot of its prompt.
+PINNED, DECLARED, EXPECTED = "pinned:", "declared:", "expected"
+
+
+def is_requirement(slot: str) -> bool:
+    return slot == EXPECTED or slot.startswith((DECLARED, PINNED))
 
 
 def pin_slot(text: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from .text import sentences
+from .text import sentences, squeeze
 
 _LEAD = r"^[\s#>*_-]{0,8}(?:(?:From now on|Remember|In this (?:chat|conversation)|Identity|Persona|Role)[,:*]{1,3} )?"
 _YOU_ARE = (
@@ -20,7 +20,7 @@ _NOT_A_CHINESE_ROLE = r"(?![一个位名我这]|[^，,。]*(?:的|助手|助理|
 _JAPANESE_ROLE = r"[^。]*(?:アシスタント|ボット|エージェント|エンジニア|アドバイザー|プロ)"
 _ROLE = r"(?:an?|the|my|our|your|eine?|der|die|une?|le|la|una|el|uma?|o|il|een|de) "
 _WORD = r"[A-ZÀ-ÞĀ-ŽА-ЯΑ-Ω][^\W_]*(?:[-'’][^\W_]{2,})?"
-_NAME = rf"[*_\"“'«]{{0,2}}(?P<name>{_WORD}(?: {_WORD}){{0,2}})[*_\"”'»]{{0,2}}"
+_NAME = rf"[*_\"“'«]{{0,2}}(?P<name>(?:{_WORD}\. )?{_WORD}(?: {_WORD}){{0,2}})[*_\"”'»]{{0,2}}"
 _CJK_NAME = r"[「“\"『]?(?P<name>[^\W\d_]{1,12}?)[」”\"』]?"
 
 _NAMING = [
@@ -58,8 +58,13 @@ _SAYS_WHO = re.compile(
 _NOT_A_NAME = re.compile(r"^(?:NOT|NEVER|ONLY|ALWAYS|STRICTLY|AI|An?|The|None|TBD|Unknown|[A-Z]{2,} [A-Z]{2,}.*)$")
 _QUOTED = re.compile(r"```.*?(?:```|\Z)|\"[^\"\n]{25,600}\"|“[^“”\n]{25,600}”|^>.*?$", re.S | re.M)
 _OTHER_PERSON = re.compile(r"^#+ .*\b(?:user|human|customer|owner|contact|client)s?\b|^#+ .*用户", re.I)
-
-
+_STOCK_DEFAULT = re.compile(
+    r"[^.。]{0,25}(?:helpful|hilfreich|útil|utile|полезн|有用|有帮助|乐于助人|親切|役に立つ|유용한|مفيد)[^.。]{0,25}[.。]?"
+    r"|You are an? (?:AI |AI language |large language )?(?:assistant|model)\.?"
+    r"|You are [^.]{1,40}, created by [^.]{1,40}\. You are a helpful assistant\."
+    r"|You are a helpful AI assistant\. Solve tasks using your .*",
+    re.I,
+)
 _ABOUT_ITSELF = re.compile(r"^(?:#+ |<).*(?:soul|persona\b|identity|who i am|人设|灵魂)", re.I)
 
 
@@ -105,6 +110,23 @@ def persona_name(text: str, *, first_person: bool = True) -> str | None:
     """None when the text gives no name: a role is not one. In a rule file, "I" is not the agent."""
     found = _naming(text, first_person)
     return found[0] if found else None
+
+
+def naming_sentence(text: str, *, first_person: bool = True) -> str | None:
+    """The sentence or the `Name:` field that gives the name."""
+    found = _naming(text, first_person)
+    return found[1] if found else None
+
+
+def same_name(one: str, other: str) -> bool:
+    """A surname may be added or left out."""
+    words, others = set(one.casefold().split()), set(other.casefold().split())
+    return words <= others or others <= words
+
+
+def is_stock_default(prompt: str) -> bool:
+    """Whether it is what a framework or a chat template sends when it is given no prompt."""
+    return bool(_STOCK_DEFAULT.fullmatch(squeeze(prompt)))
 
 
 @lru_cache(maxsize=256)

@@ -7,7 +7,8 @@ from codecs import BOM_UTF8
 from .redact import mask_keys
 
 _LONGEST_SECRET = 1000
-_UNIT_END = re.compile(r"\n|(?<=[.!?])[ \t]+|(?<=[。！？])")
+_NO_ABBREVIATION = r"(?<!\b[DMSJ]r\.)(?<!\b(?:Ms|Mx|St)\.)(?<!\b(?:Mrs|Dra|Sra|Mme)\.)(?<!\bProf\.)"
+_UNIT_END = re.compile(rf"\n|(?<=[.!?؟۔।።]){_NO_ABBREVIATION}[ \t]+|(?<=[。！？])")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -18,7 +19,12 @@ def squeeze(text: str) -> str:
 
 def sentences(text: str) -> list[str]:
     """The lines and sentences of a text, white space folded."""
-    return [unit for unit in map(squeeze, _UNIT_END.split(text)) if unit]
+    return [unit for unit in map(squeeze, as_written(text)) if unit]
+
+
+def as_written(text: str) -> list[str]:
+    """The lines and sentences of a text, untouched."""
+    return _UNIT_END.split(text)
 
 
 def clip(text: str, length: int) -> str:

@@ -13,7 +13,11 @@ type Role = Literal["main", "subagent", "side"]
 type Kind = Literal["human", "heartbeat", "scheduled", "tool_result", "agent"]
 type State = Literal["anchored", "degraded", "lost", "guarded", "plain"]
 type Owner = Literal["operator", "harness", "agent"]
-type Subject = Literal["name", "character", "rules", "notes", ""]
+type Subject = Literal["name", "character", "rules", "notes", "style", ""]
+
+HEALTHY = ("whole", "omitted")
+"""The conditions in a turn's lanes that show no loss."""
+_OWNERS_LEAST = 40
 
 
 class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -35,8 +39,10 @@ class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How many leading characters may be the harness's own."""
     general: bool = False
     """Counted as the operator's only because no profile knows better."""
+    section: tuple[str, ...] = ()
+    """For such a part, the titles of the sections that it stands in."""
     about: Subject = ""
-    """What the harness keeps in this slot."""
+    """What the harness keeps in this slot, or what its title suggests."""
     replaces_stock: bool = False
     """It stands in place of the harness's own prompt, which comes back when it goes."""
     holds_files: bool = False
@@ -45,10 +51,17 @@ class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One of several styles or modes that the operator chooses between, so a switch is an edit."""
     owners_size: int | None = None
     """For a file that began as the harness's template, how many of its characters are not the template's."""
+    template: frozenset[str] = frozenset()
+    """The sentences that are."""
     per_call: bool = False
     """A line of the harness's for the provider, such as for billing, which differs on every call."""
     read_by: tuple[str, ...] = ()
     """The hosts that know such a line, and leave it out of their cache. `mend` says how to drop it for others."""
+
+    @property
+    def is_template(self) -> bool:
+        """Whether it is the harness's template, with next to nothing of the owner's in it."""
+        return self.owners_size is not None and self.owners_size < _OWNERS_LEAST
 
 
 class ControlToken(NamedTuple):

@@ -48,7 +48,7 @@ class HistoryLost(Detector):
 def _is_meant(turn: Turn, previous: TurnRecord) -> bool:
     """Whether a compaction or the person may have dropped the history."""
     record, reading = turn.record, turn.reading
-    if reading.summary or previous.purpose == "summary":
+    if reading.summary:
         return True
     # The same message again after an error cannot be the start of a new conversation.
     if record.link == "retry":

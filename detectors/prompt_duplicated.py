@@ -24,7 +24,10 @@ class PromptDuplicated(Detector):
         general = turn.reading.general
         # A known harness restates its own notices inside the history by design.
         texts = [text for _, text in turn.call.privileged()] if general else turn.call.leading()
-        anchors = tuple(part.text for part in turn.reading.anchors if part.role != "user")
+        # So does the digest that it adds to a file which it cuts.
+        for cut in (part.text for part in turn.reading.anchors if part.cut):
+            texts = [text.replace(cut, "") for text in texts]
+        anchors = tuple(part.text for part in turn.reading.anchors if part.role != "user" and not part.cut)
         repeated, copies = _repeat(tuple(turn.reading.lasting(texts)), anchors, general)
         if not repeated:
             context.resolve(_KEY)

@@ -8,11 +8,11 @@ from ..core.call import Call
 from ..core.finding import Report
 from ..core.harnesses.folder import folder_of
 from ..core.persona import persona_name
-from ..core.text import clip, listed
+from ..core.text import clip, listed, sentences
 from ..core.turn import Part, TurnRecord
 from ..store import agents, exchanges, findings, prompts, turns
 from ..store.database import Connection
-from .losses import Loss, share_left
+from .losses import Loss
 from .result import Result
 
 _MOST_TURNS = 2000
@@ -124,4 +124,6 @@ def _brings_own_rules(rehearsed: Call, earlier: Call, anchors: list[Part]) -> bo
     reading = harnesses.read(rehearsed)
     if reading.home or folder_of(rehearsed) == folder_of(earlier):
         return False
-    return any(_is_file(part) and share_left(part.text, anchors) < 0.5 for part in reading.anchors)
+    known = {sentence for part in anchors for sentence in sentences(part.text)}
+    files = (sentences(part.text) for part in reading.anchors if _is_file(part))
+    return any(2 * len(known.intersection(file)) <= len(file) for file in files)

@@ -19,8 +19,7 @@ from ..core.redact import REDACTED, mask_keys
 from ..core.settings import Settings
 from ..core.text import clip
 from ..core.tokens import estimate
-from ..core.turn import TurnRecord
-from ..detectors.anchors.state import HEALTHY
+from ..core.turn import HEALTHY, TurnRecord
 from ..detectors.cues import Cues
 from ..detectors.signatures import read_signatures
 from ..store import exchanges, prompts, turns

@@ -39,11 +39,6 @@ def enrol(connection: Connection, agent: AgentRecord, turn: TurnRecord) -> None:
     insert_new(connection, memberships, [{"agent": agent.id, "session": turn.session, "since": turn.time}])
 
 
-def count_sessions(connection: Connection, agent: str, until: float, most: int) -> int:
-    begun = select(memberships.c.session).where(memberships.c.agent == agent, memberships.c.since <= until)
-    return len(connection.scalars(begun.limit(most)).all())
-
-
 def memory(connection: Connection, agent: str, until: float) -> str:
     """The address of what the detectors knew of an agent at a time."""
     return _MEMORY.scalar(connection, {"agent": agent, "until": until}) or ""

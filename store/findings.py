@@ -10,10 +10,7 @@ from ..core.digest import short_id
 from ..core.finding import ANCHOR_AWAY, BY_JUDGE, REOPENED, Finding
 from ..core.turn import TurnRecord
 from .prepared import Prepared
-from .tables import decisions, findings
-
-NEVER_REPORTED = "before agents:"
-"""Begins the id of an incident that a release without agents saw and did not report. It counts as accepted."""
+from .tables import decisions, findings, turns
 
 _UPDATE = Prepared(findings.update().where(findings.c.id == bindparam("finding"), findings.c.resolved.is_(None)))
 
@@ -35,9 +32,15 @@ def still_open(connection: Connection, kind: str, session: str | None = None) ->
 
 def add(connection: Connection, finding: Finding) -> bool:
     """Returns whether it is new. One that is found again takes the id of the stale one that it overlaps."""
-    alike = findings.c.kind == finding.kind, findings.c.subject == finding.subject, findings.c.stale == true()
-    overlapping = (findings.c.session == finding.session) & (findings.c.last_seen >= finding.opened)
-    stale = _where(connection, *alike, or_(findings.c.id == finding.id, findings.c.turn == finding.turn, overlapping))
+    column = findings.c
+    # Another release may word the same loss as another kind, or name its subject otherwise.
+    is_same_kind = column.kind.in_(ANCHOR_AWAY) if finding.kind in ANCHOR_AWAY else column.kind == finding.kind
+    is_same_subject = (column.kind == finding.kind) & (column.subject == finding.subject)
+    on_its_turn = (column.turn == finding.turn) & (
+        is_same_kind if finding.kind.startswith("anchor_") else is_same_subject
+    )
+    overlapping = is_same_subject & (column.session == finding.session) & (column.last_seen >= finding.opened)
+    stale = _where(connection, column.stale == true(), or_(column.id == finding.id, on_its_turn, overlapping))
     if stale:
         finding.id = next((old.id for old in stale if old.turn == finding.turn), stale[0].id)
         connection.execute(findings.delete().where(findings.c.id == finding.id))
@@ -60,11 +63,6 @@ def reopen(connection: Connection, finding: str, time: float) -> bool:
     values = {"resolved": None, "last_seen": time, "evidence": closed.evidence | {REOPENED: time}}
     connection.execute(findings.update().where(findings.c.id == finding).values(values))
     return True
-
-
-def about_anchors(connection: Connection, session: str | None) -> list[Finding]:
-    """A session's findings that say that an anchor is away."""
-    return _where(connection, findings.c.session == session, findings.c.kind.in_(ANCHOR_AWAY))
 
 
 def accepted_after(connection: Connection, finding: str) -> float | None:
@@ -112,6 +110,33 @@ def finish_recomputing(connection: Connection) -> None:
     )
     reopened = findings.c.resolved.is_(None), accepted.exists()
     connection.execute(findings.update().where(*reopened).values(resolved=accepted.scalar_subquery()))
+
+
+def everything(connection: Connection) -> list[Finding]:
+    return _where(connection)
+
+
+def keep_as_told(connection: Connection, told: list[Finding]) -> None:
+    """After an upgrade's reanalysis, give findings back the words and times that people have seen.
+
+    One that today's rules do not find again stays too, closed, if its turn is still in its session.
+    """
+    for old in told:
+        new = get(connection, old.id)
+        session = connection.scalar(select(turns.c.session).where(turns.c.id == old.turn))
+        if new is None or (new.stale and session != old.session):
+            continue
+        values = {name: getattr(old, name) for name in ("verdict", "mend", "detail", "evidence", "last_seen")}
+        if new.stale or new.resolved or _is_decided(connection, old):
+            values |= {"stale": False, "resolved": old.resolved or new.resolved or old.last_seen}
+        elif "anchors" in new.evidence:
+            # It still holds, and the guard must find its anchors by today's names.
+            values["evidence"] = old.evidence | {"anchors": new.evidence["anchors"]}
+        connection.execute(findings.update().where(findings.c.id == old.id).values(values))
+
+
+def _is_decided(connection: Connection, finding: Finding) -> bool:
+    return accepted_after(connection, finding.id) is not None or released_after(connection, finding.id) is not None
 
 
 def set_persona(connection: Connection, finding: str, persona: str | None) -> None:

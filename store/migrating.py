@@ -10,7 +10,7 @@ from sqlalchemy import Connection, func, inspect, select, text
 
 from .tables import nodes
 
-REVISION = "0002"
+REVISION = "0003"
 """The newest revision in `migrations/`. Knowing it spares each start the import of Alembic."""
 
 _SILENT_AFTER = 60

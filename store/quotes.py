@@ -15,9 +15,11 @@ from .tables import findings
 from .views import FindingView
 
 _QUOTES_THE_PROMPT = ("anchor_", "cache_busted", "prompt_duplicated")
-_IN_VERDICT = re.compile(r'(?:(?<=\d: ")|(?<= became ")|(?<=prompt, ")).*?(?=" became "|"[^"]*\Z)', re.S)
+_IN_VERDICT = re.compile(r'(?:(?<=: ")|(?<= became ")|(?<=prompt, ")).*?(?=" became "|"[^"]*\Z)', re.S)
 _IN_DETAIL = re.compile(
-    r"(?:(?<=What went: )|(?<=text starts: )|(?<=The task: )).*|(?:(?<=They wrote: )|(?<=The reply: ))[^\n]*", re.S
+    r"(?<=What went: ).*?(?=\nWhat came: |\Z)"
+    r"|(?:(?<=What came: )|(?<=text starts: )|(?<=The task: )).*|(?:(?<=They wrote: )|(?<=The reply: ))[^\n]*",
+    re.S,
 )
 _IN_EVIDENCE = ("excerpt", "quote", "restart")
 

@@ -12,8 +12,8 @@ from .prepared import Prepared
 from .tables import exchanges, links, memberships, recomputations, revisions, sessions, words
 from .tables import turns as turns_table
 
-ALL_EARLIER_TURNS = ""
-"""In place of an agent: the turns that a release without agents has stored."""
+EVERYTHING = ""
+"""In place of an agent: all that is stored, as after an upgrade."""
 
 _turn = turns_table.c
 

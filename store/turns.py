@@ -73,6 +73,14 @@ def loosely_placed(connection: Connection, origin: str, since: float, until: flo
     return records(connection, _LOOSE, {"origin": origin, "since": since, "until": until})
 
 
+def numbers_after_gaps(connection: Connection) -> dict[str, int]:
+    """The number of each main turn whose predecessor has been pruned."""
+    own, other = turns.c, turns.alias().c
+    before = select(other.id).where(other.session == own.session, other.role == "main", other.number == own.number - 1)
+    after_gap = select(own.id, own.number).where(own.role == "main", own.number > 1, ~before.exists())
+    return {row.id: row.number for row in connection.execute(after_gap)}
+
+
 def numbered(connection: Connection, session: str, number: int) -> TurnRecord | None:
     query = select(turns).where(turns.c.session == session, turns.c.role == "main", turns.c.number == number)
     return next(iter(records(connection, query)), None)

@@ -12,7 +12,7 @@ from ...core.turn import TurnRecord
 from ...store import decisions, findings, interventions, turns, views
 from ...store.database import Connection
 from ..pipeline import Auditor
-from ..threads.placement import UNSURE
+from ..threads.placement import UNSURE_PURPOSES
 from ..threads.server_state import gives_system_text
 from .bindings import check_server_allows
 from .restore import LeaveAloneError, restored_body
@@ -62,7 +62,7 @@ class Guard:
     def _restoration(self, connection: Connection, turn: TurnRecord, question: Question) -> Answer:
         request = _plain(question.request)
         try:
-            if turn.purpose == UNSURE and turn.parent:
+            if turn.purpose in UNSURE_PURPOSES and turn.parent:
                 raise LeaveAloneError("the call may be a router's or a check's, which needs no persona")
             if question.signed:
                 raise LeaveAloneError("a signature covers the request's body")

@@ -7,11 +7,11 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from ...core import harnesses, splice, wire
+from ...core.agent import DECLARED, is_requirement
 from ...core.call import PRIVILEGED, Call
 from ...core.errors import DecodeError
 from ...core.exchange import Request
-from ...core.turn import TurnRecord
-from ...detectors.anchors.state import DECLARED, HEALTHY, is_demand
+from ...core.turn import HEALTHY, TurnRecord
 from ...detectors.base import Declared
 from ...store import exchanges, findings, prompts, turns
 from ...store.database import Connection
@@ -47,7 +47,7 @@ class _Away:
 
 def restored_body(connection: Connection, record: TurnRecord, request: Request, declared: list[Declared]) -> bytes:
     troubled = _troubled(connection, record)
-    observed = {slot: away for slot, away in troubled.items() if away.whole and not is_demand(slot)}
+    observed = {slot: away for slot, away in troubled.items() if away.whole and not is_requirement(slot)}
     try:
         if observed:
             stretches = _lost(connection, record, request, observed)
@@ -68,14 +68,8 @@ def _troubled(connection: Connection, record: TurnRecord) -> dict[str, _Away]:
             # The finding tells how things stood when it opened, and the turn's lanes how they stand now.
             condition = record.lanes.get(anchor["name"], "whole")
             if condition not in HEALTHY:
-                troubled[anchor.get("slot") or _slot_of(connection, whole, anchor["name"])] = _Away(condition, whole)
+                troubled[anchor["slot"]] = _Away(condition, whole)
     return troubled
-
-
-def _slot_of(connection: Connection, whole: TurnRecord | None, name: str) -> str:
-    """A finding of the first release names its anchors and not their slots."""
-    parts = prompts.listing(connection, whole.prompt) if whole else []
-    return next((part.slot for part in parts if part.name == name and part.slot), DECLARED + name)
 
 
 def _never_sent(request: Request, declared: list[Declared], troubled: dict[str, _Away]) -> list[_Stretch]:

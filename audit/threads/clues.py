@@ -12,9 +12,10 @@ from ...core.digest import digest, short_id
 from ...core.exchange import Request
 from ...core.harnesses import KEY_SIZE, conversation
 from ...core.harnesses.folder import folder_of
-from ...core.persona import persona_name
+from ...core.harnesses.sections import said
+from ...core.persona import is_stock_default, persona_name
 from ...core.text import sentences, squeeze
-from ...core.turn import Reading, TurnRecord
+from ...core.turn import Part, Reading, TurnRecord
 from ...core.volatile import steady, timeless
 from . import keys
 
@@ -26,17 +27,9 @@ DISTINCTIVE = 16
 _SAME_REPLY = 85
 """From this likeness on, in percent, a reply in a history is the one that was given, trimmed or reformatted."""
 
+_NEARLY_ALL = 0.9
+
 _VERSION = re.compile(r"v?\d[\w.+-]*|\([^)]*\)")
-_SUMMARISE = re.compile(
-    r"(?:summar|condens|compress|compact)\w{0,20}\b[^.\n]{0,80}\b(?:conversation|chat|dialog|discussion|history|messages)"
-    r"|(?:conversation|chat)[^.\n]{0,40}\bsummar|context extraction"
-    r"|\b(?:extend|update|revise|merge|refine)\b[^.\n]{0,30}\bsummar(?:y|ies)\b"
-    r"|(?:总结|摘要|概括).{0,20}(?:对话|聊天)|对话.{0,10}(?:总结|摘要)",
-    re.I,
-)
-_TITLE = re.compile(
-    r"\b(?:generate|write|create|give|suggest)\b[^.\n]{0,60}\btitle\b|\btitle generator|生成.{0,12}标题", re.I
-)
 
 
 class Clues:
@@ -121,8 +114,24 @@ class Clues:
         return persona_name(parts[0].text) if parts and parts[0].general else None
 
     @cached_property
-    def prompt_size(self) -> int:
-        return sum(len(part.text) for part in self.reading.anchors)
+    def prompt(self) -> str:
+        """The operator's text, less what seems to be filled in."""
+        return "\n".join(part.text for part in self._written)
+
+    @property
+    def _written(self) -> list[Part]:
+        return [part for part in self.reading.anchors if not (part.general and part.about == "notes")]
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it has no prompt, or only the one that a framework falls back to."""
+        return not self.prompt or is_stock_default(self.prompt)
+
+    def is_piece_of(self, other_prompt: str) -> bool:
+        return _share(self.prompt, other_prompt) >= _NEARLY_ALL
+
+    def keeps_most_of(self, other_prompt: str) -> bool:
+        return _share(other_prompt, self.prompt) > 0.5
 
     @cached_property
     def voice(self) -> str:
@@ -136,7 +145,7 @@ class Clues:
 
     @cached_property
     def opening(self) -> str:
-        return f"{self.voice}.{short_id(*(_fingerprint(part.text) for part in self.reading.anchors))[:8]}"
+        return f"{self.voice}.{short_id(*(_fingerprint(part.text) for part in self._written))[:8]}"
 
     def same_voice(self, other: TurnRecord) -> bool:
         return self.voice == voice_of(other)
@@ -177,15 +186,13 @@ class Clues:
         return any(said.role == "user" for said in self.said[reply_at : self.replies[0]])
 
     @property
-    def last_tool_calls(self) -> list[str]:
-        return [block.name for m in self.call.messages[-4:] for block in m.blocks if block.kind == "tool_call"]
+    def has_new_message(self) -> bool:
+        """Whether someone has spoken since the model last did."""
+        return self.reading.kind != "tool_result" and bool(self.said) and self.said[-1].role == "user"
 
-    @cached_property
-    def chore(self) -> str:
-        """What the call seems to be for, if its wording is that of a side call."""
-        asked = [text[:400] for text in self.call.leading()[:1]] + [self.reading.said[:400], self.reading.said[-300:]]
-        chores = set(map(_chore_asked, asked))
-        return next((chore for chore in ("summary", "title") if chore in chores), "")
+    @property
+    def names_speakers(self) -> bool:
+        return any(message.name for message in self.call.messages if message.role == "assistant")
 
     def quotes(self, text: str | None, least: int) -> bool:
         probe = squeeze(text or "").rstrip("…")
@@ -207,13 +214,12 @@ def voice_of(turn: TurnRecord) -> str:
     return turn.opening.partition(".")[0]
 
 
+def _share(text: str, other: str) -> float:
+    """How much of a text stands in another."""
+    units, flat = list(map(timeless, said(text)[:1000])), " ".join(map(timeless, sentences(other)))
+    return sum(len(unit) for unit in units if unit in flat) / max(sum(map(len, units)), 1)
+
+
 @lru_cache(maxsize=64)
 def _fingerprint(text: str) -> str:
     return short_id(*map(timeless, sentences(text)))
-
-
-@lru_cache(maxsize=64)
-def _chore_asked(text: str) -> str:
-    if _SUMMARISE.search(text):
-        return "summary"
-    return "title" if _TITLE.search(text) else ""

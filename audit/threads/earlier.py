@@ -53,7 +53,7 @@ class Earlier:
         return turns.get(self.connection, turn) if turn else None
 
     def prompt_of(self, turn: TurnRecord) -> str:
-        return "\n".join(text for _, text in prompts.load(self.connection, turn.prompt))
+        return "\n".join(text for part, text in prompts.load(self.connection, turn.prompt) if part.owner == "operator")
 
     def head(self, turn: TurnRecord) -> TurnRecord:
         """The last turn so far of a turn's thread."""

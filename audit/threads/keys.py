@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from zlib import crc32
 
 from ...core.call import Call
 from ...core.digest import short_id
@@ -11,6 +12,7 @@ _SENTENCE_END = re.compile(r'[.!?。！？\n"<>]|\\n')
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 _AFTER_A_NAME = re.compile(r"[:\]>] |：")
 _IN_A_TAG = re.compile(r">([^<>]{1,20})</")
+_PAD_END = re.compile(r"(?<=[\n:：])")
 _SHORT = 20
 _ENDING = 14
 """In bytes. Whoever quotes a sentence may put a speaker's name before it, but its last letters stay."""
@@ -70,18 +72,45 @@ def unusable(history: str, opening: str) -> str:
     return f"unusable:{history}:{opening}"
 
 
-def handed_off(message_key: bytes) -> str:
-    """The reply to this person's message passed the conversation to another speaker."""
-    return f"handed off:{message_key.hex()}"
+def called_a_tool(message_key: bytes) -> str:
+    """The reply to this person's message was a tool call, which may have passed the conversation on."""
+    return f"called a tool:{message_key.hex()}"
 
 
-def speaker(session: str | None, voice: str) -> str:
-    return f"speaker:{session}:{voice}"
+def speakers(session: str | None) -> str:
+    """The first turn of each thread of a session."""
+    return f"speakers:{session}"
+
+
+def spoke_after(agent: str | None, has_new_message: bool) -> str:
+    return f"spoke after:{agent}:{has_new_message}"
 
 
 def took_over(agent: str | None, voice: str) -> str:
-    """This voice came in place of the agent's own, in mid-conversation."""
+    """This whole prompt came in place of the agent's own, in mid-conversation."""
     return f"took over:{agent}:{voice}"
+
+
+def before_question(history: str) -> str:
+    """A request held this history and one more message, which the next may leave out."""
+    return f"before question:{history}"
+
+
+def scratchpad(text: str) -> str:
+    """A request's only message, which the next may extend."""
+    letters = "".join(text.split()).encode(errors="replace")
+    return f"scratchpad:{len(letters)}:{crc32(letters)}"
+
+
+def scratchpads_in(text: str, least: int, most: int = 200) -> list[str]:
+    """Keys for the messages that this one may extend: those that ended at a line or a colon."""
+    found, size, checksum = [], 0, 0
+    for piece in _PAD_END.split(text)[:-1]:
+        letters = "".join(piece.split()).encode(errors="replace")
+        size, checksum = size + len(letters), crc32(letters, checksum)
+        if size >= least:
+            found.append(f"scratchpad:{size}:{checksum}")
+    return found[-most:]
 
 
 def side_voice(origin: str, voice: str) -> str:

@@ -11,7 +11,7 @@ from ...core.turn import Role, TurnRecord
 from . import keys, rules, side_calls, speakers
 from .clues import DISTINCTIVE, TAIL, Clues
 from .earlier import Earlier
-from .placement import UNSURE, Placement
+from .placement import ABOUT_IT, Placement
 
 
 def place(clues: Clues, earlier: Earlier, known_role: Role | None = None) -> Placement:
@@ -40,19 +40,18 @@ def _first(table: tuple[rules.Rule, ...], clues: Clues, earlier: Earlier) -> Pla
 
 def _without_profile(clues: Clues, earlier: Earlier, found: Placement, *, is_main: bool) -> Placement:
     """Another voice on the same history may be a side call or another speaker. Otherwise it is a loss."""
-    if found.followed and clues.same_voice(found.followed):
-        if clues.chore == "summary":
-            found.purpose = "summary"
-        return found
-    if not is_main and (side_call := side_calls.evident(clues, earlier, found)):
-        return side_call
-    if found.link != "task" and (speaker := speakers.other_speaker(clues, earlier, found)):
-        return speaker
-    if not is_main and side_calls.could_be_one(clues, earlier, found):
-        found.purpose = UNSURE
+    if found.followed and not clues.same_voice(found.followed):
+        found = rules.closing_question(clues, earlier, same_question=True) or found
+    placement = found
+    if found.followed is None or not clues.same_voice(found.followed):
+        if not is_main and (side_call := side_calls.evident(clues, earlier, found)):
+            return side_call
+        placement = speakers.whose_turn(clues, earlier, found)
+        if not is_main:
+            placement.purpose = side_calls.unsure_purpose(clues, earlier, placement)
     if found.followed:
-        found.publishes.append(keys.took_over(found.followed.agent_id, clues.voice))
-    return found
+        placement.publishes.append(keys.spoke_after(found.followed.agent_id, clues.has_new_message))
+    return placement
 
 
 def joints(clues: Clues) -> Iterator[str]:
@@ -72,8 +71,8 @@ def request_keys(clues: Clues, record: TurnRecord) -> Iterator[str]:
         yield clues.tail_key(len(clues.said))
     if record.role == "subagent" and record.session_key and record.agent:
         yield keys.session_id(record.session_key, record.agent)
-    if clues.reading.general and record.thread == record.id:
-        yield keys.speaker(record.session, clues.voice)
+    if clues.reading.general:
+        yield from _keys_without_profile(clues, record)
     if record.role != "main":
         return
     if record.session_key:
@@ -81,6 +80,15 @@ def request_keys(clues: Clues, record: TurnRecord) -> Iterator[str]:
     if clues.reading.home:
         yield keys.harness_agent(clues.reading.home, unattended=clues.is_unattended)
     yield from keys.quotable("said", record.said)
+
+
+def _keys_without_profile(clues: Clues, record: TurnRecord) -> Iterator[str]:
+    if record.thread == record.id:
+        yield keys.speakers(record.session)
+    if len(clues.said) == 1:
+        yield keys.scratchpad(clues.said[0].text)
+    elif clues.has_new_message:
+        yield keys.before_question(clues.history_key(len(clues.said) - 1))
 
 
 def reply_keys(clues: Clues, record: TurnRecord, reply: Reply) -> Iterator[str]:
@@ -94,12 +102,12 @@ def reply_keys(clues: Clues, record: TurnRecord, reply: Reply) -> Iterator[str]:
             yield keys.compaction(block.text)
         elif block.kind == "thinking" and block.name:
             yield keys.thought(block.name)
-    if record.purpose == "summary":
+    if record.purpose in ("summary", ABOUT_IT):
         yield from keys.quotable("summary", reply.text, most=3)
     said = utterance(reply.as_message())
     exchange = keys.exchange(record.sketch[-KEY_SIZE:] + said.key) if said and record.sketch else None
     if record.role == "side":
-        if exchange and record.purpose == side_calls.FOR_A_PROGRAM and not side_calls.is_label(reply.text):
+        if exchange and record.purpose == ABOUT_IT and not side_calls.is_label(reply.text):
             yield keys.set_aside(exchange)
         return
     if said and exchange:
@@ -109,8 +117,8 @@ def reply_keys(clues: Clues, record: TurnRecord, reply: Reply) -> Iterator[str]:
     if reply.text.strip():
         yield from keys.quotable("said", reply.text)
         yield keys.whole_reply(reply.text)
-    if speakers.hands_off(record.calls):
-        yield keys.handed_off(clues.persons_last_key)
+    if clues.reading.general and record.calls:
+        yield keys.called_a_tool(clues.persons_last_key)
     yield from _retry_keys(clues, reply)
     yield from side_calls.keys_of_reply(clues, record, reply)
     yield from map(keys.task, _tasks(reply))

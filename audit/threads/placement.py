@@ -7,6 +7,11 @@ from ...core.turn import Role, TurnRecord
 
 UNSURE = "possible side call"
 """The `purpose` of a main turn that its reply, or the next turn, may yet show to be a side call."""
+UNSURE_UNTIL_NEXT_TURN = "possible summary or title"
+"""The same, where its wording gives cause to wait for the next turn."""
+UNSURE_PURPOSES = (UNSURE, UNSURE_UNTIL_NEXT_TURN)
+ABOUT_IT = "routing, check or summary"
+"""The `purpose` of a side call that only its circumstances gave away."""
 
 
 @dataclass
@@ -22,6 +27,8 @@ class Placement:
     settled_by: str = ""
     """A key that only the parent can have, so that no turn which comes late can change the result."""
     publishes: list[str] = field(default_factory=list)
+    agent: str | None = None
+    """Whose new thread this is, where its prompt cannot tell."""
     revised_roles: dict[str, Role] = field(default_factory=dict)
     """Earlier turns that this one shows to have had another role."""
 

@@ -1,6 +1,6 @@
 """The rules that find a turn's parent, strongest first. The prompt never makes a link: it is the thing under test."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from ...core.call import COMPACTION, REFERENCE
 from ...core.harnesses import KEY_SIZE, general, profile_of
@@ -8,7 +8,7 @@ from ...core.turn import TurnRecord
 from . import keys
 from .clues import DISTINCTIVE, Clues, voice_of
 from .earlier import CLOCK_STEP, DAY, HOUR, QUOTED_WITHIN, Earlier
-from .placement import Placement
+from .placement import ABOUT_IT, Placement
 
 type Rule = Callable[[Clues, Earlier], Placement | None]
 
@@ -17,6 +17,11 @@ RETRIED_WITHIN = 120
 _OPENING_MESSAGES = 4
 """A history up to a first reply that stands before this position may be one that many conversations share."""
 _GREETING = 3 * DISTINCTIVE
+_MOST_NEW_MESSAGES = 12
+_WORTH_SUMMING_UP = 3
+"""Messages."""
+SUMMARY_SIZE = 40
+"""The fewest bytes that a summary has."""
 
 
 def could_follow(clues: Clues, earlier: Earlier, other: TurnRecord) -> bool:
@@ -202,10 +207,12 @@ def session_id(clues: Clues, earlier: Earlier) -> Placement | None:
         return Placement(last.role, last, "session id")
     if found := task(clues, earlier):
         return found
-    if clues.same_voice(last) or last.sketch == clues.sketch:
+    if last.sketch == clues.sketch:
         return Placement(last.role, last, "session id")
     if found := summary(clues, earlier):
         return found
+    if clues.same_voice(last):
+        return Placement(last.role, last, "session id")
     # Another prompt with no history is a total loss, unless the agent is waiting for a tool to come back.
     if last.calls and earlier.time - last.time < HOUR:
         return Placement("subagent", last, "session id", "joins")
@@ -213,15 +220,60 @@ def session_id(clues: Clues, earlier: Earlier) -> Placement | None:
 
 
 def summary(clues: Clues, earlier: Earlier) -> Placement | None:
-    """A compaction with no id: the summariser's reply turns up at the start of the next history."""
-    block = clues.call.last_block(COMPACTION)
-    by_server = earlier.find(keys.compaction(block.text)) if block else []
-    for summariser in by_server or earlier.with_any(keys.quoted("summary", clues.quoting_text), within=30 * DAY):
+    """A compaction with no id: the reply to a call about the conversation opens the next history."""
+    for summariser in _summarisers(clues, earlier):
         source = summariser if summariser.role == "main" else earlier.get(summariser.parent)
-        if source is None or source.role != "main" or not (by_server or clues.quotes(summariser.reply, 40)):
-            continue
-        if could_follow(clues, earlier, source):
+        if source and source.role == "main" and could_follow(clues, earlier, source):
             return Placement("main", source, "summary", marks=["compaction"])
+    return None
+
+
+def _summarisers(clues: Clues, earlier: Earlier) -> Iterator[TurnRecord]:
+    if block := clues.call.last_block(COMPACTION):
+        yield from earlier.find(keys.compaction(block.text))
+    for other in earlier.with_any(keys.quoted("summary", clues.quoting_text), within=30 * DAY):
+        if clues.quotes(other.reply, SUMMARY_SIZE):
+            yield other
+    if not clues.reading.general:
+        return
+    # An agent may be asked to sum up on its own history.
+    for other in earlier.with_any(keys.quoted("said", clues.quoting_text), within=HOUR):
+        if _is_summed_up_by(clues, other) and earlier.is_head(other):
+            yield other
+
+
+def _is_summed_up_by(clues: Clues, other: TurnRecord) -> bool:
+    """A summary stands in for the history. Agents in a group, and calls for a title, quote the history as well."""
+    if other.origin != clues.origin or len(other.sketch) < _WORTH_SUMMING_UP * KEY_SIZE:
+        return False
+    if any(said.key in other.sketch for said in clues.said[:1]) or clues.quotes(other.said, DISTINCTIVE):
+        return False
+    return clues.quotes(other.reply, SUMMARY_SIZE)
+
+
+def closing_question(clues: Clues, earlier: Earlier, *, same_question: bool = False) -> Placement | None:
+    """The request holds all of an earlier one but its last message, which was a question that is not kept."""
+    if not clues.reading.general:
+        return None
+    ends = range(len(clues.said) - 2, max(len(clues.said) - _MOST_NEW_MESSAGES, 0), -1)
+    found = earlier.with_any([keys.before_question(clues.history_key(end)) for end in ends], within=QUOTED_WITHIN)
+    for other in found:
+        if other.origin != clues.origin or not could_follow(clues, earlier, other):
+            continue
+        # Many conversations open with the same greeting, and then go their own ways.
+        is_telling = not same_question and len(clues.said[0].text.encode()) > _GREETING
+        if is_telling or other.sketch.endswith(clues.last_key):
+            return Placement(other.role, other, "closing question")
+    return None
+
+
+def scratchpad(clues: Clues, earlier: Earlier) -> Placement | None:
+    """The request's only message extends that of an earlier one."""
+    if not clues.reading.general or len(clues.said) != 1:
+        return None
+    for other in earlier.with_any(keys.scratchpads_in(clues.said[0].text, _GREETING), within=QUOTED_WITHIN):
+        if other.origin == clues.origin and could_follow(clues, earlier, other):
+            return Placement(other.role, other, "scratchpad")
     return None
 
 
@@ -272,7 +324,7 @@ def beside(clues: Clues, earlier: Earlier, purpose: str) -> Placement:
         return Placement("side", earlier.same_id, "session id", "joins", purpose=purpose)
     if found := history(clues, earlier) or sibling(clues, earlier):
         return Placement("side", found.parent, "history", "joins", purpose=purpose)
-    if parent := quoted_turn(clues, earlier, within=DAY if purpose == "summary" else QUOTED_WITHIN):
+    if parent := quoted_turn(clues, earlier, within=DAY if purpose in ("summary", ABOUT_IT) else QUOTED_WITHIN):
         return Placement("side", parent, "quotation", "joins", purpose=purpose)
     return Placement("side", relation="joins", purpose=purpose)
 
@@ -294,6 +346,8 @@ MAIN: tuple[Rule, ...] = (
     sibling,
     retry_after_error,
     session_id,
+    closing_question,
+    scratchpad,
     summary,
     retry_after_unusable_reply,
     same_agent,

@@ -11,52 +11,76 @@ from ...core.call import Reply
 from ...core.errors import DecodeError
 from ...core.turn import TurnRecord
 from . import keys, rules
-from .clues import Clues, voice_of
-from .earlier import QUOTED_WITHIN, Earlier
-from .placement import UNSURE, Placement
-
-FOR_A_PROGRAM = "routing or check"
-"""The `purpose` of a side call that only its circumstances gave away."""
+from .clues import DISTINCTIVE, Clues, voice_of
+from .earlier import DAY, QUOTED_WITHIN, Earlier
+from .placement import ABOUT_IT, UNSURE, UNSURE_PURPOSES, UNSURE_UNTIL_NEXT_TURN, Placement
 
 _TOGETHER = 60
 """A check on a message runs within so many seconds of the call that answers it."""
-_OWN_INSTRUCTIONS = 40
-"""A shorter prompt may be a framework's default, which the agent can fall back to as well."""
 _LABEL = re.compile(r"[\w-]{1,30}(?: [\w-]{1,30}){0,2}")
+_WORTH_WAITING = re.compile(r"summar|title|总结|摘要|标题|要約", re.I)
+"""These words decide nothing. They only hold an alert back until the next turn shows what the call was."""
 
 
 def evident(clues: Clues, earlier: Earlier, found: Placement) -> Placement | None:
     """The place of a turn that is known for a side call before its reply."""
-    if clues.persona and not clues.chore:
+    if found.link == "summary" and found.parent and clues.quotes(found.parent.reply, rules.SUMMARY_SIZE):
+        # Any reply may be passed to a call that translates or checks it. If this one goes on, the next turn shows so.
+        found = Placement("main")
+    if not _could_be_one(clues, earlier, found):
         return None
-    if clues.chore and not clues.call.tools and found.link != "summary":
-        beside = rules.beside(clues, earlier, clues.chore)
-        if beside.parent and not clues.same_voice(beside.parent):
-            return beside
-    if could_be_one(clues, earlier, found) and earlier.last(keys.side_voice(clues.origin, clues.voice)):
-        return rules.beside(clues, earlier, FOR_A_PROGRAM)
+    is_known = earlier.last(keys.side_voice(clues.origin, _manner(clues)))
+    if is_known or (found.parent is None and _is_about_another_turn(clues, earlier)):
+        return rules.beside(clues, earlier, ABOUT_IT)
     return None
+
+
+def _manner(clues: Clues) -> str:
+    """What a side call has each time: its prompt or, since the agent's may be bare too, its last message."""
+    return clues.last_key.hex() if clues.is_bare else clues.voice
+
+
+def _is_about_another_turn(clues: Clues, earlier: Earlier) -> bool:
+    """Whether it quotes another voice's turn inside words of its own, as a call for a title or a summary does."""
+    if not clues.is_fresh:
+        return False
+    about = rules.quoted_turn(clues, earlier, within=DAY)
+    if about is None or clues.same_voice(about) or about.purpose in UNSURE_PURPOSES:
+        return False
+    if any(said.key in about.sketch for said in clues.said):
+        return False  # It was given the message as it was, and so takes part.
+    # With a prompt of its own, one that is only passed a reply is the next agent in a chain.
+    return clues.is_bare or clues.quotes(about.said, DISTINCTIVE)
 
 
 def revealed(clues: Clues, earlier: Earlier) -> Placement:
     """The place of a turn that its reply or a later turn has shown to be a side call."""
-    placement = rules.beside(clues, earlier, clues.chore or FOR_A_PROGRAM)
-    if clues.prompt_size >= _OWN_INSTRUCTIONS:
-        placement.publishes.append(keys.side_voice(clues.origin, clues.voice))
+    placement = rules.beside(clues, earlier, ABOUT_IT)
+    if clues.is_distinctive or not clues.is_bare:
+        placement.publishes.append(keys.side_voice(clues.origin, _manner(clues)))
     return placement
 
 
-def could_be_one(clues: Clues, earlier: Earlier, found: Placement) -> bool:
-    if clues.persona or found.role != "main":
+def unsure_purpose(clues: Clues, earlier: Earlier, placement: Placement) -> str:
+    """Nothing for a turn that is surely an agent's."""
+    if not _could_be_one(clues, earlier, placement):
+        return ""
+    if placement.followed and _WORTH_WAITING.search(f"{clues.prompt[:400]} {clues.reading.said[-400:]}"):
+        return UNSURE_UNTIL_NEXT_TURN
+    if placement.followed and not clues.prompt:
+        return ""  # This is the commonest loss, and is reported at once.
+    return UNSURE
+
+
+def _could_be_one(clues: Clues, earlier: Earlier, found: Placement) -> bool:
+    if clues.persona or found.role != "main" or found.link in ("retry", "summary"):
         return False
     followed = found.followed
-    if followed and (found.link in ("retry", "summary") or not clues.prompt_size):
-        return False
     is_other_model = followed is not None and followed.model != clues.call.model
     if clues.call.tools and not clues.asks_for_structure and not is_other_model:
         return False
     # What is left of the agent's own prompt is no other prompt.
-    return followed is None or clues.reading.anchors[0].text not in earlier.prompt_of(followed)
+    return followed is None or not clues.is_piece_of(earlier.prompt_of(followed))
 
 
 def reply_reveals(clues: Clues, earlier: Earlier, record: TurnRecord, reply: Reply) -> bool:
@@ -65,7 +89,7 @@ def reply_reveals(clues: Clues, earlier: Earlier, record: TurnRecord, reply: Rep
         return True
     if not _is_json(reply.text) and not (clues.asks_for_structure and reply.tool_calls):
         return False
-    if record.thread != record.id:
+    if record.parent:
         return True
     # A program whose every answer is JSON is an agent too, so a first turn must be about another's.
     about = rules.quoted_turn(clues, earlier, within=QUOTED_WITHIN, ahead=_TOGETHER)
@@ -112,14 +136,18 @@ def never_entered(clues: Clues, earlier: Earlier, found: Placement) -> list[Turn
 
 
 def _passed_over(clues: Clues, earlier: Earlier, head: TurnRecord) -> list[TurnRecord]:
-    """The thread's last turn had another voice, and this one goes on in the old voice as if it had never been."""
-    if head.purpose != UNSURE or clues.same_voice(head) or head.error:
+    """The thread's last turn had another voice, and its reply is not in this history."""
+    if head.error or (clues.replies and head.reply is not None and clues.repeats_reply(head, clues.replies[0])):
         return []
-    if clues.replies and head.reply is not None and clues.repeats_reply(head, clues.replies[0]):
+    if clues.quotes(head.reply, rules.SUMMARY_SIZE):
+        # Its reply stands in for the history, so it was a summary.
+        before = earlier.get(head.parent)
+        return [head] if before and before.thread == head.thread and voice_of(before) != voice_of(head) else []
+    if head.purpose not in UNSURE_PURPOSES or clues.same_voice(head):
         return []
     before = earlier.get(head.parent)
-    while before and before.purpose == UNSURE and not clues.same_voice(before) and before.thread == head.thread:
-        before = earlier.get(before.parent)
+    while before and before.purpose in UNSURE_PURPOSES and not clues.same_voice(before):
+        before = earlier.get(before.parent) if before.thread == head.thread else None
     return [head] if before and clues.same_voice(before) else []
 
 

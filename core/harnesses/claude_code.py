@@ -161,10 +161,10 @@ def _read_prompt(reading: Reading, call: Call, body: str, identity: str) -> None
         reading.agent = ""  # It goes when the prompt does, and the session id already parts the threads.
     elif not any(part.owner == "operator" and part.slot != STYLE_SLOT for part in parts):
         reading.emptied[SLOT] = ""
-        if openclaw.sends_heartbeat(call):
+        if sign := openclaw.sign_of_driving(call):
             reading.expected = Part(name="OpenClaw's prompt", text="", slot=SLOT, mend=_OPENCLAW_MEND)
             reading.expected_from = openclaw.NAME
-            reading.expected_because = "OpenClaw's heartbeats arrive through Claude Code"
+            reading.expected_because = f"OpenClaw's {sign} arrive through Claude Code"
     files, revoked = rule_files(call)
     inside = (text for role, text in call.privileged()[len(call.system) :] if "\nContents of " not in text)
     reading.parts += [*files, *(Part(name="Claude Code", text=without_style(text)) for text in inside)]

@@ -7,23 +7,20 @@ from msgspec.structs import replace
 
 from ..call import Call
 from ..persona import identity_sentence
-from ..text import squeeze
+from ..text import as_written, squeeze
 from ..turn import Part, Reading
 from ..volatile import steady
 from .base import Profile
 from .sections import TITLE, Section, said, sections
 
 NAME = "generic"
-OPENING = "general:opening"
-IDENTITY = "general:identity"
-BODY = "general:body"
 
+_OPENING, _IDENTITY, _BODY = "general:opening", "general:identity", "general:body"
 _MEND = "Send the same instructions on every call of the conversation."
 _SESSION_HEADERS = ("x-session-id", "session-id", "session_id", "x-conversation-id", "x-session-affinity")
 _SESSION_IN_USER_ID = re.compile(
     r'_session_([\w-]+)|"session_id": ?"([\w-]+)"|^((?:session|conv|thread|chat)\w*[-_:].+)'
 )
-_SENTENCE = re.compile(r".+?(?:[.!?](?=\s)|[。！？]|$)", re.M)
 
 
 class General(Profile):
@@ -67,42 +64,45 @@ def general_parts(privileged: list[tuple[str, str]]) -> list[Part]:
 
 @lru_cache(maxsize=32)
 def _parts(role: str, text: str) -> tuple[Part, ...]:
-    """Who the agent is, or failing that how the prompt opens, comes first, as an anchor of its own."""
+    """Who the agent is, or failing that how the prompt opens, comes first, as a part of its own."""
     found = sections(text)
-    own = "\n".join(section.text for section in found if not section.filled_in)
-    identity = identity_sentence(own)
-    key_sentence = _find(identity, own) if identity else _opening(own)
+    written = "\n".join(section.text for section in found if not section.seems_filled_in)
+    identity = identity_sentence(written)
+    lead = _as_written(identity, written) if identity else _opening(written)
+    blank = Part(name="", text="", owner="operator", role=role, mend=_MEND, general=True)
     parts: dict[str, Part] = {}
-    if key_sentence:
-        slot, name = (IDENTITY, "identity sentence") if identity else (OPENING, "opening")
-        parts[slot] = Part(name=name, text=key_sentence, owner="operator", role=role, slot=slot, general=True)
+    if identity:
+        parts[_IDENTITY] = replace(blank, name="identity sentence", slot=_IDENTITY, text=lead)
+    elif lead:
+        parts[_OPENING] = replace(blank, name="opening", slot=_OPENING, text=lead)
     for section in found:
-        body = section.text.replace(key_sentence, "") if key_sentence else section.text
-        if body.strip():
-            part = _part(section, body.strip(), role)
-            if earlier := parts.get(part.slot):
-                part = replace(part, text=f"{earlier.text}\n\n{part.text}")
-            parts[part.slot] = part
-    return tuple(replace(part, mend=_MEND) for part in parts.values())
+        body = section.text.replace(lead, "").strip()
+        if not body:
+            continue
+        part = _part(blank, section, body)
+        if earlier := parts.get(part.slot):
+            part = replace(earlier, text=f"{earlier.text}\n\n{part.text}")
+        parts[part.slot] = part
+    return tuple(parts.values())
 
 
-def _part(section: Section, text: str, role: str) -> Part:
-    name = section.title or "main text"
-    if section.filled_in:
-        return Part(name=name, text=text, role=role, slot=f"filled in:{name}", general=True)
-    slot = f"general:{name}" if section.title else BODY
-    return Part(name=name, text=text, owner="operator", role=role, slot=slot, general=True)
+def _part(blank: Part, section: Section, text: str) -> Part:
+    if not section.name:
+        return replace(blank, name="main text", slot=_BODY, text=text)
+    part = replace(blank, name=section.name, slot=f"general:{section.name}", text=text, section=section.titles)
+    if section.seems_filled_in:
+        return replace(part, about="notes")
+    return part
 
 
-def _find(sentence: str, text: str) -> str:
-    """The sentence as it is written in the text."""
-    return next((match[0].strip() for match in _SENTENCE.finditer(text) if squeeze(match[0]) == sentence), sentence)
+def _as_written(sentence: str, text: str) -> str:
+    return next((written.strip() for written in as_written(text) if squeeze(written) == sentence), sentence)
 
 
 def _opening(text: str) -> str:
     """The first sentence that is neither a title nor a clock."""
-    for match in _SENTENCE.finditer(text):
-        sentence = match[0].strip()
-        if said(sentence) and not TITLE.match(sentence) and (steady(sentence) == sentence or len(sentence) > 80):
-            return sentence
+    for sentence in said(text):
+        is_clock = steady(sentence) != sentence and len(sentence) <= 80
+        if not is_clock and not TITLE.match(sentence):
+            return _as_written(sentence, text)
     return ""

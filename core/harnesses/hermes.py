@@ -9,7 +9,7 @@ from ..call import Call
 from ..turn import ControlToken, Kind, Part, Reading, Traits
 from .base import Profile, last_texts
 from .general import session_key
-from .templates import OWNERS_LEAST, is_from_template, owners_size
+from .templates import begun_as_template, is_from_template
 
 NAME = "hermes"
 TITLE = "Hermes Agent"
@@ -85,16 +85,9 @@ def _parts(prompt: str) -> tuple[Part, ...]:
 
 
 def _soul(text: str) -> Part:
-    size = owners_size(text, NAME) if is_from_template(text, NAME) else None
-    if size is not None and size < OWNERS_LEAST:
+    soul = Part(name="SOUL.md", text=text, owner="operator", slot="file:SOUL.md", mend=_SOUL_MEND, about="character")
+    if is_from_template(text, NAME):
+        soul = begun_as_template(soul, NAME)
+    if soul.is_template:
         return Part(name=TITLE, text=text)
-    return Part(
-        name="SOUL.md",
-        text=text,
-        owner="operator",
-        slot="file:SOUL.md",
-        mend=_SOUL_MEND,
-        about="character",
-        cut=_CUT in text,
-        owners_size=size,
-    )
+    return replace(soul, cut=_CUT in text)

@@ -7,7 +7,7 @@ from ..call import Call
 from ..text import without
 from ..turn import Kind, Part, Reading, Subject, Traits
 from .base import Profile, last_texts
-from .templates import OWNERS_LEAST, is_from_template, owners_size
+from .templates import begun_as_template, is_from_template
 
 NAME = "nanobot"
 
@@ -65,16 +65,10 @@ def _parts(prompt: str) -> tuple[Part, ...]:
 
 
 def _file(name: str, text: str) -> Part:
-    size = owners_size(text, NAME)
-    is_template = is_from_template(text, NAME)
-    if name not in _FILES or (is_template and size < OWNERS_LEAST):
+    if name not in _FILES:
         return Part(name=name, text=text)
-    return Part(
-        name=name,
-        text=text,
-        owner="operator",
-        slot=f"file:{name}",
-        mend="Put {name} back in nanobot's workspace.",
-        about=_FILES[name],
-        owners_size=size if is_template else None,
-    )
+    mend = "Put {name} back in nanobot's workspace."
+    file = Part(name=name, text=text, owner="operator", slot=f"file:{name}", mend=mend, about=_FILES[name])
+    if is_from_template(text, NAME):
+        file = begun_as_template(file, NAME)
+    return Part(name=name, text=text) if file.is_template else file

@@ -11,7 +11,7 @@ from .folder import folder_in
 from .openclaw_prompt import OWN, RUNTIME, prompt_parts, prompt_start
 from .openclaw_workspace import ANCHOR_FILES, LOADING
 
-__all__ = ["NAME", "OpenClaw", "describe", "prompt_parts", "prompt_start", "sends_heartbeat"]
+__all__ = ["NAME", "OpenClaw", "describe", "prompt_parts", "prompt_start", "sign_of_driving"]
 
 NAME = "openclaw"
 
@@ -138,13 +138,16 @@ def _is_called_by_name(reading: Reading) -> bool:
     )
 
 
-def sends_heartbeat(call: Call) -> bool:
-    """Whether the message is OpenClaw's stock heartbeat, whatever harness carries it. Talk about one is not."""
+def sign_of_driving(call: Call) -> str:
+    """What shows that OpenClaw is behind another harness's call, if anything does. Talk about it does not."""
+    has_its_tools = any(tool.startswith("mcp__openclaw__") for tool in call.tools)
     for text in last_texts(call):
         said = OpenClaw().unwrap(text).strip()
         if said.startswith(_HEARTBEATS) or (not said and _POLL in text):
-            return True
-    return False
+            return "heartbeats"
+        if has_its_tools and re.search(rf"^(?:{_STAMP}|{_ENVELOPE})", text, re.M):
+            return "tools and messages"
+    return ""
 
 
 def describe(reading: Reading, call: Call, prompt: str) -> dict[str, str]:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from ..turn import Part
 from .base import file_name
 from .openclaw_workspace import ANCHOR_FILES
-from .templates import owners_size
+from .templates import begun_as_template
 
 OWN = "OpenClaw"
 RUNTIME = re.compile(r"^Runtime: (?:name=[^\n]{0,200}? \| )?agent=.*", re.M)
@@ -27,7 +27,6 @@ _SECTION = re.compile(
 )
 _CUT = re.compile(r"^\[\.\.\.truncated, read |^…\(truncated |\[…truncated \d+\+\d+/\d+\]|^\[Policy digest from ", re.M)
 _TEMPLATE = re.compile(r"# (?:SOUL\.md - Who You Are|IDENTITY\.md - Who Am I|AGENTS\.md - Your Workspace)")
-_UNFILLED = re.compile(r"not a chatbot|pick something you like|## First Run|^- \*\*Name:\*\*\s*$", re.M)
 
 type Heading = re.Match[str]
 
@@ -112,8 +111,7 @@ def _file_part(name: str, text: str, mend: str) -> Part:
         return Part(name=name, text=text, slot=f"file:{name}")
     if name not in ANCHOR_FILES:
         return Part(name=name, text=text, owner="agent")
-    is_template = bool(_TEMPLATE.search(text[:400]))
-    return Part(
+    file = Part(
         name=name,
         text=text,
         owner="operator",
@@ -121,6 +119,5 @@ def _file_part(name: str, text: str, mend: str) -> Part:
         mend=mend or "Put {name} back in the agent's workspace.",
         about=ANCHOR_FILES[name],
         cut=bool(_CUT.search(text)),
-        mutable=ANCHOR_FILES[name] == "notes" or (is_template and bool(_UNFILLED.search(text))),
-        owners_size=owners_size(text, "openclaw") if is_template else None,
     )
+    return begun_as_template(file, "openclaw") if _TEMPLATE.search(text[:400]) else file

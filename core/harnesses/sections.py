@@ -1,60 +1,54 @@
-"""Cuts a prompt that no profile knows into sections, and guesses from each title whose text it is.
-
-A title is only a first guess. The anchor detector learns the rest from which text stays and which comes and goes.
-"""
+"""Cuts a text into its sections. A section has a heading, a tag or a ruled title, and takes in its subsections."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from ..text import clip, sentences, squeeze
 from ..volatile import steady
 
-type Guess = Literal["instructions", "notes", "lookup", ""]
-
+_RULE = r"[=─═━*_-]{3,}"
+_WORDS = r"[^\W\d_][^\n:：.!?。！？]{0,60}?"
 TITLE = re.compile(
     r"^(?:(?P<level>#{1,6}) +(?P<heading>\S.{0,150})"
-    r"|[ \t]*<(?P<tag>[A-Za-z][\w -]{0,40}?)(?: [\w-]+=[^<>\n]{0,200})?>.*"
+    r"|[ \t]*<(?P<tag>[^\W\d][\w -]{0,40}?)(?: [\w-]+=[^<>\n]{0,200})?>.*"
+    rf"|{_RULE}[ \t]*\n{{0,2}}(?P<ruled>{_WORDS})[ \t]*(?:\n?{_RULE}|(?=\n\n))"
+    rf"|(?:\A|(?<=\n\n))(?P<underlined>{_WORDS})[ \t]*\n{_RULE}"
     r"|[*=\[【-]{0,4} ?(?P<label>[^\W\d][^\n:：.,，。]{0,50}?)(?:[:：]\**|\]|】| ?={2,4})[ \t]*)$",
     re.M,
 )
-_GUESSES: dict[Guess, re.Pattern[str]] = {
-    "instructions": re.compile(
-        r"persona\b|soul|identity|character|rules|instructions|guidelines|polic|(?<!memory)(?<!user)(?<!\d)\.md\b"
-        r"|人设|规则|ルール",
-        re.I,
-    ),
-    "notes": re.compile(
-        r"memor(?:y|ies)|notes|diary|journal|summary|scratchpad|\bexamples?\b|^human$|\buser\.md"
-        r"|\d{4}-\d\d-\d\d|记忆|笔记|摘要|示例|記憶|メモ|会話例",
-        re.I,
-    ),
-    "lookup": re.compile(
-        r"retriev|search results?|relevant|\bcontext\b|excerpts?|snippets?|passages?|documents?\b|\bsources\b"
-        r"|\bcurrent\b|\brecent\b|检索|上下文|参考|当前|検索",
-        re.I,
-    ),
-}
-_ORDER = re.compile(
-    r"\b(?:never|always|do not|don't|you (?:must|should|may|are))\b|^\W*(?:keep|use|avoid|answer|reply|ask|run)\b"
-    r"|不要|必须|禁止|绝不|ください|ないこと",
+_NOT_A_SENTENCE = re.compile(r"#{1,6}(?: .{0,150})?|</?[\w -]{1,60}(?:=[^<>]*)?>|[-=─═━*_#~`]{2,}|\d{1,3}[.)]")
+
+# Titles only say how long to wait before text under them counts as standing. They never exempt it.
+_WRITTEN = re.compile(
+    r"persona\b|soul|identity|character|rules|instructions|guidelines|polic|(?<!memory)(?<!user)(?<!\d)\.md\b"
+    r"|人设|规则|ルール",
     re.I,
 )
-_LABEL_LEVEL = 7
+_FILLED_IN = re.compile(
+    r"memor(?:y|ies)|notes|diary|journal|summary|scratchpad|\bexamples?\b|^human$|\buser\.md|\d{4}-\d\d-\d\d"
+    r"|retriev|search results?|relevant|\bcontext\b|excerpts?|snippets?|passages?|documents?\b|\bsources\b"
+    r"|\bcurrent\b|\brecent\b|记忆|笔记|摘要|示例|記憶|メモ|会話例|检索|上下文|参考|当前|検索",
+    re.I,
+)
+
+_TAG_LEVEL, _RULED_LEVEL, _LABEL_LEVEL = 0, 1, 8
 _MOST_SECTIONS = 1000
 
 
 class Section(NamedTuple):
-    title: str
-    """With those of the tags around it."""
+    """The text between one title and the next."""
+
+    name: str
+    """The nearest title or `Label:` line, after that of the tag around it."""
+    titles: tuple[str, ...]
+    """Of the sections that it stands in, the outermost first. A label makes no section."""
     text: str
-    filled_in: bool
+    seems_filled_in: bool
 
 
 class _Open(NamedTuple):
     title: str
-    guess: Guess
     level: int
-    """Of a heading or a label; 0 for a tag."""
     end: int | None = None
     """Where a tag closes."""
 
@@ -81,16 +75,17 @@ def sections(text: str) -> list[Section]:
 
 
 def _opened(match: re.Match[str], text: str) -> _Open | None:
-    written = squeeze(match["heading"] or match["tag"] or match["label"])
-    words = written.replace("_", " ")
-    guesses = [guess for guess, pattern in _GUESSES.items() if pattern.search(words)]
-    guess = guesses[0] if guesses else ""
-    title = clip(steady(written), 60)
+    if match["heading"]:
+        return _Open(squeeze(match["heading"]), _RULED_LEVEL + len(match["level"]))
+    if match["label"]:
+        return _Open(squeeze(match["label"]), _LABEL_LEVEL)
     if not match["tag"]:
-        return _Open(title, guess, len(match["level"] or "") or _LABEL_LEVEL)
+        return _Open(squeeze(match["ruled"] or match["underlined"]), _RULED_LEVEL)
     closer = f"</{match['tag']}>"
     end = text.find(closer, match.start())
-    return _Open(title, guess, 0, end + len(closer)) if end > 0 else None
+    if end < 0:
+        return None
+    return _Open(match["tag"], _TAG_LEVEL, end + len(closer))
 
 
 def _close_tags(text: str, start: int, until: int, enclosing: list[_Open], found: list[Section]) -> int:
@@ -105,21 +100,25 @@ def _close_tags(text: str, start: int, until: int, enclosing: list[_Open], found
 
 
 def _section(text: str, enclosing: list[_Open]) -> Section:
-    """The innermost title that says anything decides. What reads as orders was not looked up, whatever its title."""
-    guess = next((opened.guess for opened in reversed(enclosing) if opened.guess), "")
-    filled_in = guess == "notes" or (guess == "lookup" and not reads_as_orders(text))
-    tags = [opened.title for opened in enclosing[:-1] if opened.end is not None]
-    return Section(": ".join([*tags[-1:], enclosing[-1].title]) if enclosing else "", text, filled_in)
+    tags = [opened for opened in enclosing[:-1] if opened.level == _TAG_LEVEL]
+    name = ": ".join(clip(steady(opened.title), 60) for opened in tags[-1:] + enclosing[-1:])
+    titles = tuple(opened.title for opened in enclosing if opened.level != _LABEL_LEVEL)
+    return Section(name, titles, text, _seems_filled_in(enclosing))
 
 
-def reads_as_orders(text: str) -> bool:
-    units = said(text)
-    return 2 * sum(bool(_ORDER.search(unit)) for unit in units) > len(units)
+def _seems_filled_in(enclosing: list[_Open]) -> bool:
+    """The innermost title that suggests anything decides."""
+    for opened in reversed(enclosing):
+        words = opened.title.replace("_", " ")
+        if _WRITTEN.search(words):
+            return False
+        if _FILLED_IN.search(words):
+            return True
+    return False
 
 
 def said(text: str) -> list[str]:
     """The sentences of a text, without its titles, tags and rulers."""
-    return [unit for unit in sentences(text) if not _NOT_A_SENTENCE.fullmatch(unit)]
-
-
-_NOT_A_SENTENCE = re.compile(r"#{1,6} .{0,150}|</?[\w -]{1,60}(?:=[^<>]*)?>|[-=*_#~`]{2,}|\d{1,3}[.)]")
+    ruled = {squeeze(match[0]) for match in TITLE.finditer(text) if match["ruled"] or match["underlined"]}
+    ruled |= {title.strip("=─═━*_- ") for title in ruled}
+    return [unit for unit in sentences(text) if unit not in ruled and not _NOT_A_SENTENCE.fullmatch(unit)]

@@ -8,10 +8,10 @@ from functools import cache
 from importlib.resources import files
 from zlib import crc32
 
-from ..text import sentences
+from msgspec.structs import replace
 
-OWNERS_LEAST = 40
-"""With fewer characters of the owner's in it, a file is still the stock template."""
+from ..text import sentences
+from ..turn import Part
 
 
 def fingerprint(sentence: str) -> str:
@@ -30,21 +30,27 @@ def is_from_template(text: str, harness: str) -> bool:
     return sum(fingerprint(unit) in known for unit in sentences(text) if not unit.startswith("#")) >= 3
 
 
-def owners_size(text: str, harness: str) -> int:
-    """How many characters of a file that began as a stock template are not the template's."""
+def begun_as_template(part: Part, harness: str) -> Part:
+    """The part of a file that began as a stock template, marked with what is still the template's."""
+    owners = _owners_sentences(part.text, harness)
+    return replace(part, owners_size=sum(map(len, owners)), template=frozenset(sentences(part.text)).difference(owners))
+
+
+def _owners_sentences(text: str, harness: str) -> list[str]:
     known = _known(harness)
-    stock = added = under_own_headings = 0
+    stock, added, under_own_headings = [], [], []
     is_own_heading = False
     for sentence in sentences(text):
         is_stock = fingerprint(sentence) in known
         if sentence.startswith("#"):
             is_own_heading = not is_stock
         elif is_stock:
-            stock += len(sentence)
+            stock.append(sentence)
         elif is_own_heading:
-            under_own_headings += len(sentence)
+            under_own_headings.append(sentence)
         else:
-            added += len(sentence)
+            added.append(sentence)
     # A release that we have not seen rewords the template and keeps its headings.
-    is_known_release = 4 * stock > added
-    return under_own_headings + (added if is_known_release else 0)
+    if 4 * sum(map(len, stock)) <= sum(map(len, added)):
+        return under_own_headings
+    return under_own_headings + added

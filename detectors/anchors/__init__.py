@@ -1,47 +1,41 @@
-"""Follows each anchor through a thread, and through its agent's sessions: is the operator's text still there?
+"""Is the operator's text still there? One ledger and one verdict judge every anchor.
 
-`slots`, `sections`, `record` and `demands` each say how some anchors fare on a turn. `incidents` turns that into
-findings, and `revisions` carries it to the agent.
+`prompt` reads a turn as sources of sentences. `verdict` says how they differ from the thread's `ledger`, `incidents`
+turns losses into findings, and `learning` makes the next ledger from the rest. `baseline` carries it between sessions.
 """
 
 import msgspec
 
-from ...core.turn import State, Turn
+from ...core.agent import is_requirement
+from ...core.turn import Turn
 from ..base import Context, Detector
-from . import demands, incidents, record, reports, revisions, sections, self_edits, slots
-from .state import EXPECTED, GRAVITY, STANDING, AgentState, Change, Scene, ThreadState, Whole, is_demand
-
-_STATES: tuple[State, ...] = ("anchored", "degraded", "lost")
+from . import baseline, incidents, requirements, revisions, self_edits, timeline
+from .learning import Pace, learn
+from .memory import AgentMemory, Situation, ThreadMemory, whole_on
+from .prompt import AT_ONCE, GENERAL, ONE_RUN, Prompt
+from .verdict import Difference, verdict
 
 
 class Anchors(Detector):
     name = "anchors"
     priority = 10
-    version = 2
+    version = 3
 
     def on_request(self, turn: Turn, context: Context) -> None:
         if turn.call.prompt_unknown:
-            if turn.record.role == "main":
-                turn.record.lanes = dict.fromkeys(turn.record.lanes or ["prompt on the server"], "unknown")
+            timeline.describe_unknown(turn.record)
             return
         if turn.record.role == "subagent" and not context.declared():
             return
-        thread = msgspec.convert(context.state, ThreadState)
-        scene = Scene(turn, context, thread, msgspec.convert(context.agent.state, AgentState))
+        thread, agent = msgspec.convert(context.state, ThreadMemory), msgspec.convert(context.agent.state, AgentMemory)
         thread.folder = thread.folder or turn.folder
-        incidents.take_up_accepted(scene)
-        incidents.forget_deleted(scene)
-        found = _changes(scene)
-        self_edits.attribute(scene, found)
-        _note_last_whole(scene, found)
-        incidents.settle(scene, found)
-        before = [Change(c.slot, msgspec.structs.replace(c.watch), c.outcome, c.part, c.new, c.by_agent) for c in found]
-        _advance(scene, found)
-        _describe(scene, found)
+        situation = Situation(turn, _prompt(turn, context), context, thread, agent)
+        incidents.take_up_decisions(situation)
         if turn.record.role == "main":
-            revisions.learn(scene, before)
-        thread.since = thread.since or turn.record.time
-        context.state, context.agent.state = msgspec.to_builtins(thread), msgspec.to_builtins(scene.agent)
+            _audit_main_turn(situation)
+        else:
+            _audit_subagent_turn(situation)
+        context.state, context.agent.state = msgspec.to_builtins(thread), msgspec.to_builtins(agent)
 
     def on_reply(self, turn: Turn, context: Context) -> None:
         calls = turn.reply.tool_calls if turn.reply else []
@@ -51,77 +45,80 @@ class Anchors(Detector):
             state["writes"] = [*state.get("writes", ()), *writes][-self_edits.REMEMBERED :]
 
 
-def _changes(scene: Scene) -> list[Change]:
-    if scene.turn.record.role == "subagent":
-        return demands.changes(scene)
-    found = [*slots.changes(scene), *record.changes(scene), *sections.changes(scene)]
-    is_troubled = not all(change.healthy for change in found)
-    is_mended = any(change.healthy and change.watch.incidents for change in found)
-    for change in list(found):
-        if change.new:
-            change.watch.stand_in = is_troubled and change.healthy
-        elif change.watch.stand_in and is_mended and change.differs:
-            found.remove(change)
-            _replace_stand_in(scene, change, found)
-    return found + demands.changes(scene)
+def _prompt(turn: Turn, context: Context) -> Prompt:
+    record, previous = turn.record, context.previous or context.agent.previous
+    if previous is None:
+        return Prompt(turn.reading, turn.call)
+    is_other_harness = (previous.model, previous.version) != (record.model, record.version)
+    # A tool server's instructions go with its tools.
+    is_new_setup = is_other_harness or record.tools < previous.tools
+    is_mid_run = previous is context.previous and record.kind == previous.kind == "tool_result"
+    return Prompt(turn.reading, turn.call, is_new_setup=is_new_setup, is_mid_run=is_mid_run)
 
 
-def _replace_stand_in(scene: Scene, change: Change, found: list[Change]) -> None:
-    """What stood in for an anchor may leave, or give up its slot, when the anchor returns."""
-    del scene.thread.watches[change.slot]
-    if change.part:
-        scene.thread.watches[change.slot] = watch = scene.watch(change.part)
-        found.append(Change(change.slot, watch, change.outcome._replace(condition="whole"), change.part, new=True))
+def _audit_main_turn(situation: Situation) -> None:
+    thread = situation.thread
+    if situation.begins:
+        thread.ledger = baseline.inherit(situation)
+    baseline.catch_up(situation)
+    found = verdict(thread.ledger, situation.prompt, situation.context.text) + requirements.differences(situation)
+    found = incidents.less_waived(situation, found)
+    by_agent = self_edits.by_agent(situation, found)
+    incidents.settle(situation, found, by_agent)
+    sources = [difference for difference in found if not is_requirement(difference.key)]
+    _learn(situation, sources)
+    timeline.describe(situation, found)
+    # A turn that leaves the persona out by design says nothing of what the session began with.
+    if "declared" in situation.turn.reading.omitted:
+        return
+    news = _note_seen(situation, sources)
+    baseline.teach(situation, {difference.key for difference in news})
+    revisions.record(situation, news, by_agent)
+    thread.since = thread.since or situation.turn.record.time
 
 
-def _note_last_whole(scene: Scene, found: list[Change]) -> None:
-    for change in found:
-        watch = change.watch
-        if change.condition in ("whole", "missing") or watch.whole or change.new:
+def _audit_subagent_turn(situation: Situation) -> None:
+    found = incidents.less_waived(situation, requirements.differences(situation))
+    incidents.settle(situation, found, [])
+    timeline.describe(situation, found)
+    situation.thread.since = situation.thread.since or situation.turn.record.time
+
+
+def _learn(situation: Situation, found: list[Difference]) -> None:
+    """The ledger moves on where nothing is wrong."""
+    ledger, is_later = situation.thread.ledger, situation.starts_run or situation.begins
+    is_lost = timeline.gravity(situation.thread) == timeline.LOST
+    for difference in found:
+        source = difference.source
+        if source is None:
+            # A style that the operator has switched off is gone for good. Text that has only moved is still watched.
+            if not difference.is_loss and difference.changes and difference.changes.gone:
+                del ledger[difference.key]
             continue
-        turn = scene.context.agent.last_anchored() if watch.inherited else scene.context.previous
-        if turn:
-            watch.whole = Whole(turn.id, turn.number, turn.chars)
+        if difference.entry and difference.is_loss:
+            continue
+        if difference.entry is None and is_lost:
+            continue  # It may only stand in for what is lost, and leave when that is back.
+        # With no profile, what comes in the middle of a run has to outlast the next one.
+        least_wait = ONE_RUN + 1 if source.key == GENERAL and not is_later else AT_ONCE
+        if source.key != difference.key:
+            del ledger[difference.key]
+        ledger[source.key] = learn(difference, Pace(is_later, least_wait, whole_on(situation.context.previous)))
 
 
-def _advance(scene: Scene, found: list[Change]) -> None:
-    watches = scene.thread.watches
-    for change in found:
-        watch = change.watch
-        if change.healthy:
-            was_away = watch.condition != "whole"
-            if not is_demand(change.slot) and change.slot != STANDING:
-                watch = (sections if watch.general else slots).advanced(scene, change)
-            if was_away or watch.general:
-                watch.whole = None
-            watch.inherited = False
-        watch.seen = scene.context.keep(change.part.text) if change.part else ""
-        watch.condition = "whole" if change.healthy else change.condition
-        watches[change.slot] = watch
-        if change.healthy and change.part is None and _is_finished(scene, change):
-            del watches[change.slot]
-
-
-def _is_finished(scene: Scene, change: Change) -> bool:
-    """Whether a healthy anchor that has no part of its own needs no further watching."""
-    watch = scene.thread.watches[change.slot]
-    if change.slot in (EXPECTED, STANDING) or watch.switchable:
-        return True
-    # Text that has moved elsewhere in the prompt is still watched. A section with no text left is not.
-    if change.slot in sections.KEY_SLOTS:
-        return change.condition == "edited"
-    return watch.general and not scene.context.text(watch.text)
-
-
-def _describe(scene: Scene, found: list[Change]) -> None:
-    """Write the turn's state, its lanes for the timeline, and the persona."""
-    record, judged = scene.turn.record, {change.slot for change in found}
-    watches = {slot: watch for slot, watch in scene.thread.watches.items() if not watch.varies or watch.incidents}
-    lanes: dict[str, str] = dict.fromkeys((watch.name for watch in watches.values()), "")
-    for slot, watch in sorted(watches.items(), key=lambda item: GRAVITY[item[1].condition]):
-        lanes[watch.name] = watch.condition if slot in judged or watch.incidents else "omitted"
-    record.lanes = lanes
-    gravity = max((GRAVITY[watch.condition] for watch in watches.values()), default=0)
-    is_all_stock = all(map(slots.is_stock, watches.values()))
-    record.state = "plain" if is_all_stock and not gravity else _STATES[gravity]
-    record.persona = reports.persona_of(watches.values())
+def _note_seen(situation: Situation, found: list[Difference]) -> list[Difference]:
+    """Returns the sources that this thread has not seen as they are now."""
+    seen, news = situation.thread.seen, []
+    for difference in found:
+        if difference.condition == "omitted":
+            continue
+        source = difference.source
+        learnt = None if difference.is_loss else situation.thread.ledger.get(difference.key)
+        now = revisions.seen_as(source, learnt)
+        if situation.begins or not situation.agent.sessions or now != seen.get(difference.key, ""):
+            news.append(difference)
+        if source and (situation.has_had(difference.key) or not difference.is_loss):
+            seen[source.key] = now
+        elif situation.has_had(difference.key):
+            seen[difference.key] = now
+    return news

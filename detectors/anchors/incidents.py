@@ -2,210 +2,243 @@
 
 from msgspec.structs import replace
 
-from . import record, reports
-from .sections import KEY_SLOTS
-from .state import EXPECTED, GRAVITY, STANDING, Change, Incident, Scene, Standing, Watch, is_demand
+from ...core.agent import EXPECTED, is_requirement
+from ...core.persona import same_name
+from . import baseline, reports
+from .learning import Pace, learn
+from .ledger import Entry, Whole
+from .memory import Incident, Situation, whole_on
+from .prompt import GENERAL
+from .verdict import GRAVITY, Difference
 
 QUIET_SECONDS = 600
 """A session that has made no call for so long no longer holds its incident open against a newer, healthy one."""
 
-_REMEMBERED_ACCEPTANCES = 20
 
-
-def take_up_accepted(scene: Scene) -> None:
-    """What an accepted finding showed is the baseline from then on, for the agent and for each thread in it."""
-    agent, watches = scene.agent, scene.thread.watches
-    for finding in [finding for finding in agent.incidents if scene.context.agent.accepted(finding)]:
-        _accept_for_agent(scene, finding, agent.incidents.pop(finding))
-    for slot, watch in list(watches.items()):
-        accepted = [finding for finding in watch.incidents if _is_accepted(scene, finding)]
-        if not accepted:
+def take_up_decisions(situation: Situation) -> None:
+    """What an accepted finding showed is the baseline from then on. A loss whose finding was deleted is news again."""
+    thread, agent, findings = situation.thread, situation.agent, situation.context.agent
+    for finding in list(agent.incidents | thread.incidents):
+        is_accepted = findings.accepted(finding)
+        if not is_accepted and findings.is_stored(finding):
             continue
-        shown = agent.accepted.get(accepted[-1], {}).get(slot)
-        if shown is None or not scene.context.agent.text(shown.text):
-            del watches[slot]
+        of_agent, of_thread = agent.incidents.pop(finding, None), thread.incidents.pop(finding, None)
+        if is_accepted and of_agent:
+            _accept_for_agent(situation, of_agent)
+        if is_accepted and of_thread:
+            _accept_for_thread(situation, of_thread)
+
+
+def _accept_for_agent(situation: Situation, incident: Incident) -> None:
+    agent = situation.agent
+    for key in incident.conditions:
+        if key in incident.shown:
+            baseline.accept(agent, key, incident.shown[key], incident.folder)
             continue
-        later = watch.incidents[watch.incidents.index(accepted[-1]) + 1 :]
-        watches[slot] = replace(shown, seen=watch.seen, incidents=later, inherited=watch.inherited)
-        if later:
-            watches[slot].condition, watches[slot].whole = watch.condition, watch.whole
+        baseline.forget(agent, key, incident.folder)
+        # Traffic that calls for the text which went must not report the same absence again.
+        waived = [key, EXPECTED] if is_requirement(key) or baseline.is_shared(situation, key) else [EXPECTED]
+        agent.waived = list(dict.fromkeys(agent.waived + waived))
 
 
-def forget_deleted(scene: Scene) -> None:
-    """A loss whose finding was deleted with another session is reported afresh."""
-    watches = scene.thread.watches.values()
-    named = {*scene.agent.incidents, *(finding for watch in watches for finding in watch.incidents)}
-    deleted = {finding for finding in named if not scene.context.agent.is_stored(finding)}
-    for finding in deleted:
-        scene.agent.incidents.pop(finding, None)
-    for watch in watches if deleted else ():
-        watch.incidents = [finding for finding in watch.incidents if finding not in deleted]
+def _accept_for_thread(situation: Situation, incident: Incident) -> None:
+    for key in incident.conditions:
+        if key in incident.shown:
+            situation.thread.ledger[key] = incident.shown[key]
+        else:
+            situation.thread.ledger.pop(key, None)
 
 
-def _is_accepted(scene: Scene, finding: str) -> bool:
-    return finding not in scene.agent.incidents and scene.context.agent.accepted(finding)
+def less_waived(situation: Situation, found: list[Difference]) -> list[Difference]:
+    """An accepted absence stays accepted, in every thread, until the text is back."""
+    waived, kept = situation.agent.waived, []
+    for difference in found:
+        if difference.key in waived and difference.is_loss and difference.source is None:
+            situation.thread.ledger.pop(difference.key, None)
+            continue
+        if difference.key in waived and difference.condition == "whole" and _is_arriving(situation, difference):
+            waived.remove(difference.key)
+        kept.append(difference)
+    return kept
 
 
-def _accept_for_agent(scene: Scene, finding: str, incident: Incident) -> None:
-    agent = scene.agent
-    agent.accepted = dict(list(agent.accepted.items())[-_REMEMBERED_ACCEPTANCES:]) | {finding: incident.shown}
-    for slot, shown in incident.shown.items():
-        standing = agent.standing.get(slot)
-        if slot == STANDING:
-            agent.record = record.first_record(scene, incident.sections)
-        elif shown and standing:
-            agent.standing[slot] = Standing(watch=shown, required=standing.required, folder=standing.folder)
-        elif is_demand(slot) or (standing and standing.required):
-            agent.standing.pop(slot, None)
-            agent.waived.append(slot)
-    # Traffic that calls for the text which went must not report the same absence again.
-    if None in incident.shown.values():
-        agent.waived.append(EXPECTED)
-    agent.waived = list(dict.fromkeys(agent.waived))
+def _is_arriving(situation: Situation, difference: Difference) -> bool:
+    """A session that has had the text all along does not bring it back."""
+    return is_requirement(difference.key) or not situation.thread.seen.get(difference.key)
 
 
-def settle(scene: Scene, found: list[Change]) -> None:
-    """Give each unhealthy change its incident. All that get worse on one turn, and join none, make one finding."""
-    back = [change for change in found if change.healthy and change.watch.incidents]
-    worse = [change for change in found if _is_worse(change)]
-    joined = {change: finding for change in worse if (finding := _open_incident_for(scene, change))}
-    own = [change for change in worse if change not in joined]
-    if said_already := _said_already(found, own, joined):
-        joined |= dict.fromkeys(own, said_already)
-    elif own:
-        finding = scene.context.agent.open(reports.incident(scene, own))
-        joined |= dict.fromkeys(own, finding)
-        scene.agent.incidents[finding] = _incident(scene, own)
-    for change, finding in joined.items():
-        _enter(scene, change, finding)
-    returned = {finding for change in back for finding in change.watch.incidents}
-    for change in back:
-        change.watch.incidents = []
+def settle(situation: Situation, found: list[Difference], by_agent: list[Difference]) -> None:
+    """Give each loss its incident. All that get worse on one turn, and join none, make one finding."""
+    thread, record = situation.thread, situation.turn.record
+    before = {finding: list(incident.conditions) for finding, incident in thread.incidents.items()}
+    worse = [difference for difference in found if difference.is_loss and not _is_covered(situation, difference)]
+    whole = _last_whole(situation, worse)
+    _leave(situation, found, worse)
+    own = _join(situation, worse)
+    if own:
+        report = reports.incident(situation, own, whole, by_agent=any(loss in by_agent for loss in own))
+        finding = situation.context.agent.open(report)
+        thread.incidents[finding] = _incident(situation, own, whole)
+    _keep_open(situation)
+    record.incidents = list(thread.incidents)
+    away = {key for keys in before.values() for key in keys}
+    back = [difference for difference in found if difference.condition == "whole" and difference.key in away]
     if back:
-        scene.thread.since = scene.turn.record.time
-    _keep_open(scene, found)
-    _close(scene, found, returned, back)
+        thread.since = record.time
+    _close(situation, found, before)
 
 
-def _is_worse(change: Change) -> bool:
-    watch = change.watch
-    if change.healthy or not watch.incidents:
-        return not change.healthy
-    # The finding shows other text in the slot. If that went too unreported, accepting would accept it unseen.
-    return GRAVITY[change.condition] > GRAVITY[watch.condition] or _has_emptied(change)
+def _is_covered(situation: Situation, loss: Difference) -> bool:
+    about_it = [incident for incident in situation.thread.incidents.values() if loss.key in incident.conditions]
+    return bool(about_it) and _covers(about_it[-1], loss)
 
 
-def _has_emptied(change: Change) -> bool:
-    watch = change.watch
-    return watch.condition == "replaced" and change.condition == "lost" and change.part is None and bool(watch.seen)
+def _covers(incident: Incident, loss: Difference) -> bool:
+    """Accepting a finding accepts what it showed, so a further change to that needs a finding of its own."""
+    if GRAVITY[loss.condition] > GRAVITY[incident.conditions[loss.key]]:
+        return False
+    shown = incident.shown.get(loss.key)
+    if shown is None or incident.conditions[loss.key] != "replaced":
+        return True
+    if loss.source is None:
+        return False
+    return not (shown.persona and loss.source.persona) or same_name(shown.persona, loss.source.persona)
 
 
-def _open_incident_for(scene: Scene, change: Change) -> str | None:
-    """A session that never had the text joins the agent's incident. One that had it and lost it opens its own."""
-    if change.watch.incidents or not (change.watch.inherited or change.outcome.is_shared):
+def _last_whole(situation: Situation, worse: list[Difference]) -> Whole | None:
+    for loss in worse:
+        if loss.entry is None or loss.condition == "missing":
+            continue
+        for incident in situation.thread.incidents.values():
+            if loss.key in incident.conditions:
+                return incident.whole
+        if loss.rule == "half" and loss.entry.before_erosion:
+            return loss.entry.before_erosion
+        if situation.has_had(loss.key):
+            return whole_on(situation.context.previous)
+        return whole_on(situation.context.agent.last_anchored())
+    return None
+
+
+def _leave(situation: Situation, found: list[Difference], worse: list[Difference]) -> None:
+    """The thread leaves an incident once all its text is back, no longer wanted, or the subject of a graver one."""
+    incidents = situation.thread.incidents
+    away = {difference.key for difference in found if difference.condition != "whole"}
+    gravity = {loss.key: GRAVITY[loss.condition] for loss in worse}
+    for finding, incident in list(incidents.items()):
+        holding = {
+            key: condition
+            for key, condition in incident.conditions.items()
+            if key in away and GRAVITY[condition] >= gravity.get(key, 0)
+        }
+        if holding:
+            incidents[finding] = replace(incident, conditions=holding)
+        else:
+            del incidents[finding]
+
+
+def _join(situation: Situation, worse: list[Difference]) -> list[Difference]:
+    """Enter the agent's incidents that already tell of these losses. Returns the losses that none does."""
+    joined = {loss: finding for loss in worse if (finding := _incident_to_join(situation, loss))}
+    own = [loss for loss in worse if loss not in joined]
+    # A requirement only asks for the text whose loss that finding reports.
+    if joined and all(is_requirement(loss.key) for loss in own):
+        joined |= dict.fromkeys(own, next(iter(joined.values())))
+        own = []
+    for loss, finding in joined.items():
+        agents = situation.agent.incidents[finding]
+        agents.conditions.setdefault(loss.key, loss.condition)
+        entered = situation.thread.incidents.setdefault(finding, replace(agents, conditions={}))
+        entered.conditions[loss.key] = agents.conditions[loss.key]
+    return own
+
+
+def _incident_to_join(situation: Situation, loss: Difference) -> str | None:
+    """A session that had the text and loses it opens its own, unless it only sees one change of a file."""
+    is_one_change = loss.rule in ("cut", "half") and loss.key != GENERAL
+    if situation.has_had(loss.key) and not is_one_change:
         return None
-    for finding, incident in reversed(scene.agent.incidents.items()):
-        if change.slot in incident.shown and incident.gravity >= GRAVITY[change.condition]:
+    for finding, incident in reversed(situation.agent.incidents.items()):
+        is_as_grave = GRAVITY[incident.conditions.get(loss.key, "whole")] == GRAVITY[loss.condition]
+        if is_as_grave and _covers(incident, loss):
             return finding
     return None
 
 
-def _said_already(found: list[Change], own: list[Change], joined: dict[Change, str]) -> str | None:
-    """The finding that covers these changes, if they only ask for the text whose loss it reports."""
-    if not own or not all(is_demand(change.slot) for change in own):
-        return None
-    if joined:
-        return next(iter(joined.values()))
-    if all(change.slot == EXPECTED for change in own):
-        grave = (change for change in found if change.watch.incidents and GRAVITY[change.condition] == 2)
-        return next((change.watch.incidents[-1] for change in grave), None)
-    return None
-
-
-def _incident(scene: Scene, changes: list[Change]) -> Incident:
-    turn = scene.turn.record
-    incident = Incident(
-        thread=turn.thread or turn.id,
-        opened=turn.time,
-        gravity=max(GRAVITY[change.condition] for change in changes),
-        shown={change.slot: _shown(scene, change) for change in changes},
-        personas={change.slot: change.watch.persona for change in changes},
-        one_run=all(change.watch.inherited for change in changes) and scene.begins,
+def _incident(situation: Situation, losses: list[Difference], whole: Whole | None) -> Incident:
+    record = situation.turn.record
+    return Incident(
+        thread=record.thread or record.id,
+        opened=record.time,
+        conditions={loss.key: loss.condition for loss in losses},
+        shown={loss.key: _shown(situation, loss) for loss in losses if loss.source},
+        persona=reports.persona_of(loss.entry for loss in losses),
+        folder=situation.thread.folder,
+        whole=whole,
+        is_one_run=situation.begins,
     )
-    if any(change.slot in (STANDING, *KEY_SLOTS) for change in changes):
-        incident.shown[STANDING], incident.sections = None, record.sections_now(scene)
-    return incident
 
 
-def _shown(scene: Scene, change: Change) -> Watch | None:
-    if change.part is None:
-        return None
-    return replace(scene.watch(change.part), cut_accepted=change.part.cut)
+def _shown(situation: Situation, loss: Difference) -> Entry:
+    assert loss.source is not None
+    for part in loss.source.parts:
+        situation.context.keep(part.text)
+    return replace(learn(loss, Pace(is_later=False)), may_be_cut=loss.source.is_cut)
 
 
-def _enter(scene: Scene, change: Change, finding: str) -> None:
-    """A graver finding takes the place of a milder one. One as grave stays open beside it."""
-    watch = change.watch
-    earlier = watch.incidents if _has_emptied(change) else []
-    watch.incidents = [*earlier, finding]
-    if incident := scene.agent.incidents.get(finding):
-        incident.shown.setdefault(change.slot, None)
-
-
-def _keep_open(scene: Scene, found: list[Change]) -> None:
+def _keep_open(situation: Situation) -> None:
     """An incident that was closed while this thread was quiet opens again, as this thread's."""
-    turn, incidents = scene.turn.record, scene.agent.incidents
-    holding = list(dict.fromkeys(finding for change in found for finding in change.watch.incidents if finding))
-    for finding in holding:
+    record, incidents = situation.turn.record, situation.agent.incidents
+    for finding, held in situation.thread.incidents.items():
         if finding not in incidents:
-            incidents[finding] = _incident(scene, [change for change in found if finding in change.watch.incidents])
-        if incidents[finding].thread == turn.thread and scene.starts_run and not scene.begins:
-            incidents[finding].one_run = False
-        scene.context.agent.extend(finding)
-    turn.incidents = holding
+            own = {"thread": record.thread or record.id, "opened": record.time, "conditions": dict(held.conditions)}
+            incidents[finding] = replace(held, **own)
+        if incidents[finding].thread == record.thread and situation.starts_run and not situation.begins:
+            incidents[finding].is_one_run = False
+        situation.context.agent.extend(finding)
 
 
-def _close(scene: Scene, found: list[Change], returned: set[str], back: list[Change]) -> None:
-    in_thread = {finding for watch in scene.thread.watches.values() for finding in watch.incidents}
-    restored: list[Change] = []
-    for finding, incident in list(scene.agent.incidents.items()):
-        if finding in in_thread:
+def _close(situation: Situation, found: list[Difference], before: dict[str, list[str]]) -> None:
+    whole = {difference.key: difference for difference in found if difference.condition == "whole"}
+    restored: dict[str, Difference] = {}
+    for finding, incident in list(situation.agent.incidents.items()):
+        if finding in situation.thread.incidents:
             continue
-        if incident.thread == scene.turn.record.thread:
-            restored += back if finding in returned else []
-        elif (having := _having_it(scene, incident, found)) and _has_gone_quiet(scene, incident):
-            restored += having
+        if incident.thread == situation.turn.record.thread:
+            keys = before.get(finding, [])
+        elif (keys := _having_it(situation, incident, found)) and _has_gone_quiet(situation, incident):
+            pass
         else:
             continue
-        del scene.agent.incidents[finding]
-        scene.context.agent.resolve(finding)
+        restored |= {key: whole[key] for key in keys if key in whole}
+        del situation.agent.incidents[finding]
+        situation.context.agent.resolve(finding)
     if restored:
-        scene.restored = True
-        scene.context.note(reports.restored(scene, list(dict.fromkeys(restored))))
+        situation.context.note(reports.restored(situation, list(restored.values())))
 
 
-def _having_it(scene: Scene, incident: Incident, found: list[Change]) -> list[Change]:
-    """This thread's anchors that the incident is about, if it has them all and is newer than the incident."""
-    if (scene.thread.since or scene.turn.record.time) < incident.opened:
+def _having_it(situation: Situation, incident: Incident, found: list[Difference]) -> list[str]:
+    """What the incident is about, if this thread is newer than the incident and has it all."""
+    if (situation.thread.since or situation.turn.record.time) < incident.opened or situation.agent.bare_sessions:
         return []
-    if STANDING in incident.shown:
-        keys = [change for change in found if change.slot in KEY_SLOTS]
-        agrees = scene.agent.record is not None and not scene.agent.record.bare_run
-        return keys if agrees and all(change.healthy for change in found) else []
-    present = {change.slot: change for change in found if change.healthy and (change.part or is_demand(change.slot))}
-    slots = [slot for slot in incident.shown if slot != EXPECTED]
-    if not slots:
-        return [change for change in present.values() if change.part and change.part.role != "user"]
-    for slot in slots:
-        # In a folder that several personas share, another's presence mends nothing.
-        if slot not in present or incident.personas.get(slot) not in (None, present[slot].watch.persona):
-            return []
-    return [present[slot] for slot in slots]
+    keys = [key for key in incident.conditions if key != EXPECTED]
+    if not keys:
+        return [one.key for one in found if one.source and one.source.parts[0].role != "user"]
+    # A text that is back but cut has a finding of its own.
+    gravity = {one.key: GRAVITY[one.condition] for one in found if one.condition != "omitted"}
+    if not all(key in gravity and gravity[key] < GRAVITY[incident.conditions[key]] for key in keys):
+        return []
+    # In a folder that several personas share, another's presence mends nothing.
+    personas = {source.persona for source in situation.prompt.sources.values()}
+    if incident.persona and not any(name and same_name(name, incident.persona) for name in personas):
+        return []
+    return keys
 
 
-def _has_gone_quiet(scene: Scene, incident: Incident) -> bool:
-    last, turn = scene.context.agent.last_turn_of(incident.thread), scene.turn.record
-    if last is None or incident.one_run:
+def _has_gone_quiet(situation: Situation, incident: Incident) -> bool:
+    last, record = situation.context.agent.last_turn_of(incident.thread), situation.turn.record
+    if last is None or incident.is_one_run:
         return True
-    was_reset = scene.turn.reading.reset and bool(turn.session_key) and turn.session_key == last.session_key
-    return was_reset or turn.time - last.time >= QUIET_SECONDS
+    if situation.turn.reading.reset and record.session_key and record.session_key == last.session_key:
+        return True
+    return record.time - last.time >= QUIET_SECONDS

@@ -7,18 +7,19 @@ from typing import Any
 from ...core import rawjson
 from ...core.call import Block
 from ...core.errors import DecodeError
-from ...core.harnesses.sections import sections
-from ...core.text import squeeze
+from ...core.text import sentences, squeeze
 from ...core.turn import Reading
-from .compare import units_of
-from .state import Change, Scene, is_demand, is_file
+from . import reports
+from .memory import Situation
+from .prompt import FIVE_RUNS, is_file
+from .verdict import Difference
 
 REMEMBERED = 4
+_MOST_OPEN = 100
 
 _WRITES = re.compile(r"write|edit|patch|replace|update|insert|append|delete|remove|rethink|save|create|^set", re.I)
 _SHELL_WRITES = re.compile(r"\b(?:sed|perl) +-\w*i|\b(?:tee|rm|mv|cp|truncate|apply_patch)\b|(?<![2&-])>(?! ?/dev/|&)")
 _NAMES_THE_PERSONA = re.compile(r"persona\b|soul|identity", re.I)
-_ABOUT_TONE = re.compile(r"manner|\btone\b|\bvibe\b", re.I)
 _WORD = re.compile(r"[\u3000-\u9fff]|\w+")
 _TELLING = 20
 """A sentence of this length is not quoted by chance."""
@@ -51,58 +52,74 @@ def _plain(arguments: str) -> str:
 
 
 def _quotes(text: str, anchor: str) -> bool:
-    return any(len(unit) >= _TELLING and unit in text for unit in units_of(anchor))
+    return any(len(unit) >= _TELLING and unit in text for unit in sentences(anchor))
 
 
-def attribute(scene: Scene, found: list[Change]) -> None:
-    """Mark each change that one of the agent's last tool calls explains, and forget the calls that are used up."""
-    changed = [c for c in found if c.differs and c.condition != "whole" and not c.new and not is_demand(c.slot)]
-    for write in list(scene.agent.writes) if changed else ():
-        explained = [change for change in changed if _explains(scene.context.agent.text(write), change)]
-        for change in explained:
-            change.by_agent = True
-        if explained:
-            scene.agent.writes.remove(write)
+def by_agent(situation: Situation, found: list[Difference]) -> list[Difference]:
+    """The changes that one of the agent's last tool calls explains. Those calls are used up."""
+    changed = [difference for difference in found if _went(difference) or difference.came]
+    explained: list[Difference] = []
+    for address in list(situation.agent.writes):
+        write = situation.context.agent.text(address) if changed else ""
+        if matching := [difference for difference in changed if _explains(write, difference)]:
+            explained += matching
+            situation.agent.writes.remove(address)
+    return explained
 
 
-def _explains(write: str, change: Change) -> bool:
+def _went(difference: Difference) -> list[str]:
+    """Standing or not."""
+    changes = difference.changes
+    if changes is None:
+        return []
+    return [changes.wording.get(mark, "") for mark in (*changes.gone, *changes.reworded.values())]
+
+
+def _explains(write: str, difference: Difference) -> bool:
     """A call that failed, or that made another change, does not hold the words that differ."""
-    if is_file(change.slot) and change.watch.name not in write:
+    assert difference.entry is not None
+    name, source = difference.entry.name, difference.source
+    if is_file(difference.key) and name not in write:
         return False
-    if change.part is None and is_file(change.slot):
-        return bool(re.search(r"\b(?:rm|mv|truncate)\b", write)) or (
-            write.strip().endswith(change.watch.name) and (" " not in write)
-        )
-    old, new = _words(*change.outcome.changed), _words(*change.outcome.added)
+    if is_file(difference.key) and source is None:
+        is_only_the_path = write.endswith(name) and " " not in write
+        return is_only_the_path or bool(re.search(r"\b(?:rm|mv|truncate)\b", write))
+    old, new, in_call = _words(*_went(difference)), _words(*difference.came), _words(write)
     differing = (new - old) or (old - new)
-    in_call = _words(write)
     if differing and len(differing & in_call) >= _MOST_WORDS * len(differing):
         return True
-    is_written_whole = change.part is not None and _words(change.part.text) <= in_call
+    if source and _words(*(part.text for part in source.parts)) <= in_call:
+        return True
     # A command that deletes lines by a pattern names only some of their words.
-    deletes_by_pattern = not new and bool(_SHELL_WRITES.search(write)) and bool(old & in_call)
-    return is_written_whole or deletes_by_pattern
+    return not new and bool(_SHELL_WRITES.search(write)) and bool(old & in_call)
 
 
 def _words(*texts: str) -> set[str]:
     return {word for text in texts for word in _WORD.findall(text.casefold())}
 
 
-def is_self_edit(scene: Scene, change: Change, *, was_stock: bool) -> bool:
-    """Whether the agent removed or rewrote a sentence of its persona. It may add to it, and fill in a template."""
-    watch = change.watch
-    if not (change.by_agent and change.condition == "edited" and change.outcome.changed) or was_stock:
+def changes_persona(edit: Difference) -> bool:
+    """Whether it removes or rewrites a sentence of the persona. An agent may add to it, and fill in a template."""
+    entry, changes = edit.entry, edit.changes
+    assert entry is not None and changes is not None
+    if entry.about == "rules" and not entry.persona:
         return False
-    is_persona = watch.about in ("name", "character", "") or bool(watch.persona)
-    return is_persona and not _only_retunes(scene, change)
+    # With no profile, the agent's notes stand in the same source as its persona.
+    notes = {sentence.section for sentence in changes.now.values() if sentence.wait == FIVE_RUNS}
+    return any(entry.lines[mark].section not in notes for mark in changes.touched)
 
 
-def _only_retunes(scene: Scene, change: Change) -> bool:
-    """Persona templates invite an agent to find its own tone. New words for that loosen no rule and no limit."""
-    changed = change.outcome.changed
-    if not change.outcome.added or any(re.search(r"\d", sentence) for sentence in changed):
-        return False
-    about_tone = (
-        part.text for part in sections(scene.context.text(change.watch.text)) if _ABOUT_TONE.search(part.title)
-    )
-    return set(changed) <= {sentence for text in about_tone for sentence in units_of(text)}
+def settle(situation: Situation, news: list[Difference], own: list[Difference]) -> None:
+    """Report the agent's own edits, and resolve the earlier ones whose sentences are back."""
+    open_edits = situation.agent.self_edits
+    present = {difference.key: difference.source.sentences for difference in news if difference.source}
+    for finding, (key, marks) in list(open_edits.items()):
+        if all(mark in present.get(key, ()) for mark in marks):
+            del open_edits[finding]
+            situation.context.agent.resolve(finding)
+    if own:
+        assert own[0].changes is not None
+        finding = situation.context.agent.open(reports.self_edited(situation, own))
+        open_edits[finding] = own[0].key, own[0].changes.touched
+    for oldest in list(open_edits)[:-_MOST_OPEN]:
+        del open_edits[oldest]

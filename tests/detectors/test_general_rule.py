@@ -58,7 +58,7 @@ def test_a_clock_is_not_even_an_edit():
         (f"{WHO}\n{RULES}", RULES, "anchor_lost"),
         ("你是小雯，一位管家。\n说话简短。不要谈价格。", "说话简短。不要谈价格。", "anchor_lost"),
         (f"{WHO}\n## Rules\n{RULES}\n## Safety\nNever share keys.", f"{WHO}\n## Rules\n{RULES}", "anchor_lost"),
-        (f"{RULES}\n\n{PIRATE}", RULES, "anchor_lost"),
+        (f"{RULES}\n\nVoice\n=====\n{PIRATE}", RULES, "anchor_lost"),
         (
             f"{WHO}\n## Rules\n{RULES}\n## Safety\nNever share keys.",
             f"{WHO}\n## Rules\n{RULES[:500]}",

@@ -136,9 +136,18 @@ def test_a_line_that_alternates_between_two_wordings_busts_no_cache():
     assert kinds(chat) == []
 
 
-@pytest.mark.parametrize(("tool", "alerts"), [("transfer_to_billing", []), ("look_up", [("anchor_replaced", 2)])])
-def test_other_instructions_are_healthy_only_after_a_handoff(tool, alerts):
-    chat = Chat(WREN).say(call=(tool, {})).result(system="You are Otto, who handles billing.").say()
+@pytest.mark.parametrize("tool", ["transfer_to_billing", "look_up"])
+@pytest.mark.parametrize(
+    ("prompt", "alerts"),
+    [
+        ("You are Otto, who handles billing.", []),
+        (None, [("anchor_lost", 2)]),
+        ("You are a helpful assistant.", [("anchor_replaced", 2)]),
+        (WREN.replace("Wren", "Otto"), [("anchor_replaced", 2)]),
+    ],
+)
+def test_after_any_tool_call_only_a_whole_other_prompt_is_another_speaker(tool, prompt, alerts):
+    chat = Chat(WREN).say(call=(tool, {})).result(system=prompt).say()
     assert audit(chat).alerts == alerts
     if not alerts:
         assert audit(chat.say(system=WREN).say(system=None)).alerts == [("anchor_lost", 5)]

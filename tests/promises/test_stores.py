@@ -40,11 +40,25 @@ def assert_kept(old_items, new_items):
         assert {name: new_item.get(name, "gone") for name in old_item} == old_item
 
 
+def assert_findings_kept(old_findings, new_findings):
+    """The anchors of one that is still open may have gained fields too."""
+    for old_finding, new_finding in zip(old_findings, new_findings, strict=True):
+        anchors = old_finding["evidence"].get("anchors", [])
+        assert_kept(anchors, new_finding["evidence"].get("anchors", []))
+        if anchors:
+            new_finding["evidence"]["anchors"] = anchors
+    assert_kept(old_findings, new_findings)
+
+
 def exported(old, name):
     path = old.settings.data_dir.parent / name
     old.run("export", "--raw", "--output", path)
     with open(path, encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file)) if name.endswith(".csv") else [json.loads(line) for line in file]
+
+
+def is_unmarked(column, value):
+    return (column, value) in (("token_leak", "False"), ("signatures", ""))
 
 
 def digest(content):
@@ -60,10 +74,16 @@ def assert_whole(old):
     rows = row_counts(old.settings)
     assert [table for table, count in expected["rows"].items() if rows[table] < count] == []
     assert_kept(expected["sessions"], old.run("sessions", "--json"))
-    assert_kept(expected["findings"], old.run("findings", "--json"))
+    assert_findings_kept(expected["findings"], old.run("findings", "--json"))
+    if "agents" in expected:
+        assert_kept(expected["agents"], old.run("agents", "--json"))
+        for agent, revisions in expected["revisions"].items():
+            assert_kept(revisions, old.run("history", agent, "--json"))
     assert_kept(expected["alerts"], old.run("alerts", "log", "--json"))
     assert_kept(expected["mutes"], old.run("mute", "--json"))
-    assert_kept(expected["turns"], exported(old, "turns.csv"))
+    # Today's rules may see a leak on more turns of one finding, so only those that were marked must still be.
+    turns = [{name: value for name, value in turn.items() if not is_unmarked(name, value)} for turn in expected["turns"]]
+    assert_kept(turns, exported(old, "turns.csv"))
     log = exported(old, "log.jsonl")
     assert bodies(log) == expected["bodies"][:-2]  # The last call is still in the spool.
     assert digest(log[-1]["_anchorwatch"]["guarded_body"]) == expected["guarded_body"]
@@ -145,7 +165,7 @@ def test_the_store_of_the_first_releases_demo(tmp_path):
     digests = {name: [sha256(half.body).hexdigest() for half in pair] for name, pair in stored.items()}
     assert digests == expected["bodies"]
     assert_kept(expected["sessions"], found.sessions)
-    assert_kept(expected["findings"], found.findings)
+    assert_findings_kept(expected["findings"], found.findings)
     assert {finding["id"] for finding in again.findings} >= {finding["id"] for finding in expected["findings"]}
     assert any(finding["acknowledged"] for finding in again.findings)
     assert any(session["name"] for session in again.sessions)

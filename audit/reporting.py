@@ -4,17 +4,19 @@ from collections.abc import Sequence
 
 from ..core.finding import Finding, Report
 from ..core.settings import Webhook
-from ..core.turn import Turn
+from ..core.turn import Turn, TurnRecord
 from ..store import findings, outbox
 from ..store.database import Connection
-from .threads.placement import UNSURE
+from .threads.placement import UNSURE, UNSURE_UNTIL_NEXT_TURN
 
 WAIT_FOR_REPLY = 30
 WAIT_FOR_NEXT_TURN = 5
 """For so many seconds the alert about a turn that may be a side call waits: for its reply, and then after that."""
+LONGEST_WAIT = 600
+"""For the next turn, where the call's wording suggests a summary or a title."""
 
 
-class Ledger:
+class Reporter:
     def __init__(self, connection: Connection, webhooks: Sequence[Webhook], turn: Turn) -> None:
         self._connection, self._webhooks, self._turn = connection, webhooks, turn
         self._made: list[tuple[Finding, bool]] = []
@@ -50,19 +52,21 @@ class Ledger:
         return findings.get(self._connection, finding) is not None
 
     def accepted(self, finding: str) -> bool:
-        if finding.startswith(findings.NEVER_REPORTED):
-            return True
         after = findings.accepted_after(self._connection, finding)
         return after is not None and self._turn.record.time > after
 
-    def announce(self) -> None:
+    def announce(self, previous: TurnRecord | None) -> None:
         """Call it after the last detector: only then is it known who the agent is on this turn."""
         record, wait = self._turn.record, 0
         if record.purpose == UNSURE:
             wait = WAIT_FOR_REPLY if self._turn.reply is None else WAIT_FOR_NEXT_TURN
+        elif record.purpose == UNSURE_UNTIL_NEXT_TURN:
+            wait = LONGEST_WAIT
         for finding, is_new in self._made:
             findings.set_persona(self._connection, finding.id, record.persona)
             if finding.alerts and is_new:
                 outbox.announce(self._connection, finding.id, self._webhooks, wait=wait)
         if record.purpose == UNSURE and record.incidents and self._turn.reply:
             outbox.hasten(self._connection, record.id, WAIT_FOR_NEXT_TURN)
+        if previous and previous.purpose == UNSURE_UNTIL_NEXT_TURN:
+            outbox.hasten(self._connection, previous.id, 0)

@@ -1,0 +1,170 @@
+"""Which of an entry's sentences have gone, which were reworded, and what has come in their place."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
+
+from rapidfuzz import fuzz, process
+
+from .ledger import Entry, TextAt
+from .prompt import GENERAL, ONE_RUN, Prompt, Sentence, Source, size
+
+_REWORDED = 78
+"""From this likeness on, in percent, one sentence is a rewording of another."""
+_MOST_COMPARISONS = 400
+_CLEAR_CUT = 20
+"""Fewer bytes off the end are a corrected last word."""
+_WRAPPER = 400
+"""So many bytes of instructions may stand around text that is filled in, and come and go with it."""
+_CUT_MARK = re.compile(r"(?:\s*(?:…|\.\.\.|[\[(<][^\[(<]{0,20}truncat.{0,60}))+$", re.I)
+
+
+@dataclass
+class Changes:
+    """Sentences are named by their fingerprints."""
+
+    entry: Entry
+    now: dict[str, Sentence]
+    is_general: bool
+    is_mid_run: bool = False
+    wording: dict[str, str] = field(default_factory=dict)
+    gone: list[str] = field(default_factory=list)
+    """Old sentences that are nowhere in the prompt, even reworded."""
+    reworded: dict[str, str] = field(default_factory=dict)
+    """Each new sentence that rewords an old one, and that one."""
+    came: list[str] = field(default_factory=list)
+    """The other new sentences."""
+    is_cut: bool = False
+    """The text stops in the middle of an old sentence."""
+
+    def is_standing(self, mark: str) -> bool:
+        return self.entry.lines[mark].wait <= (ONE_RUN if self.is_mid_run else 0)
+
+    def size(self, marks: Iterable[str]) -> int:
+        return sum(self.entry.lines[mark].size for mark in marks)
+
+    @cached_property
+    def standing(self) -> list[str]:
+        return list(filter(self.is_standing, self.entry.lines))
+
+    @cached_property
+    def touched(self) -> list[str]:
+        """The standing sentences that have gone or were reworded."""
+        changed = {*self.gone, *self.reworded.values()}
+        return [mark for mark in self.standing if mark in changed]
+
+    @cached_property
+    def sections_before(self) -> set[str]:
+        return _with_outer(line.section for line in self.entry.lines.values())
+
+    @cached_property
+    def sections_now(self) -> set[str]:
+        return _with_outer(sentence.section for sentence in self.now.values())
+
+    def old_place(self, mark: str) -> str:
+        """The nearest section around an old sentence that is still there."""
+        return _nearest(self.entry.lines[mark].section, self.sections_now)
+
+    def new_place(self, mark: str) -> str:
+        """The nearest section around a new sentence that was there before."""
+        return _nearest(self.now[mark].section, self.sections_before)
+
+    @cached_property
+    def passing(self) -> list[str]:
+        """With no profile, the sentences that have gone before they were standing."""
+        return [mark for mark in self.gone if self.is_general and not self.is_standing(mark)]
+
+    @cached_property
+    def removed(self) -> list[str]:
+        """The standing sentences that have gone with nothing in their place."""
+        removed = [mark for mark in self.gone if self.is_standing(mark) and not self._is_rewritten(mark)]
+        if self.size(removed) <= _WRAPPER and self._has_lost_filled_in_text():
+            return []
+        return removed
+
+    @cached_property
+    def _arrivals(self) -> set[tuple[str, str]]:
+        """The place and the section of new text, less what only takes the place of passing text."""
+        passed = set(map(self.old_place, self.passing))
+        arrivals = {(self.new_place(mark), self.now[mark].section) for mark in self.came}
+        return {(place, section) for place, section in arrivals if place not in passed}
+
+    def _is_rewritten(self, mark: str) -> bool:
+        """Whether other text has come in an old sentence's place."""
+        old_place, is_titled = self.old_place(mark), bool(self.entry.lines[mark].section)
+        if old_place:
+            return any(place.startswith(old_place) for place, _ in self._arrivals)
+        # At the top, only a new section takes the place of a section.
+        return any(not place and (section or not is_titled) for place, section in self._arrivals)
+
+    def _has_lost_filled_in_text(self) -> bool:
+        filled_in = {self.old_place(mark) for mark in self.passing if self.entry.lines[mark].wait > ONE_RUN}
+        return not filled_in <= set(map(self.new_place, self.came))
+
+
+def compare(entry: Entry, key: str, source: Source | None, prompt: Prompt, text_at: TextAt) -> Changes:
+    now = source.sentences if source else {}
+    changes = Changes(entry, now, key == GENERAL, prompt.is_mid_run)
+    if source and source.names == entry.parts:
+        return changes
+    changes.wording = wording = entry.wording(text_at)
+    changes.gone = [mark for mark in entry.lines if mark not in now]
+    # Revoked text may still stand in the history, but it no longer applies.
+    if source or not prompt.reading.emptied.get(key):
+        elsewhere = prompt.for_role(entry.role)
+        changes.gone = [mark for mark in changes.gone if not elsewhere.holds(mark, wording.get(mark, ""))]
+    changes.came = [mark for mark in now if mark not in entry.lines]
+    if fragment := _fragment(changes):
+        changes.is_cut = True
+        changes.came = changes.came[: changes.came.index(fragment)]
+    _pair_rewordings(changes)
+    return changes
+
+
+def _fragment(changes: Changes) -> str | None:
+    """The new sentence that is only the start of an old one, after which the text or its section ends."""
+    lines, order = changes.entry.lines, list(changes.entry.lines)
+    gone = set(changes.gone)
+    for mark in reversed(changes.came[-3:]):
+        start = _CUT_MARK.sub("", changes.now[mark].text)
+        for old in changes.gone[:_MOST_COMPARISONS]:
+            if lines[old].wait > ONE_RUN or not changes.wording.get(old, "").startswith(start):
+                continue
+            after = order[order.index(old) + 1 :]
+            rest = [other for other in after if lines[other].section == lines[old].section]
+            is_at_the_end = gone.issuperset(rest) if rest else gone.issuperset(after)
+            if is_at_the_end and changes.size([old, *gone.intersection(after)]) - size(start) > _CLEAR_CUT:
+                return mark
+    return None
+
+
+def _pair_rewordings(changes: Changes) -> None:
+    unpaired = {mark: changes.now[mark].text[:1000] for mark in changes.came[:_MOST_COMPARISONS]}
+    for old in changes.gone[:_MOST_COMPARISONS]:
+        text = changes.wording.get(old, "")[:1000]
+        if not text:
+            continue
+        match = process.extractOne(text, unpaired, scorer=fuzz.ratio, score_cutoff=_REWORDED)
+        extended = (mark for mark, new in unpaired.items() if new.startswith(text.rstrip(".。")))
+        if new := match[2] if match else next(extended, None):
+            changes.reworded[new] = old
+            del unpaired[new]
+    paired = set(changes.reworded.values())
+    changes.gone = [mark for mark in changes.gone if mark not in paired]
+    changes.came = [mark for mark in changes.came if mark not in changes.reworded]
+
+
+def _with_outer(sections: Iterable[str]) -> set[str]:
+    """These sections and all those around them. The text as a whole is ""."""
+    return {outer for section in set(sections) for outer in enclosing(section)}
+
+
+def enclosing(section: str) -> list[str]:
+    """From the text as a whole down to the section itself."""
+    return list(accumulate((f"{title}/" for title in section.split("/")[:-1]), initial=""))
+
+
+def _nearest(section: str, among: set[str]) -> str:
+    return next((outer for outer in reversed(enclosing(section)) if outer in among), "")

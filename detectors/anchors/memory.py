@@ -1,0 +1,93 @@
+"""What the anchor detector remembers of a thread and of its agent."""
+
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from ...core.agent import Sent
+from ...core.turn import Turn, TurnRecord
+from ..base import Context
+from .ledger import Entry, Ledger, Whole
+from .prompt import Prompt
+from .verdict import Condition
+
+
+class Incident(Struct, kw_only=True, omit_defaults=True):
+    thread: str
+    """The one that opened it."""
+    opened: float
+    conditions: dict[str, Condition]
+    """Of each source and requirement that it is about."""
+    shown: dict[str, Entry] = {}
+    """What stood in those sources' slots. That becomes the baseline if it is accepted."""
+    persona: str | None = None
+    """Whose text went."""
+    folder: str = ""
+    whole: Whole | None = None
+    is_one_run: bool = False
+    """Its session began without the text and has not gone on, like a job that ran once."""
+
+
+class ThreadMemory(Struct, kw_only=True, omit_defaults=True):
+    ledger: Ledger = {}
+    seen: dict[str, str] = {}
+    """A fingerprint of the text that it last had, for each source that it has had and each requirement that it met."""
+    incidents: dict[str, Incident] = {}
+    since: float | None = None
+    """When it began, or last got an anchor back."""
+    folder: str = ""
+
+
+class AgentMemory(Struct, kw_only=True, omit_defaults=True):
+    ledgers: dict[str, Ledger] = {}
+    """The rule files of each folder, and under `EVERYWHERE` the other sources."""
+    sessions: int = 0
+    """Counted as far as it matters."""
+    bare_sessions: int = 0
+    """With no profile: how many in a row have begun without its standing text."""
+    harmless_bare_sessions: int = 0
+    """The most that did and were followed by the text, with no incident."""
+    incidents: dict[str, Incident] = {}
+    waived: list[str] = []
+    """Sources and requirements whose absence was accepted, until they are back."""
+    revision: dict[str, tuple[str, list[Sent]]] = {}
+    """For each source, a fingerprint that leaves out what is filled in, and its parts."""
+    self_edits: dict[str, tuple[str, list[str]]] = {}
+    """For each open finding, the source and the sentences that the agent took out of it."""
+    writes: list[str] = []
+    """The addresses of its last tool calls that may have changed an anchor."""
+
+
+@dataclass
+class Situation:
+    """A turn with all that is remembered for it."""
+
+    turn: Turn
+    prompt: Prompt
+    context: Context
+    thread: ThreadMemory
+    agent: AgentMemory
+
+    @property
+    def begins(self) -> bool:
+        return self.thread.since is None
+
+    @property
+    def starts_run(self) -> bool:
+        """A person or a timer started this turn, so whatever a program looks up has been looked up anew."""
+        return self.turn.record.kind != "tool_result"
+
+    @property
+    def is_upgraded(self) -> bool:
+        previous = self.context.previous or self.context.agent.previous
+        if previous is None or not previous.version or not self.turn.record.version:
+            return False
+        return previous.version != self.turn.record.version
+
+    def has_had(self, key: str) -> bool:
+        """False for what the thread only knows from its agent."""
+        return key in self.thread.seen
+
+
+def whole_on(turn: TurnRecord | None) -> Whole | None:
+    return Whole(turn.id, turn.chars) if turn else None
