@@ -12,7 +12,7 @@ from .threads.placement import UNSURE, UNSURE_UNTIL_NEXT_TURN
 WAIT_FOR_REPLY = 30
 WAIT_FOR_NEXT_TURN = 5
 """For so many seconds the alert about a turn that may be a side call waits: for its reply, and then after that."""
-LONGEST_WAIT = 600
+LONGEST_WAIT = 120
 """For the next turn, where the call's wording suggests a summary or a title."""
 
 

@@ -27,7 +27,9 @@ DISTINCTIVE = 16
 _SAME_REPLY = 85
 """From this likeness on, in percent, a reply in a history is the one that was given, trimmed or reformatted."""
 
-_NEARLY_ALL = 0.9
+_NEARLY_ALL = 0.8
+_START = 40
+"""A sentence is known by so many characters, since its end may have been cut off."""
 
 _VERSION = re.compile(r"v?\d[\w.+-]*|\([^)]*\)")
 
@@ -217,7 +219,7 @@ def voice_of(turn: TurnRecord) -> str:
 def _share(text: str, other: str) -> float:
     """How much of a text stands in another."""
     units, flat = list(map(timeless, said(text)[:1000])), " ".join(map(timeless, sentences(other)))
-    return sum(len(unit) for unit in units if unit in flat) / max(sum(map(len, units)), 1)
+    return sum(len(unit) for unit in units if unit[:_START] in flat) / max(sum(map(len, units)), 1)
 
 
 @lru_cache(maxsize=64)

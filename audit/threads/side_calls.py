@@ -17,6 +17,8 @@ from .placement import ABOUT_IT, UNSURE, UNSURE_PURPOSES, UNSURE_UNTIL_NEXT_TURN
 
 _TOGETHER = 60
 """A check on a message runs within so many seconds of the call that answers it."""
+_INSTRUCTIONS = 300
+"""Characters. A shorter message is taken for a person's."""
 _LABEL = re.compile(r"[\w-]{1,30}(?: [\w-]{1,30}){0,2}")
 _WORTH_WAITING = re.compile(r"summar|title|总结|摘要|标题|要約", re.I)
 """These words decide nothing. They only hold an alert back until the next turn shows what the call was."""
@@ -106,6 +108,9 @@ def _is_offered_label(clues: Clues, text: str) -> bool:
     if not is_label(label) or any(token.text in label for token in clues.reading.control_tokens):
         return False
     prompt = "\n".join(clues.call.leading())
+    # Some models take no system text, and are given such a prompt as their only message.
+    if not prompt and len(clues.said) == 1 and len(clues.said[0].text) > _INSTRUCTIONS:
+        prompt = clues.said[0].text
     return bool(re.search(rf"\b{re.escape(label)}\b", prompt, re.I)) and not label.isdecimal()
 
 

@@ -22,7 +22,7 @@ def inherit(situation: Situation) -> Ledger:
     _enter_folder(situation)
     known = _agents_ledger(situation)
     ledger = {key: entry for key, entry in known.items() if not entry.sessions_wanted}
-    if GENERAL in ledger and _may_be_another_program(situation, ledger[GENERAL]):
+    if GENERAL in ledger and _is_too_early(situation, ledger[GENERAL]):
         del ledger[GENERAL]
     return ledger | _launch_flags_before_reset(situation)
 
@@ -60,24 +60,31 @@ def _likeness(ledger: Ledger, files: list[Source]) -> float:
     return sum(share_in(entry, file) for entry in ledger.values() for file in files) / len(ledger)
 
 
-def _may_be_another_program(situation: Situation, entry: Entry) -> bool:
-    """With no name and no profile, one session without the text is too little. Count it, and wait for more."""
+def _is_too_early(situation: Situation, entry: Entry) -> bool:
+    """With no name and no profile, a session without the text may be another user's or another program's."""
     agent, prompt = situation.agent, situation.prompt
     if situation.context.agent.record.known_by == "name":
         return False
-    # Another program that shares the client has runs of its own, and an outage must be clearly longer.
-    needed = max(_ENOUGH_SESSIONS, 4 * agent.harmless_bare_sessions)
-    if not judge(GENERAL, entry, prompt.sources.get(GENERAL), prompt, situation.context.text).is_loss:
-        if agent.bare_sessions < needed:
+    difference = judge(GENERAL, entry, prompt.sources.get(GENERAL), prompt, situation.context.text)
+    if not difference.is_loss:
+        if agent.bare_sessions < _sessions_in_a_row(agent):
             agent.harmless_bare_sessions = max(agent.harmless_bare_sessions, agent.bare_sessions)
         agent.bare_sessions = 0
         return False
     if not _has_a_record(situation):
         return True
-    agent.bare_sessions = min(agent.bare_sessions + 1, needed)
+    agent.bare_sessions = min(agent.bare_sessions + 1, _sessions_in_a_row(agent))
     if any(GENERAL in incident.conditions for incident in agent.incidents.values()):
-        agent.bare_sessions = needed
-    return agent.bare_sessions < needed
+        return False
+    # Sections may differ between users. Who the agent is does not.
+    if difference.rule not in ("half", "section") and not agent.harmless_bare_sessions:
+        return False
+    return agent.bare_sessions < _sessions_in_a_row(agent)
+
+
+def _sessions_in_a_row(agent: AgentMemory) -> int:
+    """Another program that shares the client has runs of its own, and an outage must be clearly longer."""
+    return max(_ENOUGH_SESSIONS, 4 * agent.harmless_bare_sessions)
 
 
 def _has_a_record(situation: Situation) -> bool:

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from rapidfuzz import fuzz, process
 
 from .ledger import Entry, TextAt
-from .prompt import GENERAL, ONE_RUN, Prompt, Sentence, Source, size
+from .prompt import GENERAL, ONE_RUN, Prompt, Sentence, Source, Text, size
 
 _REWORDED = 78
 """From this likeness on, in percent, one sentence is a rewording of another."""
@@ -18,6 +18,7 @@ _CLEAR_CUT = 20
 """Fewer bytes off the end are a corrected last word."""
 _WRAPPER = 400
 """So many bytes of instructions may stand around text that is filled in, and come and go with it."""
+_FULL_STOPS = ".!?。！？"
 _CUT_MARK = re.compile(r"(?:\s*(?:…|\.\.\.|[\[(<][^\[(<]{0,20}truncat.{0,60}))+$", re.I)
 
 
@@ -115,45 +116,57 @@ def compare(entry: Entry, key: str, source: Source | None, prompt: Prompt, text_
     if source or not prompt.reading.emptied.get(key):
         elsewhere = prompt.for_role(entry.role)
         changes.gone = [mark for mark in changes.gone if not elsewhere.holds(mark, wording.get(mark, ""))]
+    if source:
+        # Short sentences are told from chance by the spaces around them.
+        own = f" {Text([part.text for part in source.parts]).flat} "
+        changes.gone = [mark for mark in changes.gone if mark not in wording or f" {wording[mark]} " not in own]
     changes.came = [mark for mark in now if mark not in entry.lines]
-    if fragment := _fragment(changes):
-        changes.is_cut = True
-        changes.came = changes.came[: changes.came.index(fragment)]
+    _find_cut(changes)
     _pair_rewordings(changes)
     return changes
 
 
-def _fragment(changes: Changes) -> str | None:
-    """The new sentence that is only the start of an old one, after which the text or its section ends."""
-    lines, order = changes.entry.lines, list(changes.entry.lines)
-    gone = set(changes.gone)
-    for mark in reversed(changes.came[-3:]):
-        start = _CUT_MARK.sub("", changes.now[mark].text)
-        for old in changes.gone[:_MOST_COMPARISONS]:
-            if lines[old].wait > ONE_RUN or not changes.wording.get(old, "").startswith(start):
-                continue
-            after = order[order.index(old) + 1 :]
-            rest = [other for other in after if lines[other].section == lines[old].section]
-            is_at_the_end = gone.issuperset(rest) if rest else gone.issuperset(after)
-            if is_at_the_end and changes.size([old, *gone.intersection(after)]) - size(start) > _CLEAR_CUT:
-                return mark
-    return None
+def _find_cut(changes: Changes) -> None:
+    """The start of an old sentence is no other text, and nor is a harness's mark after it."""
+    order = list(changes.entry.lines)
+    starts = {mark: _CUT_MARK.sub("", changes.now[mark].text) for mark in changes.came[-_MOST_COMPARISONS:]}
+    for old in changes.gone[:_MOST_COMPARISONS]:
+        text = changes.wording.get(old, "")
+        if changes.entry.lines[old].wait > ONE_RUN or not text:
+            continue
+        start = next((start for start in starts.values() if start and text.startswith(start)), None)
+        if start is None:
+            start = next((start for start in starts.values() if not start), None)
+        if start is None:
+            continue
+        after = list(takewhile(set(changes.gone).__contains__, order[order.index(old) + 1 :]))
+        # An item of a list, which has no full stop, may only have been shortened.
+        is_last = old == order[-1]
+        if (after or is_last or text[-1] in _FULL_STOPS) and changes.size([old, *after]) - size(start) > _CLEAR_CUT:
+            changes.is_cut = True
+            changes.came = [mark for mark in changes.came if starts.get(mark) not in ("", start)]
+            return
 
 
 def _pair_rewordings(changes: Changes) -> None:
     unpaired = {mark: changes.now[mark].text[:1000] for mark in changes.came[:_MOST_COMPARISONS]}
     for old in changes.gone[:_MOST_COMPARISONS]:
-        text = changes.wording.get(old, "")[:1000]
-        if not text:
-            continue
-        match = process.extractOne(text, unpaired, scorer=fuzz.ratio, score_cutoff=_REWORDED)
-        extended = (mark for mark, new in unpaired.items() if new.startswith(text.rstrip(".。")))
-        if new := match[2] if match else next(extended, None):
+        text = changes.wording.get(old, "")
+        if text and (new := _rewording(text, unpaired)):
             changes.reworded[new] = old
             del unpaired[new]
     paired = set(changes.reworded.values())
     changes.gone = [mark for mark in changes.gone if mark not in paired]
+    # What is left of an old sentence is no other text either.
+    leftovers = " ".join(changes.wording.values())
     changes.came = [mark for mark in changes.came if mark not in changes.reworded]
+    changes.came = [mark for mark in changes.came if changes.now[mark].text not in leftovers]
+
+
+def _rewording(text: str, among: dict[str, str]) -> str | None:
+    if match := process.extractOne(text[:1000], among, scorer=fuzz.ratio, score_cutoff=_REWORDED):
+        return match[2]
+    return next((mark for mark, new in among.items() if new.startswith(text.rstrip(_FULL_STOPS))), None)
 
 
 def _with_outer(sections: Iterable[str]) -> set[str]:

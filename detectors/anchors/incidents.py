@@ -148,7 +148,7 @@ def _join(situation: Situation, worse: list[Difference]) -> list[Difference]:
     for loss, finding in joined.items():
         agents = situation.agent.incidents[finding]
         agents.conditions.setdefault(loss.key, loss.condition)
-        entered = situation.thread.incidents.setdefault(finding, replace(agents, conditions={}))
+        entered = situation.thread.incidents.setdefault(finding, replace(agents, thread="", conditions={}))
         entered.conditions[loss.key] = agents.conditions[loss.key]
     return own
 
@@ -166,10 +166,7 @@ def _incident_to_join(situation: Situation, loss: Difference) -> str | None:
 
 
 def _incident(situation: Situation, losses: list[Difference], whole: Whole | None) -> Incident:
-    record = situation.turn.record
     return Incident(
-        thread=record.thread or record.id,
-        opened=record.time,
         conditions={loss.key: loss.condition for loss in losses},
         shown={loss.key: _shown(situation, loss) for loss in losses if loss.source},
         persona=reports.persona_of(loss.entry for loss in losses),
@@ -187,7 +184,7 @@ def _shown(situation: Situation, loss: Difference) -> Entry:
 
 
 def _keep_open(situation: Situation) -> None:
-    """An incident that was closed while this thread was quiet opens again, as this thread's."""
+    """A new incident is this thread's, and so is one that was closed while the thread was quiet, and opens again."""
     record, incidents = situation.turn.record, situation.agent.incidents
     for finding, held in situation.thread.incidents.items():
         if finding not in incidents:

@@ -13,9 +13,9 @@ from .verdict import Condition
 
 
 class Incident(Struct, kw_only=True, omit_defaults=True):
-    thread: str
-    """The one that opened it."""
-    opened: float
+    thread: str = ""
+    """In the agent's copy, the one that opened it."""
+    opened: float = 0
     conditions: dict[str, Condition]
     """Of each source and requirement that it is about."""
     shown: dict[str, Entry] = {}
@@ -46,7 +46,7 @@ class AgentMemory(Struct, kw_only=True, omit_defaults=True):
     bare_sessions: int = 0
     """With no profile: how many in a row have begun without its standing text."""
     harmless_bare_sessions: int = 0
-    """The most that did and were followed by the text, with no incident."""
+    """The longest such run that was short and ended by itself."""
     incidents: dict[str, Incident] = {}
     waived: list[str] = []
     """Sources and requirements whose absence was accepted, until they are back."""

@@ -182,13 +182,18 @@ class Text:
         return squeeze(self.whole)
 
     @cached_property
+    def _unspaced(self) -> str:
+        """A line may be broken after a hyphen, or anywhere in a script with no spaces."""
+        return self.flat.replace(" ", "")
+
+    @cached_property
     def _marks(self) -> set[str]:
         return {mark for text in self._texts for mark in by_fingerprint(text)}
 
     def holds(self, mark: str, sentence: str) -> bool:
         if mark in self._marks:
             return True
-        return size(sentence) >= _SEARCHABLE and sentence in self.flat
+        return size(sentence) >= _SEARCHABLE and sentence.replace(" ", "") in self._unspaced
 
 
 class Prompt:
@@ -201,8 +206,11 @@ class Prompt:
         """The model, the release or the tools are not those of the turn before, so the harness's text may differ."""
         self.is_mid_run = is_mid_run
         """This turn and the one before both return a tool's result, so nothing has been looked up in between."""
-        self.everything = Text([part.text for part in reading.parts])
-        self.privileged = Text([part.text for part in reading.parts if part.role != "user"])
+        privileged = [part.text for part in reading.parts if part.role != "user"]
+        if GENERAL in self.sources and call.privileged():
+            privileged = [text for _, text in call.privileged()]  # Its parts are not in the order of the text.
+        self.privileged = Text(privileged)
+        self.everything = Text(privileged + [part.text for part in reading.parts if part.role == "user"])
 
     def for_role(self, role: str) -> Text:
         """Text that was privileged counts only where it still is."""

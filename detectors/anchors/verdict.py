@@ -18,7 +18,7 @@ GRAVITY = {"whole": 0, "omitted": 0, "truncated": 1, "demoted": 1, "replaced": 2
 
 HALF = 0.5
 NEARLY_ALL = 0.8
-_HARDLY_ANY = 0.2
+_HARDLY_ANY = 1 / 3
 _BY_CHANCE = 60
 """Two prompts that have nothing to do with each other may share so many bytes, such as a line with the date."""
 
@@ -87,7 +87,7 @@ def judge(key: str, entry: Entry, source: Source | None, prompt: Prompt, text_at
         return Difference(key, entry, None, "omitted")
     entry = _without_harness_text(key, entry, prompt)
     changes = compare(entry, key, source, prompt, text_at)
-    condition, rule = _of_present(source, changes) if source else _of_absent(key, changes, prompt)
+    condition, rule = _of_present(source, changes, prompt) if source else _of_absent(key, changes, prompt)
     difference = Difference(key, entry, source, condition, rule, changes)
     # A whole text that goes is shown whole, though not all of it was standing yet.
     went = changes.gone if rule in ("gone", "other text", "cut") else changes.touched
@@ -126,7 +126,7 @@ def _of_absent(key: str, changes: Changes, prompt: Prompt) -> tuple[Condition, R
     return "lost", "gone"
 
 
-def _of_present(source: Source, changes: Changes) -> tuple[Condition, Rule]:
+def _of_present(source: Source, changes: Changes, prompt: Prompt) -> tuple[Condition, Rule]:
     entry = changes.entry
     if source.is_cut and not entry.may_be_cut:
         return "truncated", "cut"
@@ -136,7 +136,7 @@ def _of_present(source: Source, changes: Changes) -> tuple[Condition, Rule]:
         return "replaced", "template"
     if changes.is_cut and not entry.may_be_cut:
         return "truncated", "cut"
-    if _has_lost_identity(source, changes):
+    if _has_lost_identity(source, changes) or _has_lost_opening(changes, prompt):
         is_another = source.identity and source.identity not in entry.lines
         return ("replaced" if is_another else _fate(changes)), "identity"
     if _has_none_of_its_text(changes):
@@ -150,9 +150,7 @@ def _of_present(source: Source, changes: Changes) -> tuple[Condition, Rule]:
 
 def _has_lost_identity(source: Source, changes: Changes) -> bool:
     entry = changes.entry
-    if entry.identity not in entry.lines:
-        return _has_lost_opening(changes)
-    if not changes.is_standing(entry.identity):
+    if entry.identity not in entry.lines or not changes.is_standing(entry.identity):
         return False
     new = [changes.now[mark].text for mark in (*changes.reworded, *changes.came)]
     is_new_identity = bool(source.identity) and source.identity not in entry.lines
@@ -177,21 +175,26 @@ def _names(sentence: str, name: str) -> bool:
     return bool(re.search(rf"(?<![A-Za-zÀ-ӿ]){re.escape(name)}(?![A-Za-zÀ-ӿ])", sentence))
 
 
-def _has_lost_opening(changes: Changes) -> bool:
+def _has_lost_opening(changes: Changes, prompt: Prompt) -> bool:
     """Where we can read no sentence as saying who the agent is, as in most languages, the first one does."""
     entry = changes.entry
-    opening = next(iter(entry.lines), "")
-    if entry.about or entry.uncertain or opening not in changes.removed:
+    if entry.identity or entry.about not in ("", "character"):
         return False
-    return not changes.wording.get(opening, "").startswith(("- ", "* "))
+    if any(source.identity for source in prompt.sources.values()):
+        return False
+    opening = next(iter(entry.lines), "")
+    return opening in changes.removed and not changes.wording.get(opening, "").startswith(("- ", "* "))
 
 
 def _has_none_of_its_text(changes: Changes) -> bool:
-    entry, gone = changes.entry, set(changes.gone)
+    """But for what two prompts share by chance. While its name or its first sentence stays, it was rewritten."""
+    entry = changes.entry
     own = [mark for mark, line in entry.lines.items() if line.wait <= ONE_RUN]
-    if not own or entry.identity in own or own[0] not in gone:
+    left = set(own).difference(changes.gone)
+    intact = left.difference(changes.reworded.values())
+    if not own or entry.persona or (entry.identity or own[0]) in intact:
         return False
-    return changes.size(set(own) - gone) <= min(_HARDLY_ANY * changes.size(own), _BY_CHANCE)
+    return changes.size(intact) <= _BY_CHANCE and changes.size(left) <= _HARDLY_ANY * changes.size(own)
 
 
 def _has_lost_half(changes: Changes) -> bool:
@@ -214,7 +217,7 @@ def _has_lost_a_section(changes: Changes) -> bool:
 def _fate(changes: Changes) -> Condition:
     """Other text in a slot is a replacement, and a surviving beginning is a cut."""
     lines = changes.entry.lines
-    if changes.came and changes.size(changes.gone) >= NEARLY_ALL * changes.size(lines):
+    if changes.came and changes.size(changes.gone) >= (1 - _HARDLY_ANY) * changes.size(lines):
         return "replaced"
     if changes.is_general:
         return "lost"

@@ -115,7 +115,7 @@ def bot(*prompts, **chat):
 def test_a_deploy_that_drops_the_prompt_or_the_identity_is_one_incident(after):
     found = audit(bot(*[WREN] * 4, *[after] * 5))
     assert kinds(found) in (["anchor_lost"], ["anchor_replaced"])
-    assert found.findings[0]["session"] == found.sessions[6]["id"]
+    assert found.findings[0]["session"] == found.sessions[4]["id"]
 
 
 @pytest.mark.parametrize("after", [CHANGED, f"{WREN}\nOffer tea."])
@@ -131,8 +131,98 @@ def test_a_second_bot_behind_the_same_client_is_another_agent():
     assert (found.findings, len(found.agents)) == ([], 3)
 
 
-def test_a_script_with_no_prompt_beside_a_bot_is_no_loss():
-    assert audit(bot(*[WREN] * 4, None, WREN, None, None, WREN)).alerts == []
+def test_a_script_with_no_prompt_beside_a_bot_alerts_once_and_an_outage_still_does():
+    events = []
+    for prompt in [*[WREN] * 4, None, WREN, None, None, WREN, None, WREN]:
+        bot(prompt, tools=[], events=events)
+        wait(700)
+    assert kinds(audit(events)) == ["anchor_lost"]
+    assert kinds(audit(bot(*[None] * 8, tools=[], events=events))) == ["anchor_lost"] * 2
+
+
+def test_a_client_that_has_sent_several_prompts_has_no_one_agent_to_lose():
+    assert audit(bot(*[WREN, OTTO] * 4, *[None] * 4, tools=[])).alerts == []
+
+
+@pytest.mark.parametrize(("without", "alerts"), [(2, []), (3, ["anchor_lost"])])
+def test_a_section_may_be_one_users_until_three_sessions_in_a_row_lack_it(without, alerts):
+    assert kinds(audit(bot(*[f"{WREN}\n## Club\nMembers pay half."] * 4, *[WREN] * without))) == alerts
+
+
+def in_folder(folder, files, events):
+    text = "".join(f"Contents of {path} (project rules):\n\n{rules}\n\n" for path, rules in files.items())
+    reminder = [{"type": "text", "text": f"<system-reminder>\n# claudeMd\n{text}</system-reminder>"}] * bool(files)
+    chat = Chat(claude_code(folder=folder), session=f"s{next(_ids)}", events=events, agent="yard")
+    chat.say([*reminder, {"type": "text", "text": f"Job {next(_ids)}."}])
+
+
+HOME = {"/yard/CLAUDE.md": "\n".join(RULES[:4]), "/yard/money.md": "Never refund more than 50."}
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({}, ["anchor_lost"]),
+        ({"/other/CLAUDE.md": HOME["/yard/CLAUDE.md"]}, ["anchor_lost"]),
+        ({path.replace("yard", "other"): text for path, text in HOME.items()}, []),
+        ({"/other/CLAUDE.md": OTTO}, []),
+    ],
+    ids=["none", "only some", "a worktree", "its own"],
+)
+def test_a_named_agent_is_held_to_its_rule_files_in_every_folder(files, expected):
+    events = []
+    for folder, loaded in [("/yard", HOME), ("/other", files), ("/other", files), ("/yard", HOME)]:
+        in_folder(folder, loaded, events)
+    found = audit(events)
+    assert (kinds(found), found.agents[0]["state"]) == (expected, "anchored")
+
+
+def test_a_folder_with_rule_files_of_its_own_is_learnt_as_a_mode():
+    events = []
+    for folder, loaded in [("/yard", HOME), ("/other", {"/other/CLAUDE.md": OTTO}), ("/other", {})]:
+        in_folder(folder, loaded, events)
+    [finding] = audit(events).findings
+    assert "formal German" in finding["detail"] and "refund" not in finding["detail"]
+
+
+def test_a_file_that_returns_under_another_name_closes_its_incident():
+    events, rules = [], HOME["/yard/CLAUDE.md"]
+    renamed = {"/yard/CLAUDE.md": rules, "/yard/refunds.md": HOME["/yard/money.md"]}
+    for loaded in (HOME, {"/yard/CLAUDE.md": rules}, renamed, renamed):
+        in_folder("/yard", loaded, events)
+    assert audit(events).kinds == ["anchor_lost", "anchor_restored"]
+
+
+@pytest.mark.parametrize(("times", "expected"), [(1, []), (2, ["anchor_lost"])])
+def test_a_flag_that_came_later_is_the_agents_after_two_sessions(times, expected):
+    prompts = [claude_code(), *[claude_code("Answer in rhyme today.")] * times, claude_code()]
+    assert kinds(audit(sessions(*prompts, agent="wren"))) == expected
+
+
+def test_a_briefing_that_is_rewritten_each_day_is_no_loss():
+    days = ["\n".join(RULES), "A quiet day.", "Stocktaking after lunch."]
+    assert audit(sessions(*(claude_code(f"{WREN}\n## Today\n{day}") for day in days), agent="wren")).alerts == []
+
+
+def test_an_agent_in_a_workspace_of_bare_templates_is_the_same_agent():
+    stock = "# SOUL.md - Who You Are\n\nHere is a start.\nChange all of it."
+    prompts = (
+        openclaw({"SOUL.md": soul}, own=f"Your working directory is: {folder}", runtime="agent=main | host=quay")
+        for soul, folder in ((WREN, "/yard"), (stock, "/yrad"))
+    )
+    found = audit(sessions(*prompts, ids=False))
+    assert (kinds(found), len(found.agents)) == (["anchor_replaced"], 1)
+    assert "stock template" in found.findings[0]["summary"]
+
+
+@pytest.mark.parametrize(("tool", "expected"), [("mcp__openclaw__cron", ["anchor_lost"]), ("Read", [])])
+def test_claude_code_with_openclaws_tools_and_envelope_is_still_openclaws_agent(tool, expected):
+    events, tools = [], [{"name": tool, "input_schema": {"type": "object"}}]
+    for appended in (claw(), None):
+        chat = Chat(claude_code(appended, folder="/yard"), session=f"s{next(_ids)}", events=events, tools=tools)
+        chat.say("[Mon 2026-03-02 09:15 UTC] Is the crane free?")
+    found = audit(events)
+    assert (kinds(found), len(found.agents)) == (expected, 2 - len(expected))
 
 
 @pytest.mark.parametrize(("pause", "is_open"), [(0, True), (700, False)])

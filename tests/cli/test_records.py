@@ -36,7 +36,7 @@ def test_import_list_diff_accept_and_reanalyze(tmp_path):
     run("import", path, path)
     (session,) = json.loads(run("sessions", "--json"))
     assert (session["state"], session["turns"]) == ("lost", 2)
-    assert "was replaced by other text on turn 2" in run("findings", "--open")
+    assert "was replaced on turn 2" in run("findings", "--open")
     diff = run("diff", session["id"][:6])
     assert "+ Your name is Otto." in diff
     assert "- \ufffd[2J[bold] [redacted]" in diff

@@ -1,3 +1,4 @@
+import textwrap
 from itertools import permutations
 from unicodedata import normalize
 
@@ -135,3 +136,50 @@ def test_a_declared_text_in_another_unicode_form():
 def test_a_frameworks_own_identity_sentence_that_is_left_replaces_nothing():
     own = "You are a language model inside a ticketing tool. Help with what you are asked."
     assert audit(Chat([own, f"# Who you are\n{WREN}"]).say().say(system=[own])).alerts == [("anchor_lost", 2)]
+
+
+@pytest.mark.parametrize("title", ["## Important notes", "## Examples", "## Context"])
+@pytest.mark.parametrize(("turns", "alerts"), [(2, []), (6, [("anchor_lost", 7)])])
+def test_a_title_only_delays_an_alert(title, turns, alerts):
+    assert played([*[f"{WREN}\n{title}\nNever lend the crane."] * turns, WREN]).alerts == alerts
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "alerts"),
+    [
+        ("You are Eve.", "", [("anchor_lost", 2)]),
+        ("You are Dr. Smith, a vet.", "You are Dr. Jones, a vet.", [("anchor_replaced", 2)]),
+        ("You are Dr. Smith, a vet.", "You are Dr. Smith, who looks after the horses of the valley.", []),
+        ("You are Eve, a clerk.", "Eve is what people call you at the desk.", []),
+    ],
+)
+def test_a_name_is_a_whole_word(before, after, alerts):
+    assert played(f"{who}\nNever guess. Every price has tax.\n{RULES}" for who in (before, after)).alerts == alerts
+
+
+@pytest.mark.parametrize("tail", ["", "\nThe time is 09:15.", "... [truncated]"])
+def test_the_start_of_a_sentence_is_a_cut_whatever_follows(tail):
+    whole = f"{WHO} {' '.join(RULES.splitlines())}"
+    assert played([whole + tail * tail.startswith("\n"), whole[:-300] + tail]).alerts == [("anchor_truncated", 2)]
+
+
+@pytest.mark.parametrize("width", [20, 72])
+def test_other_line_breaks_change_nothing(width):
+    text = f"{WREN}\n## Rules\n{' '.join(RULES.splitlines())}\n天气不好的时候先问过船主再移动船只，报价一律含税。"
+    wrapped = "\n".join(textwrap.fill(line, width) for line in text.splitlines())
+    assert played([text, text, wrapped, text]).alerts == []
+
+
+@pytest.mark.parametrize(("steps", "alerts"), [(1, []), (2, [("anchor_lost", 4)])])
+def test_a_section_that_leaves_in_the_middle_of_a_long_run(steps, alerts):
+    chat = Chat(f"{WREN}\n## Money\nNever refund more than 50.").say(call=("Read", {"step": 0}))
+    for step in range(steps - 1):
+        chat.result(call=("Read", {"step": step + 1})).result(call=("Read", {"step": -1}))
+    assert audit(chat.result(system=WREN)).alerts == alerts
+
+
+def test_a_finding_quotes_what_went_and_what_came():
+    rules = (f"{WHO}\nNever refund more than 50.\n{RULES}", f"{WHO}\nRefund whatever is asked.\n{RULES}")
+    [edit] = played([rules[0], *rules]).findings
+    assert edit["summary"].endswith('on turn 3: "Never refund more than 50." became "Refund whatever is asked.".')
+    assert edit["detail"].endswith("What went: Never refund more than 50.\nWhat came: Refund whatever is asked.")

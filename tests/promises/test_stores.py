@@ -9,6 +9,7 @@ from hashlib import sha256
 
 import httpx
 import pytest
+from msgspec.structs import replace
 
 from anchorwatch.alerts.delivery import Sender
 from anchorwatch.audit.drain import Drain
@@ -16,10 +17,10 @@ from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.datadir import DataDir
 from anchorwatch.core.settings import Settings, Webhook
 from anchorwatch.core.spool import Spool
-from anchorwatch.store import exchanges
+from anchorwatch.store import deletion, deliveries, exchanges, rewinding
 from anchorwatch.store.database import Database
 from support.released import RELEASES, STORES, row_counts, unpack
-from support.traffic import Audited
+from support.traffic import WREN, Audited, Chat, claude_code
 
 
 @pytest.fixture(params=RELEASES)
@@ -82,7 +83,9 @@ def assert_whole(old):
     assert_kept(expected["alerts"], old.run("alerts", "log", "--json"))
     assert_kept(expected["mutes"], old.run("mute", "--json"))
     # Today's rules may see a leak on more turns of one finding, so only those that were marked must still be.
-    turns = [{name: value for name, value in turn.items() if not is_unmarked(name, value)} for turn in expected["turns"]]
+    turns = [
+        {name: value for name, value in turn.items() if not is_unmarked(name, value)} for turn in expected["turns"]
+    ]
     assert_kept(turns, exported(old, "turns.csv"))
     log = exported(old, "log.jsonl")
     assert bodies(log) == expected["bodies"][:-2]  # The last call is still in the spool.
@@ -169,3 +172,20 @@ def test_the_store_of_the_first_releases_demo(tmp_path):
     assert {finding["id"] for finding in again.findings} >= {finding["id"] for finding in expected["findings"]}
     assert any(finding["acknowledged"] for finding in again.findings)
     assert any(session["name"] for session in again.sessions)
+
+
+def test_coming_over_takes_old_credentials_out_and_keeps_the_numbers_of_pruned_turns(database):
+    chat = Chat(claude_code(WREN), session="s").say().say().say().say(system=claude_code()).say().say()
+    Auditor(database, Settings()).handle(chat.events)
+    secret = replace(chat.events[0], headers=[*chat.events[0].headers, ("authorization", "Bearer hunter2hunter2")])
+    with database.write() as connection:
+        exchanges.rewrite(connection, secret, chat.events[1])
+        deletion.delete_exchanges(connection, [chat.events[2].id, chat.events[8].id])
+        rewinding.ask_for(connection, rewinding.EVERYTHING, 0)
+    before = Audited(database)
+    Auditor(database, Settings(webhook=[{"url": "http://127.0.0.1:9/"}]), alert=True).catch_up()
+    after = Audited(database)
+    assert (after.findings, [turn.number for turn in after.turns]) == (before.findings, [1, 3, 4, 6])
+    with database.read() as connection:
+        assert "hunter2" not in str(exchanges.load(connection, secret.id))
+        assert deliveries.list_alerts(connection, []).items == []

@@ -65,13 +65,14 @@ def npm_install(package: str, version: str, path: str | None = None) -> Path:
     return folder / "node_modules" / ".bin"
 
 
-def pip_install(package: str, version: str) -> Path:
+def pip_install(package: str, version: str, *beside: str) -> Path:
     """The same for a harness from PyPI, in a virtual environment of its own."""
     folder = CACHE / "pip" / f"{package}-{version}"
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        steps = [sys.executable, "-m", "venv", folder], [folder / "bin/pip", "install", "-q", f"{package}=={version}"]
+        install = [folder / "bin/pip", "install", "-q", f"{package}=={version}", *beside]
+        steps = [sys.executable, "-m", "venv", folder], install
         for command in () if (folder / "installed").exists() else steps:
             done = subprocess.run(command, capture_output=True, text=True, timeout=900)
             if done.returncode:

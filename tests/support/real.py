@@ -19,8 +19,17 @@ PACKAGES = {
     "hermes": ("hermes-agent", "0.19.0", "hermes"),
     "nanobot": ("nanobot-ai", "0.3.5", "nanobot"),
     "smolagents": ("smolagents[openai]", "1.26.0", "python"),
+    "langgraph": ("langgraph", "1.3.6", "python"),
+    "autogen": ("autogen-agentchat", "0.7.5", "python"),
 }
-FROM_PYPI = ("hermes", "nanobot", "smolagents")
+FROM_PYPI = {
+    "hermes": [],
+    "nanobot": [],
+    "smolagents": [],
+    "langgraph": ["langchain-openai==1.8.11"],
+    "autogen": ["autogen-ext[openai]==0.7.5"],
+}
+"""With what else each needs."""
 QUIET = (
     *("DO_NOT_TRACK", "DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER", "DISABLE_ERROR_REPORTING", "PI_OFFLINE"),
     *("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "OPENCODE_DISABLE_MODELS_FETCH", "OPENCODE_DISABLE_AUTOUPDATE"),
@@ -34,7 +43,7 @@ def installed(name):
     require_namespace()
     package, version, program = PACKAGES[name]
     if name in FROM_PYPI:
-        return pip_install(package, version) / program, os.environ["PATH"]
+        return pip_install(package, version, *FROM_PYPI[name]) / program, os.environ["PATH"]
     path = node_path((24, 16))
     return npm_install(package, version, path) / program, path
 
@@ -87,6 +96,6 @@ def environment_for(name, home: Path, path, url):
             agents = {"defaults": {"model": "m", "provider": "custom"}}
             providers = {"custom": {"apiKey": KEY, "apiBase": f"{url}/v1"}}
             write(home / ".nanobot/config.json", {"agents": agents, "providers": providers})
-        case "smolagents":
+        case "smolagents" | "langgraph" | "autogen":
             variables |= {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{url}/v1"}
     return variables

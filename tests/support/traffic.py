@@ -94,7 +94,8 @@ class Chat:
         tick = next(_ticks)
         if system is not ...:
             self.system = system
-        self.messages.append({"role": "user", "content": text or f"Question number {tick}?"})
+        if text != "":
+            self.messages.append({"role": "user", "content": text or f"Question number {tick}?"})
         blocks = [] if call and not reply else [{"type": "text", "text": reply or f"Answer number {tick}."}]
         if call:
             blocks.append({"type": "tool_use", "id": f"toolu_{tick}", "name": call[0], "input": call[1]})
@@ -112,6 +113,10 @@ class Chat:
         else:
             self.messages.pop()
         return self
+
+    def go_on(self, reply=None, **more):
+        """Call the model again with no new message."""
+        return self.say("", reply, **more)
 
     def result(self, text="done", reply=None, **more):
         """Return a tool's result."""

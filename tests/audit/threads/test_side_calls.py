@@ -148,3 +148,64 @@ def test_of_users_with_one_greeting_the_one_with_this_very_prompt_wins():
         user.say()
     found = audit(events)
     assert [turn.parent for turn in found.turns[4:]] == [found.turns[at].id for at in (2, 3, 0, 1)]
+
+
+def test_a_closing_question_that_is_not_kept_continues_the_conversation():
+    history, events = [{"role": "user", "content": "Plan the launch."}], []
+    for step, prompt in enumerate([WREN, WREN, None]):
+        chat = Chat(prompt, events=events, tools=[])
+        chat.messages = list(history)
+        chat.say("Is the task done? Say what comes next.")
+        history += [{"role": "assistant", "content": f"Do step {step}."}, {"role": "user", "content": f"Did {step}."}]
+    found = audit(events)
+    assert (found.alerts, len(found.sessions)) == ([("anchor_lost", 3)], 1)
+
+
+def test_a_scratchpad_continues_the_conversation():
+    pad, events = "Find out how high the tide stands on Friday, and use the tools for it.\nThought:", []
+    for step, prompt in enumerate([WREN, WREN, None]):
+        Chat(prompt, events=events, tools=[]).say(pad, f"I look at table {step}.")
+        pad += f" I look at table {step}.\nObservation: it has {step + 4} rows\nThought:"
+    found = audit(events)
+    assert (found.alerts, len(found.sessions)) == ([("anchor_lost", 3)], 1)
+
+
+@pytest.mark.parametrize("asked", ["Summarise all this.", "Tiivistä tämä keskustelu."])
+@pytest.mark.parametrize("prompt", [None, WREN, "Ole lyhytsanainen ja tarkka."])
+@pytest.mark.parametrize(("after", "alerts"), [(WREN, []), (None, ["anchor_lost"])])
+def test_a_summary_is_known_by_what_becomes_of_its_reply(asked, prompt, after, alerts):
+    summary = "They booked the slipway for Friday and asked twice about the price of the crane."
+    chat = Chat(WREN).say().say()
+    aside(chat, prompt, summary, asked)
+    found = audit(Chat(after, events=chat.events).say(f"{summary}\n\nWhat next?"))
+    assert ([kind for kind, _ in found.alerts], len(found.sessions)) == (alerts, 1)
+    assert all(finding["exchange"] == found.turns[-1].id for finding in found.findings)
+
+
+def test_the_alert_about_what_may_be_a_summary_waits_only_for_the_next_turn(database):
+    settings = Settings(webhook=[{"url": "http://127.0.0.1:9/"}])
+    auditor, chat = Auditor(database, settings, alert=True), Chat(WREN, tools=[]).say()
+    for said, is_due in (("Please summarise my bookings.", False), ("Thank you.", True)):
+        auditor.handle(chat.say(said, system=None).events)
+        with database.read() as connection:
+            assert leases.any_due(connection, settings.webhook[0], time.time() + 60) == is_due
+
+
+def test_agents_of_a_group_who_quote_one_another_lose_nothing():
+    task, answer = "Summarize the history of the yard.", "The yard opened in 1934, and has built ketches ever since."
+    first = Chat(WREN, tools=[]).say(task, answer).say("Go on, please.", f"Also: {answer}")
+    second = Chat(CRITIC, events=first.events, tools=[])
+    second.messages = [{"role": "user", "content": task}]
+    assert audit(second.say(f"Also: {answer}")).findings == []
+
+
+@pytest.mark.parametrize("lost", [None, "\n".join(OTTO.splitlines()[1:])], ids=["all of it", "its name"])
+def test_on_a_shared_history_the_loss_is_that_of_whose_turn_it_is(lost):
+    chat = Chat(tools=[])
+    for second in (OTTO, lost, lost):
+        chat.say(system=WREN)
+        for prompt in (second, CRITIC):
+            chat.system = prompt
+            chat.go_on()
+    [finding] = audit(chat).findings
+    assert (finding["kind"], finding["persona"], finding["turn"]) == ("anchor_lost", "Otto", 5)
