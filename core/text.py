@@ -8,7 +8,8 @@ from .redact import mask_keys
 
 _LONGEST_SECRET = 1000
 _NO_ABBREVIATION = r"(?<!\b[DMSJ]r\.)(?<!\b(?:Ms|Mx|St)\.)(?<!\b(?:Mrs|Dra|Sra|Mme)\.)(?<!\bProf\.)"
-_UNIT_END = re.compile(rf"\n|(?<=[.!?؟۔।።]){_NO_ABBREVIATION}[ \t]+|(?<=[。！？])")
+# It opens with one class of characters, which lets the engine skip ahead.
+_FULL_STOP = re.compile(rf"[.!?؟۔।።。！？](?:(?<=[。！？])|{_NO_ABBREVIATION}(?=[ \t]))")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -23,8 +24,8 @@ def sentences(text: str) -> list[str]:
 
 
 def as_written(text: str) -> list[str]:
-    """The lines and sentences of a text, untouched."""
-    return _UNIT_END.split(text)
+    """The lines and sentences of a text, with their white space."""
+    return _FULL_STOP.sub("\\g<0>\n", text).split("\n")
 
 
 def clip(text: str, length: int) -> str:

@@ -67,11 +67,10 @@ def _parts(role: str, text: str) -> tuple[Part, ...]:
     """Who the agent is, or failing that how the prompt opens, comes first, as a part of its own."""
     found = sections(text)
     written = "\n".join(section.text for section in found if not section.seems_filled_in)
-    identity = identity_sentence(written)
-    lead = _as_written(identity, written) if identity else _opening(written)
+    is_identity, lead = _lead(written)
     blank = Part(name="", text="", owner="operator", role=role, mend=_MEND, general=True)
     parts: dict[str, Part] = {}
-    if identity:
+    if is_identity:
         parts[_IDENTITY] = replace(blank, name="identity sentence", slot=_IDENTITY, text=lead)
     elif lead:
         parts[_OPENING] = replace(blank, name="opening", slot=_OPENING, text=lead)
@@ -93,6 +92,14 @@ def _part(blank: Part, section: Section, text: str) -> Part:
     if section.seems_filled_in:
         return replace(part, about="notes")
     return part
+
+
+@lru_cache(maxsize=32)
+def _lead(text: str) -> tuple[bool, str]:
+    """Whether the text says who the agent is, and that sentence or else its opening."""
+    if identity := identity_sentence(text):
+        return True, _as_written(identity, text)
+    return False, _opening(text)
 
 
 def _as_written(sentence: str, text: str) -> str:

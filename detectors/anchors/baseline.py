@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from ...core.turn import Subject
 from .learning import Pace, learn
-from .ledger import Entry, Ledger
+from .ledger import Entry, Ledger, pack
 from .memory import AgentMemory, Situation, ThreadMemory, whole_on
 from .prompt import AT_ONCE, GENERAL, ONE_RUN, Source, is_file
 from .verdict import HALF, Difference, judge, share_in, verdict
@@ -116,7 +116,7 @@ def catch_up(situation: Situation) -> None:
             continue
         if entry.parts == source.names and ledger[key].parts != source.names:
             lines = {mark: replace(line, wait=source.sentences[mark].wait) for mark, line in entry.lines.items()}
-            ledger[key] = replace(entry, lines=lines)
+            ledger[key] = replace(entry, packed=pack(lines))
 
 
 def teach(situation: Situation, news: set[str]) -> None:

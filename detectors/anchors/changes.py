@@ -1,15 +1,15 @@
 """Which of an entry's sentences have gone, which were reworded, and what has come in their place."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, takewhile
 
 from rapidfuzz import fuzz, process
 
-from .ledger import Entry, TextAt
-from .prompt import GENERAL, ONE_RUN, Prompt, Sentence, Source, Text, size
+from .ledger import Entry, Line, TextAt
+from .prompt import GENERAL, ONE_RUN, SEARCHABLE, Prompt, Sentence, Source, Text, size
 
 _REWORDED = 78
 """From this likeness on, in percent, one sentence is a rewording of another."""
@@ -40,25 +40,31 @@ class Changes:
     is_cut: bool = False
     """The text stops in the middle of an old sentence."""
 
+    @cached_property
+    def lines(self) -> Mapping[str, Line]:
+        return self.entry.lines
+
     def is_standing(self, mark: str) -> bool:
-        return self.entry.lines[mark].wait <= (ONE_RUN if self.is_mid_run else 0)
+        return self.lines[mark].wait <= (ONE_RUN if self.is_mid_run else 0)
 
     def size(self, marks: Iterable[str]) -> int:
-        return sum(self.entry.lines[mark].size for mark in marks)
+        return sum(self.lines[mark].size for mark in marks)
 
     @cached_property
     def standing(self) -> list[str]:
-        return list(filter(self.is_standing, self.entry.lines))
+        return list(filter(self.is_standing, self.lines))
 
     @cached_property
     def touched(self) -> list[str]:
         """The standing sentences that have gone or were reworded."""
         changed = {*self.gone, *self.reworded.values()}
+        if not changed:
+            return []
         return [mark for mark in self.standing if mark in changed]
 
     @cached_property
     def sections_before(self) -> set[str]:
-        return _with_outer(line.section for line in self.entry.lines.values())
+        return _with_outer(line.section for line in self.lines.values())
 
     @cached_property
     def sections_now(self) -> set[str]:
@@ -66,7 +72,7 @@ class Changes:
 
     def old_place(self, mark: str) -> str:
         """The nearest section around an old sentence that is still there."""
-        return _nearest(self.entry.lines[mark].section, self.sections_now)
+        return _nearest(self.lines[mark].section, self.sections_now)
 
     def new_place(self, mark: str) -> str:
         """The nearest section around a new sentence that was there before."""
@@ -94,14 +100,14 @@ class Changes:
 
     def _is_rewritten(self, mark: str) -> bool:
         """Whether other text has come in an old sentence's place."""
-        old_place, is_titled = self.old_place(mark), bool(self.entry.lines[mark].section)
+        old_place, is_titled = self.old_place(mark), bool(self.lines[mark].section)
         if old_place:
             return any(place.startswith(old_place) for place, _ in self._arrivals)
         # At the top, only a new section takes the place of a section.
         return any(not place and (section or not is_titled) for place, section in self._arrivals)
 
     def _has_lost_filled_in_text(self) -> bool:
-        filled_in = {self.old_place(mark) for mark in self.passing if self.entry.lines[mark].wait > ONE_RUN}
+        filled_in = {self.old_place(mark) for mark in self.passing if self.lines[mark].wait > ONE_RUN}
         return not filled_in <= set(map(self.new_place, self.came))
 
 
@@ -111,16 +117,16 @@ def compare(entry: Entry, key: str, source: Source | None, prompt: Prompt, text_
     if source and source.names == entry.parts:
         return changes
     changes.wording = wording = entry.wording(text_at)
-    changes.gone = [mark for mark in entry.lines if mark not in now]
+    changes.gone = [mark for mark in changes.lines if mark not in now]
     # Revoked text may still stand in the history, but it no longer applies.
     if source or not prompt.reading.emptied.get(key):
         elsewhere = prompt.for_role(entry.role)
         changes.gone = [mark for mark in changes.gone if not elsewhere.holds(mark, wording.get(mark, ""))]
-    if source:
+    if source and any(changes.lines[mark].size < SEARCHABLE for mark in changes.gone):
         # Short sentences are told from chance by the spaces around them.
         own = f" {Text([part.text for part in source.parts]).flat} "
         changes.gone = [mark for mark in changes.gone if mark not in wording or f" {wording[mark]} " not in own]
-    changes.came = [mark for mark in now if mark not in entry.lines]
+    changes.came = [mark for mark in now if mark not in changes.lines]
     _find_cut(changes)
     _pair_rewordings(changes)
     return changes
@@ -128,11 +134,11 @@ def compare(entry: Entry, key: str, source: Source | None, prompt: Prompt, text_
 
 def _find_cut(changes: Changes) -> None:
     """The start of an old sentence is no other text, and nor is a harness's mark after it."""
-    order = list(changes.entry.lines)
+    order = list(changes.lines)
     starts = {mark: _CUT_MARK.sub("", changes.now[mark].text) for mark in changes.came[-_MOST_COMPARISONS:]}
     for old in changes.gone[:_MOST_COMPARISONS]:
         text = changes.wording.get(old, "")
-        if changes.entry.lines[old].wait > ONE_RUN or not text:
+        if changes.lines[old].wait > ONE_RUN or not text:
             continue
         start = next((start for start in starts.values() if start and text.startswith(start)), None)
         if start is None:

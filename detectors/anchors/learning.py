@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from .changes import Changes, enclosing
-from .ledger import Entry, Line, Whole
+from .ledger import Entry, Line, Whole, pack
 from .prompt import AT_ONCE, FIVE_RUNS, NEVER, ONE_RUN, Sentence, Source, size
 from .verdict import Difference
 
@@ -35,7 +35,7 @@ def learn(difference: Difference, pace: Pace) -> Entry:
     eroded = _eroded(changes) if changes and not difference.is_loss else 0
     return Entry(
         parts=source.names,
-        lines=lines,
+        packed=pack(lines),
         role=source.parts[0].role,
         mend=source.parts[0].mend,
         about=source.about,
@@ -62,7 +62,7 @@ def _wait(mark: str, source: Source, changes: Changes | None, left: list[str], p
         return AT_ONCE
     if changes is None:
         return max(sentence.wait, pace.least_wait)
-    known = changes.entry.lines.get(mark)
+    known = changes.lines.get(mark)
     if known is None:
         return max(_first_wait(mark, sentence, changes, left), pace.least_wait)
     if known.wait == NEVER and not changes.is_general:
@@ -89,7 +89,7 @@ def _first_wait(mark: str, sentence: Sentence, changes: Changes, left: list[str]
 def _come_and_gone(changes: Changes) -> list[str]:
     if not changes.is_general:
         return []
-    lines = changes.entry.lines
+    lines = changes.lines
     sections = {lines[mark].section for mark in changes.passing} | set(map(changes.old_place, changes.passing))
     sections |= {outer for mark in changes.gone for outer in enclosing(lines[mark].section)} - changes.sections_now
     untitled = [mark for mark in changes.gone if not lines[mark].section or lines[mark].section not in sections]

@@ -1,11 +1,12 @@
 """The ledger: for each source, the sentences that it has sent, as fingerprints, and which of them are standing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from ...core.turn import Subject
-from .prompt import NEVER, PartName, by_fingerprint
+from .prompt import PartName, by_fingerprint
 
 type Ledger = dict[str, Entry]
 type TextAt = Callable[[str], str]
@@ -21,6 +22,15 @@ class Line(Struct, frozen=True, array_like=True):
     """For how many more runs it must stay before it is standing. `NEVER` for text that is filled in."""
 
 
+def pack(lines: Mapping[str, Line]) -> str:
+    return json.encode(lines).decode()
+
+
+@lru_cache(maxsize=128)
+def _unpack(packed: str) -> dict[str, Line]:
+    return json.decode(packed or "{}", type=dict[str, Line])
+
+
 class Whole(Struct, frozen=True, array_like=True):
     """The last turn that had all of some text, and the size of its prompt."""
 
@@ -32,7 +42,8 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One source, as it last stood when nothing was wrong with it."""
 
     parts: list[PartName]
-    lines: dict[str, Line]
+    packed: str = ""
+    """Its `lines`. Most turns change none, and one string is far cheaper to load and store than hundreds of records."""
     role: str = "system"
     mend: str = ""
     about: Subject = ""
@@ -54,8 +65,9 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.parts[0].name
 
     @property
-    def has_own_text(self) -> bool:
-        return any(line.wait != NEVER for line in self.lines.values())
+    def lines(self) -> Mapping[str, Line]:
+        """Under the sentences' fingerprints, in order."""
+        return _unpack(self.packed)
 
     def wording(self, text_at: TextAt) -> dict[str, str]:
         """Its sentences under their fingerprints. They only refine a verdict, which never needs them."""

@@ -22,7 +22,7 @@ GENERAL = "general"
 AT_ONCE, ONE_RUN, FIVE_RUNS, NEVER = 0, 1, 5, 99
 
 _BULLET = re.compile(r"^[-*+•] ")
-_SEARCHABLE = 30
+SEARCHABLE = 30
 """In bytes. A shorter sentence turns up inside others by chance."""
 
 
@@ -193,7 +193,7 @@ class Text:
     def holds(self, mark: str, sentence: str) -> bool:
         if mark in self._marks:
             return True
-        return size(sentence) >= _SEARCHABLE and sentence.replace(" ", "") in self._unspaced
+        return size(sentence) >= SEARCHABLE and sentence.replace(" ", "") in self._unspaced
 
 
 class Prompt:

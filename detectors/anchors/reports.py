@@ -224,4 +224,4 @@ def _share_kept(difference: Difference) -> float:
     changes = difference.changes
     if changes is None:
         return 0 if difference.went else 1
-    return 1 - changes.size([*changes.gone, *changes.reworded.values()]) / max(changes.size(changes.entry.lines), 1)
+    return 1 - changes.size([*changes.gone, *changes.reworded.values()]) / max(changes.size(changes.lines), 1)

@@ -106,7 +106,7 @@ def _judge(situation: Situation, requirement: Requirement) -> Difference:
 
 
 def _entry(key: str, name: str, mend: str, persona: str | None = None) -> Entry:
-    return Entry(parts=[PartName(name, key, "")], lines={}, mend=mend, persona=persona)
+    return Entry(parts=[PartName(name, key, "")], mend=mend, persona=persona)
 
 
 def _is_too_soon(situation: Situation, requirement: Requirement) -> bool:

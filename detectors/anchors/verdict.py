@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ...core.persona import is_stock_default, same_name
 from .changes import Changes, compare, enclosing
-from .ledger import Entry, Ledger, TextAt
+from .ledger import Entry, Ledger, TextAt, pack
 from .prompt import GENERAL, ONE_RUN, Prompt, Source, is_file
 
 type Condition = Literal["whole", "omitted", "truncated", "demoted", "replaced", "lost", "missing"]
@@ -110,7 +110,7 @@ def _without_harness_text(key: str, entry: Entry, prompt: Prompt) -> Entry:
             harnesses.add(mark)
         if not has_stayed and prompt.is_new_setup:
             harnesses.add(mark)
-    return replace(entry, lines={mark: line for mark, line in entry.lines.items() if mark not in harnesses})
+    return replace(entry, packed=pack({mark: line for mark, line in entry.lines.items() if mark not in harnesses}))
 
 
 def _of_absent(key: str, changes: Changes, prompt: Prompt) -> tuple[Condition, Rule]:
@@ -205,7 +205,7 @@ def _has_lost_half(changes: Changes) -> bool:
 
 
 def _has_lost_a_section(changes: Changes) -> bool:
-    lines = changes.entry.lines
+    lines = changes.lines
     vanished = {section for mark in changes.removed for section in enclosing(lines[mark].section)[1:]}
     for section in vanished - changes.sections_now:
         inside = {mark for mark in changes.standing if lines[mark].section.startswith(section)}
@@ -216,7 +216,7 @@ def _has_lost_a_section(changes: Changes) -> bool:
 
 def _fate(changes: Changes) -> Condition:
     """Other text in a slot is a replacement, and a surviving beginning is a cut."""
-    lines = changes.entry.lines
+    lines = changes.lines
     if changes.came and changes.size(changes.gone) >= (1 - _HARDLY_ANY) * changes.size(lines):
         return "replaced"
     if changes.is_general:
