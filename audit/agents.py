@@ -96,7 +96,17 @@ def _agent(clues: Clues, known_by: KnownBy, name: str, agent_id: str) -> AgentRe
         known_by=known_by,
         harness=clues.reading.harness,
         harness_name=clip(clues.reading.agent, 200),
+        host=clip(_host(clues), 200),
+        folder=clip(clues.folder, 400),
     )
+
+
+def _host(clues: Clues) -> str:
+    if clues.reading.host:
+        return clues.reading.host
+    if clues.request.client not in ("", "loopback"):
+        return clues.request.client
+    return clues.request.node or ""
 
 
 def _named(clues: Clues, earlier: Earlier, placement: Placement, name: str) -> Recognised:

@@ -21,6 +21,10 @@ class AgentRecord(Struct, kw_only=True):
     harness: str
     harness_name: str = ""
     """What its harness calls it."""
+    host: str = ""
+    """The machine on which it was first seen: as its harness names it, or else the caller's address or our node."""
+    folder: str = ""
+    """The working folder in which it was first seen."""
 
 
 class Sent(Struct, frozen=True, array_like=True):

@@ -107,6 +107,8 @@ class Reading:
     """Parts threads that look alike: the agent's name, or a subagent's id."""
     home: str = ""
     """For a harness that names its agents, what tells this one from every other: its name, host and workspace."""
+    host: str = ""
+    """The machine that the harness says it runs on."""
     installation: str = ""
     """Parts agents that share a folder: another machine's, or one that loads no rule files by default."""
     parts: list[Part] = field(default_factory=list)

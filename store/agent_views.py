@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, func, select, tru
 from ..core.finding import ANCHOR_AWAY
 from ..core.redact import mask_keys
 from . import lookup, tables
+from .agent_labels import labels, never_blank
 from .views import iso, masked
 
 _agent, _finding, _turn = tables.agents.c, tables.findings.c, tables.turns.c
@@ -19,6 +20,9 @@ _TROUBLED_FIRST = ("lost", "degraded", "guarded")
 class AgentView(TypedDict):
     id: str
     name: str
+    label: str
+    host: str | None
+    folder: str | None
     harness: str
     state: str
     sessions: int
@@ -69,6 +73,8 @@ def _with_last_turn() -> Select[Any]:
     return select(
         _agent.id,
         _agent.known_by,
+        _agent.host,
+        _agent.folder,
         _SHOWN_NAME.label("name"),
         func.coalesce(_turn.harness, _agent.harness).label("harness"),
         _turn.persona,
@@ -91,14 +97,18 @@ def _views(connection: Connection, chosen: ColumnElement[bool]) -> list[AgentVie
     for pinned in connection.execute(select(tables.pins).where(pin.agent.in_(ids)).order_by(pin.after, pin.key)):
         pins[pinned.agent].append(mask_keys(pinned.text))
     rows = connection.execute(_with_last_turn().where(chosen).order_by(_agent.id))
-    return [_view(row, open_findings[row.id], pins[row.id]) for row in rows]
+    labelled = labels(connection)
+    return [_view(row, labelled[row.id], open_findings[row.id], pins[row.id]) for row in rows]
 
 
-def _view(row: Row[Any], open_findings: list[Row[Any, Any, Any, int]], pins: list[str]) -> AgentView:
+def _view(row: Row[Any], label: str, open_findings: list[Row[Any, Any, Any, int]], pins: list[str]) -> AgentView:
     severities = {group.severity for group in open_findings if group.kind in ANCHOR_AWAY}
     return AgentView(
         id=row.id,
-        name=mask_keys(row.name),
+        name=mask_keys(never_blank(row.name, row.harness)),
+        label=label,
+        host=mask_keys(row.host) or None,
+        folder=mask_keys(row.folder) or None,
         harness=row.harness,
         state=_state(severities, row.state or "plain"),
         sessions=row.sessions,

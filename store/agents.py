@@ -36,6 +36,9 @@ def get(connection: Connection, agent: str) -> AgentRecord | None:
 def enrol(connection: Connection, agent: AgentRecord, turn: TurnRecord) -> None:
     """Note that an agent speaks in a turn's session from that turn on."""
     insert_new(connection, agents, [msgspec.structs.asdict(agent)])
+    # An agent from an earlier release has no place yet.
+    unplaced = agents.c.id == agent.id, agents.c.host == "", agents.c.folder == ""
+    connection.execute(agents.update().where(*unplaced).values(host=agent.host, folder=agent.folder))
     insert_new(connection, memberships, [{"agent": agent.id, "session": turn.session, "since": turn.time}])
 
 

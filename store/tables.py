@@ -197,6 +197,8 @@ agents = Table(
     Column("known_by", Text, nullable=False),
     Column("harness", Text, nullable=False),
     Column("harness_name", Captured, nullable=False),
+    Column("host", Captured, nullable=False, server_default=""),
+    Column("folder", Captured, nullable=False, server_default=""),
 )
 
 # Agents that hand a conversation to one another share its session.

@@ -157,8 +157,9 @@ def describe(reading: Reading, call: Call, prompt: str) -> dict[str, str]:
     line = RUNTIME.search(own) or RUNTIME.search("\n".join(first_texts(call)))
     runtime = dict(re.findall(r"(\w+)=([^|]*[^|\s])", line[0][:2000])) if line else {}
     reading.agent = runtime.get("agent", "")
+    reading.host = runtime.get("host", "")
     if reading.agent:
-        reading.home = f"{reading.agent} on {runtime.get('host', '')} in {folder_in(own)}"
+        reading.home = f"{reading.agent} on {reading.host} in {folder_in(own)}"
     if ":subagent:" in runtime.get("session", "") or re.search("^## Subagent Context", own, re.M):
         reading.role = "subagent"
     if runtime.get("channel") in ("heartbeat", "cron-event", "exec-event"):
