@@ -95,11 +95,11 @@ def pin(
     config: options.Config = None,
 ) -> None:
     """Require a sentence in every main turn of an agent."""
-    from ..store import agent_views, decisions, revisions
+    from ..store import agent_views, pins, revisions
 
     with writing(config, data_dir, database) as connection:
         found = agent_views.get_agent(connection, agent)
-        decisions.pin(connection, found["id"], text)
+        pins.pin(connection, found["id"], text)
         anchors = revisions.current_anchors(connection, found["id"])
     print(printable(f"Pinned. A turn of {found['name']} without this sentence now alerts."))
     if not any(squeeze(text) in squeeze(anchor.text) for anchor in anchors):
@@ -115,8 +115,8 @@ def unpin(
     config: options.Config = None,
 ) -> None:
     """Stop requiring a pinned sentence."""
-    from ..store import decisions, lookup
+    from ..store import lookup, pins
 
     with writing(config, data_dir, database) as connection:
-        decisions.unpin(connection, lookup.agent_id(connection, agent), text)
+        pins.unpin(connection, lookup.agent_id(connection, agent), text)
     print("Unpinned.")

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
 
-from ..store import agent_views, assignments, decisions, lookup, views
+from ..store import agent_views, assignments, decisions, lookup, pins, views
 from ..store.agent_views import AgentView
 from . import api
 from .backend import Writer
@@ -81,14 +81,14 @@ def move_form(connection: Writer, id: str, session: Typed, to: Typed) -> Redirec
 @forms.post("/agents/{id}/pin")
 def pin_form(connection: Writer, id: str, text: Typed) -> RedirectResponse:
     agent = lookup.agent_id(connection, id)
-    decisions.pin(connection, agent, text)
+    pins.pin(connection, agent, text)
     return _page(agent, "#pins")
 
 
 @forms.post("/agents/{id}/unpin")
 def unpin_form(connection: Writer, id: str, text: Typed) -> RedirectResponse:
     agent = lookup.agent_id(connection, id)
-    decisions.unpin(connection, agent, text)
+    pins.unpin(connection, agent, text)
     return _page(agent, "#pins")
 
 

@@ -7,19 +7,14 @@ from dataclasses import replace
 from sqlalchemy import Connection, select
 
 from ..core.agent import PINNED, pin_slot
-from ..core.digest import short_id
 from ..core.errors import UserError
 from ..core.finding import ANCHOR_AWAY
-from ..core.redact import mask_keys
-from ..core.text import clip, squeeze
 from ..core.turn import TurnRecord
 from . import agents, findings, outbox, prompts, rewinding, tables, turns, views
 from .database import insert_new
-from .errors import NotFoundError
 from .filters import FindingFilter
 from .views import FindingView
 
-PIN_LENGTH = 2000
 NAME_LENGTH = 80
 ACCEPTABLE = (*ANCHOR_AWAY, "anchor_self_edited")
 
@@ -107,29 +102,6 @@ def _shown_by_each(connection: Connection, some: list[FindingView]) -> dict[str,
         slots = [anchor.get("slot", anchor["name"]) for anchor in finding["evidence"].get("anchors", ())]
         shown[finding["id"]] = {slot: in_slots[prompt].get(slot) for slot in slots} if prompt else {finding["id"]: None}
     return shown
-
-
-def pin(connection: Connection, agent: str, text: str) -> None:
-    if not text.strip() or len(text) > PIN_LENGTH:
-        raise UserError(f"a pin must be 1 to {PIN_LENGTH:,} characters. For a longer text, declare an [[anchor]].")
-    last = agents.last_turn(connection, agent)
-    row = {"agent": agent, "key": short_id(squeeze(text)), "text": " ".join(text.split())}
-    insert_new(connection, tables.pins, [row | {"after": last.time if last else 0}])
-
-
-def unpin(connection: Connection, agent: str, text: str) -> None:
-    """An open finding that is only about this sentence ends with its pin."""
-    pins = [pin.text for pin in agents.pins_of(connection, agent)]
-    # Pins are shown masked, and people copy them from there.
-    pinned = next((pin for pin in pins if squeeze(text) in (squeeze(pin), squeeze(mask_keys(pin)))), None)
-    if pinned is None:
-        raise NotFoundError(f"{clip(text, 60)!r} is not pinned. 'anchorwatch history {agent}' lists the pins.")
-    connection.execute(tables.pins.delete().where(tables.pins.c.agent == agent, tables.pins.c.text == pinned))
-    for finding in views.list_findings(connection, FindingFilter(agent=agent, open=True)).items:
-        if list(_shown(connection, finding)) == [pin_slot(pinned)]:
-            findings.update_open(connection, finding["id"], resolved=time.time())
-            outbox.announce_resolved(connection, finding["id"])
-    refresh_states(connection, agent)
 
 
 def release(connection: Connection, finding: FindingView) -> None:
