@@ -45,15 +45,22 @@ def delivery(connection: Connection, root: Path, files: list[RuleFile], now: flo
     prompts = judged + prompts_of(connection, list(directories.keys() - here), now)
     texts = texts_at(connection, {part.address for p in prompts for part in p.parts if part.owner == "operator"})
     flat = {address: _flat(text) for address, text in texts.items()}
+    every = [_Traced(root, file, texts, flat) for file in files]
     found = []
-    for file in files:
-        traced = _Traced(root, file, texts, flat)
+    for traced in every:
         carried = [(prompt, part) for prompt in prompts if (part := traced.carrier(prompt))]
-        tokens = sum(prompt.calls_last_week * traced.tokens(part, prompt.harness) for prompt, part in carried)
+        tokens = sum(prompt.calls_last_week * _tokens(traced, every, prompt, part) for prompt, part in carried)
         problems = list(_problems(connection, traced, judged))
         calls = sum(prompt.calls for prompt, _ in carried)
-        found.append(Delivery(file, calls, tokens, problems, *_latest_copies(traced, judged)))
+        found.append(Delivery(traced.file, calls, tokens, problems, *_latest_copies(traced, judged)))
     return found
+
+
+def _tokens(traced: "_Traced", every: list["_Traced"], prompt: Prompt, part: StoredPart) -> int:
+    """A cut copy of one file cost what it did, however short the file is now."""
+    if part.cut and sum(other.carrier(prompt) == part for other in every) == 1:
+        return part.tokens
+    return traced.tokens(part, prompt.harness)
 
 
 def at_recorded_lines(root: Path, problems: list[Problem], deliveries: list[Delivery]) -> list[Problem]:
@@ -144,13 +151,18 @@ def _problems(connection: Connection, traced: _Traced, prompts: Sequence[Prompt]
 def _latest_copies(traced: _Traced, prompts: Sequence[Prompt]) -> tuple[dict[str, int], bool]:
     """Each harness's last copy: of those sent since the file changed, or else of all. Gives `cuts` and `is_current`."""
     carried = [(prompt, part) for prompt in prompts if prompt.is_main and (part := traced.carrier(prompt))]
+    since = carried
     with suppress(OSError):  # It has just been deleted.
         changed = traced.path.stat().st_mtime
-        carried = [(prompt, part) for prompt, part in carried if prompt.last_sent > changed] or carried
-    last = {prompt.harness: part for prompt, part in carried}
+        since = [(prompt, part) for prompt, part in carried if prompt.last_sent > changed]
+    last = {prompt.harness: part for prompt, part in since or carried}
     faults = {harness: fault for harness, part in last.items() if (fault := _fault(traced, part, harness))}
     cuts = {harness: line for harness, (line, _) in faults.items() if last[harness].cut}
-    return cuts, not last or len(faults) < len(last)
+    differing = set(faults)
+    if not since:
+        # A cut copy may hold every rule of a file that was shortened afterwards, but it was not that file.
+        differing |= {harness for harness, part in last.items() if part.cut}
+    return cuts, not last or len(differing) < len(last)
 
 
 def _fault(traced: _Traced, part: StoredPart, harness: str) -> tuple[int, str] | None:

@@ -195,6 +195,18 @@ def test_touching_a_file_that_was_cut_does_not_make_it_sent(workspace, page):
     assert deliveries()[1] == "changed since sent"
 
 
+def test_shortening_a_file_that_was_cut_changes_neither_what_was_sent_nor_its_cost(workspace, page):
+    def cells():
+        page.goto("/rules")
+        return page.get_by_role("group", name="Files", exact=True).locator("tbody tr").first.locator("td")
+
+    cost = cells().last.inner_text()
+    file = workspace / "AGENTS.md"
+    file.write_text("".join(file.read_text().splitlines(keepends=True)[:20]))
+    assert "changed since sent" in cells().nth(1).inner_text()
+    assert cells().last.inner_text() == cost
+
+
 def test_an_export_takes_the_days_that_the_page_shows_and_is_named_after_them(site, page):
     """The browser is in Tokyo, where both calls fall on another day than in UTC."""
     for name, moment in [("early", "2026-05-27T15:30Z"), ("late", "2026-05-28T15:30Z")]:

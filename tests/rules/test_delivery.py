@@ -72,6 +72,18 @@ def problems(found):
     return [problem for one in found.values() for problem in one.problems]
 
 
+def test_a_file_that_codex_cut_keeps_its_cost_when_it_is_shortened(root):
+    long = RULES + "".join(f"- Keep berth number {number} clear of ropes.\n" for number in range(1200))
+    write(root, {"AGENTS.md": long})
+    events = codex(root, long[: 32 * 1024])
+    before = traced(root, events)["AGENTS.md"]
+    write(root, {"AGENTS.md": RULES}, changed=AFTER)
+    after = traced(root, events)["AGENTS.md"]
+    assert before.cuts
+    assert (after.is_current, after.tokens_last_week) == (False, before.tokens_last_week)
+    assert traced(root, events + codex(root, RULES))["AGENTS.md"].calls == 2
+
+
 def test_cost_counts_only_last_week_and_only_the_file_that_was_sent(root):
     write(root, {"CLAUDE.md": RULES, "AGENTS.md": RULES})
     events = claude(root, {"CLAUDE.md": RULES})
