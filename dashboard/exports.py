@@ -13,6 +13,7 @@ from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
+from ..core import extras
 from ..core.datadir import DataDir
 from ..core.errors import UserError
 from ..core.settings import Settings
@@ -50,6 +51,13 @@ class Order(BaseModel):
     """The browser's time zone. With none, days are those of this machine."""
     utc_offset: Annotated[int, Field(gt=-_MINUTES_A_DAY, lt=_MINUTES_A_DAY)] = 0
     """In minutes. It stands in for a zone that this machine does not know by the browser's name for it."""
+
+    def obstacle(self) -> str | None:
+        """A command installs what it lacks. A request must not: it would take minutes, and reach the network."""
+        if self.format not in ("parquet", "bundle") or extras.is_installed("research"):
+            return None
+        advice = extras.how_to_install("research")
+        return f"A {self.format} export needs the research extra, which is not installed. {advice}"
 
     def privacy(self, settings: Settings, connection: Connection) -> Privacy:
         privacy = Privacy.from_settings(settings, self.text == "raw", self.text != "none", all_text=self.text == "all")
@@ -107,12 +115,16 @@ def preview(request: Request, backend: TheBackend, connection: Reader, order: An
         raise UserError(_NOTHING)
     privacy = order.privacy(backend.settings, connection)
     found = survey.preview(connection, selection, privacy) if privacy.mode == "masked" else None
-    return render(request, "export_preview.html", order=order, preview=found, notice=privacy.notice)
+    return render(
+        request, "export_preview.html", order=order, preview=found, notice=privacy.notice, obstacle=order.obstacle()
+    )
 
 
 @router.post("/export")
 def export(backend: TheBackend, order: Annotated[Order, Form()]) -> StreamingResponse:
     """A POST, so that no other site can start one. It is written first, so a failure is a page, not half a file."""
+    if obstacle := order.obstacle():
+        raise UserError(obstacle)
     chosen = FORMATS[order.format]
     selection = order.selection()
     try:
