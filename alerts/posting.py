@@ -9,6 +9,7 @@ from typing import Any
 import httpx
 from standardwebhooks.webhooks import Webhook as Signer
 
+from ..core import commands
 from ..core.finding import Finding
 from ..core.settings import Settings, Webhook
 from ..store import deliveries, findings, views
@@ -56,6 +57,8 @@ def _body(
 ) -> dict[str, Any]:
     if not webhook.captured_text:
         events = [without_captured_text(event) for event in events]
+    flags = commands.folder_flags(settings.data_dir)
+    events = [event | {"data": commands.completed(event["data"], flags)} for event in events]
     if webhook.format not in formats.CHAT:
         return events[0]
     return formats.CHAT[webhook.format](compose(events, still_open, settings.public_url, names))

@@ -96,6 +96,8 @@ def _take_over(record: TurnRecord, previous: TurnRecord) -> None:
 def stands_out(record: TurnRecord, previous: TurnRecord | None) -> bool:
     if previous is None or record.marks or record.state != previous.state or record.number != previous.number + 1:
         return True
+    if record.incidents != previous.incidents:
+        return True
     if record.idle.get("finding") != previous.idle.get("finding"):
         return True
     # Light heartbeats come and go all day, and would leave nothing to fold.

@@ -6,6 +6,7 @@ import typer
 
 from ..core.text import counted, listed, printable, squeeze
 from . import options
+from .advice import runnable
 from .records import Limit, reading, writing
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def agents(
     elif found:
         output.print_agents(found)
     else:
-        print("No agents yet. Start one with 'anchorwatch run --agent NAME -- COMMAND', or import a capture.")
+        print(runnable("No agents yet. Start one with 'anchorwatch run --agent NAME -- COMMAND', or import a capture."))
 
 
 @app.command()

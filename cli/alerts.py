@@ -7,6 +7,7 @@ import typer
 from ..core.errors import UserError
 from ..core.text import counted, printable
 from . import options
+from .advice import runnable
 
 if TYPE_CHECKING:
     from ..core.settings import Settings
@@ -77,7 +78,9 @@ def log(
     elif found:
         print("\n".join(printable(line) for alert in found for line in _lines(alert)))
     else:
-        print("No alert is failing." if failing else "No alerts yet. 'anchorwatch alerts test' sends a sample.")
+        print(
+            runnable("No alert is failing." if failing else "No alerts yet. 'anchorwatch alerts test' sends a sample.")
+        )
 
 
 def _lines(alert: "AlertView") -> list[str]:
@@ -119,7 +122,11 @@ def redeliver(
         with store.write() as connection:
             chosen = AlertFilter(id=deliveries.get_alert(connection, [], alert)["id"]) if alert else deliveries.FAILING
             queued = deliveries.redeliver(connection, settings.webhook, chosen)
-        print(f"Queued {counted(queued, 'alert')}. {deliver(store, settings)}" if queued else "No alert is failing.")
+        print(
+            f"Queued {counted(queued, 'alert')}. {runnable(deliver(store, settings))}"
+            if queued
+            else "No alert is failing."
+        )
 
 
 def require_webhook(settings: "Settings") -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from ..core import limits, naming
+from ..core import commands, limits, naming
 from ..core.errors import UserError
 from ..core.text import counted, printable
 from . import alerts, options
@@ -78,7 +78,7 @@ def check(
 
         output.print_sessions(sessions)
         print()
-        output.print_findings(findings)
+        output.print_findings([commands.unstored(finding) for finding in findings])
     if alerting:
         raise typer.Exit(1)
     _refuse_to_pass_unread(outcome)

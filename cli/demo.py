@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ..core import commands
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -43,7 +45,12 @@ def demo(
     with staged(data_dir, port, dashboard_port) as stage:
         outcome = stage.play()
         _show_story(console)
-        _show_outcome(console, outcome)
+        if exit_after and data_dir is None:
+            findings = [commands.unstored(finding) for finding in outcome.findings]
+        else:
+            flags = commands.folder_flags(stage.data.root)
+            findings = [commands.completed(finding, flags) for finding in outcome.findings]
+        _show_outcome(console, outcome, findings)
         if exit_after:
             return
         with suppress(KeyboardInterrupt):
@@ -67,14 +74,14 @@ def _show_story(console: "Console") -> None:
     _section(console, "Wren's session, with the characters of system prompt on each turn", rows)
 
 
-def _show_outcome(console: "Console", outcome: "Outcome") -> None:
+def _show_outcome(console: "Console", outcome: "Outcome", found: list[dict[str, Any]]) -> None:
     from rich.text import Text
 
     sessions = [(one["persona"] or "no persona", one["state"], f"{one['turns']} turns") for one in outcome.sessions]
     _section(console, "Sessions now", sessions)
     findings = [
         (Text(finding["severity"], _COLOURS[finding["severity"]]), finding["kind"], finding["summary"])
-        for finding in sorted(outcome.findings, key=lambda finding: finding["opened"])
+        for finding in sorted(found, key=lambda finding: finding["opened"])
     ]
     _section(console, "Findings", findings)
     webhooks = [(event["type"], event["data"]["kind"]) for event in outcome.webhooks]

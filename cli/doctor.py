@@ -6,6 +6,7 @@ import os
 import typer
 
 from ..core.text import printable
+from .advice import runnable
 from .options import AsJson, Config, Database, DataDir
 
 app = typer.Typer()
@@ -38,9 +39,9 @@ def doctor(data_dir: DataDir = None, database: Database = None, config: Config =
         print(json.dumps({name: [check._asdict() for check in found] for name, found in report.items()}, indent=2))
     else:
         for check in checks:
-            print(f"{'FAULT' if check.status == 'fault' else check.status:<6} {printable(check.message)}")
+            print(f"{'FAULT' if check.status == 'fault' else check.status:<6} {printable(runnable(check.message))}")
             if check.mend:
-                print(f"{'':<6} {printable(check.mend)}")
+                print(f"{'':<6} {printable(runnable(check.mend))}")
         print(f"\n{len(faults) or 'No'} fault{'' if len(faults) == 1 else 's'} found.")
         if open_incidents:
             print(f"Incidents: {incidents.summary(open_incidents)[0]}")

@@ -10,6 +10,7 @@ from ..core.text import clip, counted, printable, squeeze
 from ..runtime.checks import Check
 from ..runtime.instance import Instance
 from ..runtime.status import ask_dashboard
+from .advice import runnable
 from .output import local_time
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def _stored(settings: Settings) -> Incidents:
 def summary(incidents: Incidents) -> list[str]:
     """A line for the whole, and one for each agent and kind."""
     if incidents is None:
-        return [f"unknown. {_ASK_THE_STORE}"]
+        return [runnable(f"unknown. {_ASK_THE_STORE}")]
     if not incidents:
         return ["none open"]
     counts = Counter[tuple[str | None, str]]()
@@ -63,7 +64,7 @@ def summary(incidents: Incidents) -> list[str]:
         if key not in oldest or incident["since"] < oldest[key]["since"]:
             oldest[key] = incident
     lines = [_headline(oldest[key], count) for key, count in counts.items()]
-    return [f"{counts.total():,} open. 'anchorwatch findings --open' says what to do.", *lines]
+    return [runnable(f"{counts.total():,} open. 'anchorwatch findings --open' says what to do."), *lines]
 
 
 def checks(incidents: Incidents) -> list[Check]:

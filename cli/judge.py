@@ -9,6 +9,7 @@ import typer
 from ..core.errors import UserError
 from ..core.text import counted, printable
 from . import options
+from .advice import runnable
 
 app = typer.Typer()
 
@@ -45,8 +46,10 @@ def judge(
                 time.sleep(asker.pause)
             statuses[status] += 1
     print(
-        f"Judged {statuses.pop('judged', 0):,} of {counted(len(waiting), 'answer')}. 'anchorwatch findings' has "
-        "the results."
+        runnable(
+            f"Judged {statuses.pop('judged', 0):,} of {counted(len(waiting), 'answer')}. 'anchorwatch findings' has "
+            "the results."
+        )
     )
     if statuses:
         raise UserError(printable("; ".join(f"{count:,} {status}" for status, count in statuses.most_common(3))) + ".")

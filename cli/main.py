@@ -34,6 +34,7 @@ from . import (
     user_service,
     verify,
 )
+from .advice import runnable
 from .help import Commands, Version
 
 _EXAMPLES = """Examples:
@@ -99,5 +100,5 @@ def main() -> None:
 
 
 def _refuse(message: str) -> NoReturn:
-    print(f"anchorwatch: {printable(squeeze(message))}", file=sys.stderr)
+    print(f"anchorwatch: {printable(runnable(squeeze(message)))}", file=sys.stderr)
     sys.exit(2)

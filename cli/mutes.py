@@ -9,6 +9,7 @@ import typer
 from ..core.errors import UserError
 from ..core.text import counted
 from . import options
+from .advice import runnable
 from .records import writing
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ def unmute(
 
     with writing(config, data_dir, database) as connection:
         count = mutes.remove(connection, *_scope(connection, kind, session))
-    print(f"Ended {counted(count, 'mute')}." if count else "No such mute. 'anchorwatch mute' lists them.")
+    print(runnable(f"Ended {counted(count, 'mute')}." if count else "No such mute. 'anchorwatch mute' lists them."))
 
 
 def _scope(connection: "Connection", kind: str | None, session: str | None) -> tuple[str, str]:

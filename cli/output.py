@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..core.text import counted, printable
+from .advice import runnable
 
 if TYPE_CHECKING:
     from ..core.settings import Settings
@@ -53,7 +54,8 @@ def note_waiting_calls(settings: "Settings") -> None:
     waiting = spool.pending()
     if waiting:
         advice = "'anchorwatch status' says why." if is_served else "Start 'anchorwatch serve' to audit what waits."
-        print(f"anchorwatch: this leaves out {counted(waiting, 'call')} in the spool. {advice}", file=sys.stderr)
+        note = f"anchorwatch: this leaves out {counted(waiting, 'call')} in the spool. {advice}"
+        print(runnable(note), file=sys.stderr)
 
 
 def print_json(value: Any) -> None:
@@ -86,7 +88,7 @@ def print_agents(agents: Sequence["AgentView"]) -> None:
     rows = [
         (
             agent["state"],
-            agent["name"],
+            agent["label"],
             agent["id"],
             agent["harness"],
             agent["sessions"],

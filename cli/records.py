@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ..core import commands
 from ..core.errors import UserError
 from ..core.text import counted, printable
 from . import options
+from .advice import given_flags, runnable
 
 if TYPE_CHECKING:
     from ..store.database import Connection, Database
@@ -102,7 +104,7 @@ def sessions(
     elif chosen != SessionFilter():
         print("No session matches these filters.")
     else:
-        print("No sessions yet. Start an agent with 'anchorwatch run -- COMMAND', or import a capture.")
+        print(runnable("No sessions yet. Start an agent with 'anchorwatch run -- COMMAND', or import a capture."))
 
 
 def _in_utc(given: str, *, end: bool = False) -> str:
@@ -132,18 +134,20 @@ def findings(
     from . import output
 
     with reading(config, data_dir, database) as connection:
-        chosen = FindingFilter(session=session, agent=agent, open=only_open or None)
+        chosen = FindingFilter(held_in=session, agent=agent, open=only_open or None)
         found = views.list_findings(connection, chosen, limit=limit).items[::-1]
         has_sessions = bool(views.list_sessions(connection, limit=1).items)
     if as_json:
         output.print_json(found)
     elif found:
-        output.print_findings(found)
+        output.print_findings([commands.completed(finding, given_flags()) for finding in found])
     elif has_sessions:
         print("No findings.")
     else:
         # An agent that bypasses the proxy must not look healthy.
-        print("No findings, but no session is recorded either. If your agent has run, try 'anchorwatch doctor'.")
+        print(
+            runnable("No findings, but no session is recorded either. If your agent has run, try 'anchorwatch doctor'.")
+        )
 
 
 @app.command()
@@ -205,7 +209,7 @@ def accept(
         for finding in found:
             decisions.accept(connection, finding)
             print(f"Accepted {finding['kind']} {finding['id']}. What it shows is now the agent's baseline.")
-            print(f"To take that back, run 'anchorwatch accept --undo {finding['id']}'.")
+            print(runnable(f"To take that back, run 'anchorwatch accept --undo {finding['id']}'."))
 
 
 @app.command()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..core import naming
+from ..core.commands import unstored
 from ..core.errors import UserError
 from ..core.text import clip, counted, listed, printable
 from . import options
@@ -140,7 +141,8 @@ def _show(result: "Result", changes: "Changes | None") -> None:
     )
     for finding in {finding["id"]: finding for step in result.steps for finding in step.findings}.values():
         steps: list[str] = [step.name for step in result.steps if finding in step.findings]
-        print(printable(f"\nLost at {listed(steps, len(steps))}: {finding['verdict']}\nMend: {finding['mend']}"))
+        advice = unstored(finding)["mend"]
+        print(printable(f"\nLost at {listed(steps, len(steps))}: {finding['verdict']}\nMend: {advice}"))
     skipped = [f"Skipped {step.name}: {step.reason.rstrip('.')}." for step in result.steps if step.result == "skipped"]
     refused = [f"Refused: {', '.join(result.refused)}."] if result.refused else []
     left_out = [f"Left out of the copy: {listed(result.left_out, _SHOWN_LINES)}."] if result.left_out else []

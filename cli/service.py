@@ -14,6 +14,7 @@ import typer
 from ..core import datadir, leases, naming, runs
 from ..core.errors import UserError
 from ..core.text import counted
+from .advice import runnable
 from .options import AgentName, AsJson, Config, Database, DataDir
 
 if TYPE_CHECKING:
@@ -232,7 +233,7 @@ def _problems(data: datadir.DataDir, health: dict[str, Any]) -> list[str]:
 
 
 def _note(message: str) -> None:
-    print(f"anchorwatch: {message}", file=sys.stderr, flush=True)
+    print(f"anchorwatch: {runnable(message)}", file=sys.stderr, flush=True)
 
 
 @app.command()
@@ -260,14 +261,14 @@ def status(data_dir: DataDir = None, database: Database = None, config: Config =
         print(f"Dashboard  {instance.dashboard_login}" + ("" if facts["dashboard_answers"] else "  (not answering)"))
         print(f"CA         {data.ca_certificate}")
     else:
-        print("Not running. Start it with 'anchorwatch serve' or 'anchorwatch run -- COMMAND'.")
+        print(runnable("Not running. Start it with 'anchorwatch serve' or 'anchorwatch run -- COMMAND'."))
     if relay := _relay_state(data):
         print(f"Relay      {relay}")
     for problem in _problems(data, facts["health"]) if instance else ():
-        print(f"Problem    {problem}")
+        print(f"Problem    {runnable(problem)}")
     print("Calls      " + ", ".join(f"{facts['health'][name]:,} {name}" for name in _COUNTS if name in facts["health"]))
     if problem := facts["health"]["store_error"]:
-        print(f"Problem    {problem}")
+        print(f"Problem    {runnable(problem)}")
     if instance:
         _print_switches(instance, facts["health"])
     print(f"Data       {data.root} ({decimal(facts['data_bytes'])})")

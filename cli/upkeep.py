@@ -9,6 +9,7 @@ import typer
 from ..core.errors import UserError
 from ..core.text import counted, printable
 from . import options
+from .advice import runnable
 from .records import Session
 
 if TYPE_CHECKING:
@@ -52,7 +53,9 @@ def prune(
     before, after = pruned.size_before / limits.MB, pruned.size_after / limits.MB
     print(f"Store: {before:,.1f} MB → {'about ' if dry_run else ''}{after:,.1f} MB.")
     if settings.retention_mb and after > settings.retention_mb:
-        print("That is still over the limit. 'anchorwatch delete SESSION' removes a session whatever it holds.")
+        print(
+            runnable("That is still over the limit. 'anchorwatch delete SESSION' removes a session whatever it holds.")
+        )
     if pruned.problem == deletion.NO_ROOM:
         print(f"anchorwatch: {pruned.problem}", file=sys.stderr)  # On a full disk the aim is room, and that was made.
     elif pruned.problem:

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from ..export.diff_parts import within_budget
 from ..store import (
     agent_activity,
+    agent_labels,
     agent_views,
     agents,
     assignments,
@@ -62,7 +63,7 @@ def agent_page(request: Request, connection: Reader, id: str, skip: Skip = 0) ->
         changes=changes,
         accepted=views.list_findings(connection, replace(own, accepted=True), limit=_ACCEPTED),
         sessions=views.list_sessions(connection, SessionFilter(agent=id), limit=_SESSIONS),
-        other_agents={other: name for other, name in agent_views.names(connection).items() if other != id},
+        other_agents={other: label for other, label in agent_labels.labels(connection).items() if other != id},
         merges=assignments.merges_of(connection, id),
         **_SHOWN,
     )

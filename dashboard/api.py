@@ -116,9 +116,9 @@ def list_findings(
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[FindingView]:
-    """Findings, the newest first. `session` is an id, the start of one, or a name."""
+    """Findings, the newest first. `session` is an id, the start of one, or a name, and has those it joined too."""
     _check_kind(connection, kind)
-    chosen = FindingFilter(session=session, agent=agent, kind=kind, severity=severity, open=open)
+    chosen = FindingFilter(held_in=session, agent=agent, kind=kind, severity=severity, open=open)
     return views.list_findings(connection, chosen, limit=limit, cursor=cursor)
 
 

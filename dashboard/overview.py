@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from ..core.datadir import DataDir
 from ..core.finding import SEVERITIES
-from ..store import agent_activity, agent_views, incidents, nodes, totals, views
+from ..store import agent_activity, agent_labels, agent_views, incidents, nodes, totals, views
 from ..store.filters import STATES, FindingFilter, SessionFilter
 from ..store.timeline import state_runs
 from .backend import Reader, TheBackend
@@ -65,7 +65,7 @@ def sessions_page(request: Request, connection: Reader, filters: Filters, cursor
         "sessions.html",
         page=page,
         runs=state_runs(connection, page.items),
-        agent_names=agent_views.names(connection),
+        agent_names=agent_labels.labels(connection),
         filters=filters,
         filtered=bool(cursor) or filters != SessionFilter(),
         states=STATES,

@@ -6,15 +6,19 @@ from typing import Annotated, Literal
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import RedirectResponse
+from pydantic import BeforeValidator
 
 from ..core.finding import ANCHOR_AWAY
+from ..core.turn import TurnRecord
 from ..export.diff_parts import within_budget
 from ..export.figure import Unit, draw_for_page, hidden_lanes
 from ..store import (
-    agent_views,
+    agent_labels,
     comparison,
     decisions,
     interventions,
+    matches,
     prompts,
     turns,
     verdicts,
@@ -34,6 +38,7 @@ from .rendering import render
 router = APIRouter(include_in_schema=False)
 
 Number = Annotated[int | None, Query(ge=1, lt=2**31)]
+_MAY_BE_BLANK = BeforeValidator(lambda given: given or None)
 
 _INCIDENTS = 10
 _PAST = 20
@@ -64,13 +69,15 @@ def session_page(
     drawn = timeline(connection, session, newest)
     still_open = decisions.open_findings(connection, session["id"], _INCIDENTS)[::-1]
     own_shown = sum(finding["session"] == session["id"] for finding in still_open)
-    resolved = FindingFilter(session=session["id"], open=False, turns=range(newest + 1))
+    resolved = FindingFilter(held_in=session["id"], open=False)
+    if newest < session["turns"]:
+        resolved = FindingFilter(session=session["id"], open=False, turns=range(newest + 1))
     link = partial(_column_address, request)
     return render(
         request,
         "session.html",
         session=session,
-        agent_name=agent_views.name_of(connection, session["agent_id"]),
+        agent_name=agent_labels.labels(connection).get(session["agent_id"] or ""),
         open=sorted(still_open, key=lambda finding: finding["severity"] != "critical"),
         more_open=views.count_findings(connection, FindingFilter(session=session["id"], open=True)) - own_shown,
         past=views.list_findings(connection, resolved, limit=_PAST),
@@ -78,6 +85,7 @@ def session_page(
         figure=draw_for_page(drawn, unit, link=link, every_lane=bool(lanes), printed_rows=_PRINTED_ROWS),
         hidden_lanes=0 if lanes else hidden_lanes(drawn),
         earlier=drawn.earlier,
+        flagged=drawn.last_alert,
         unit=unit,
         runs=conversation(connection, session, first, last),
         first=first,
@@ -112,12 +120,25 @@ def _last_loss(connection: Connection, among: FindingFilter) -> FindingView | No
     return max(alerts, key=lambda loss: loss["opened"], default=None)
 
 
+@router.get("/sessions/{id}/match")
+def match(connection: Reader, id: str, q: Annotated[str, Query(max_length=200)] = "") -> RedirectResponse:
+    """Where a hit of a search leads. One that matched only by its title or agent has no turn."""
+    session = views.get_session(connection, id)
+    page = f"/sessions/{session['id']}"
+    number = matches.best_turn(connection, session["id"], q)
+    if number is None:
+        return RedirectResponse(page, 303)
+    if number <= session["turns"] - _TURNS:
+        page += f"?until={number + _TURNS // 2}"
+    return RedirectResponse(f"{page}#turn-{number}", 303)
+
+
 @router.get("/sessions/{id}/diff")
 def diff_page(
     request: Request,
     connection: Reader,
     id: str,
-    before: Annotated[int | None, Query(alias="from", ge=1, lt=2**31)] = None,
+    before: Annotated[int | None, Query(alias="from", ge=1, lt=2**31), _MAY_BE_BLANK] = None,
     after: Annotated[int | None, Query(alias="to", ge=1, lt=2**31)] = None,
 ) -> Response:
     session = views.get_session(connection, id)
@@ -157,7 +178,7 @@ def turn_page(
         session=session,
         parent=turns.get(connection, turn.parent) if turn.parent else None,
         around=[turns.numbered(connection, turn.session or "", number) for number in around],
-        findings=views.list_findings(connection, FindingFilter(session=turn.session, exchange=turn.id)).items,
+        findings=_findings_of(connection, turn),
         guard=interventions.action(connection, turn.id),
         verdict=verdicts.get(connection, turn.id),
         parts=prompts.load(connection, turn.prompt),
@@ -168,6 +189,13 @@ def turn_page(
         last_message=min(messages or len(call.messages), len(call.messages)),
         skipped_parts=parts,
     )
+
+
+def _findings_of(connection: Connection, turn: TurnRecord) -> list[FindingView]:
+    """Those that opened on it, and those of other sessions that hold on it."""
+    opened = views.list_findings(connection, FindingFilter(session=turn.session, exchange=turn.id)).items
+    holding = views.list_findings(connection, FindingFilter(ids=turn.incidents)).items
+    return opened + [finding for finding in holding if finding["session"] != turn.session]
 
 
 @router.get("/docs")

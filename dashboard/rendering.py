@@ -1,11 +1,15 @@
 """Turns templates into pages. Every value is escaped and has its keys masked, whatever template prints it."""
 
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
+from jinja2 import Environment
 
+from ..core.commands import folder_flags
 from ..core.digest import address
 from ..export.html import environment
 from ..store.views import FindingView, iso
@@ -26,9 +30,12 @@ def _stories(findings: list[FindingView]) -> list[tuple[FindingView, list[Findin
     return sorted(stories, key=lambda story: (story[0]["severity"] == "critical", story[0]["opened"]), reverse=True)
 
 
-templates = environment("anchorwatch.dashboard")
-templates.globals["stories"] = _stories
-templates.filters["utc_day"] = lambda time: iso(time)[:10]
+@lru_cache(maxsize=4)
+def _templates(data_dir: Path) -> Environment:
+    templates = environment("anchorwatch.dashboard", flags=folder_flags(data_dir))
+    templates.globals["stories"] = _stories
+    templates.filters["utc_day"] = lambda time: iso(time)[:10]
+    return templates
 
 
 def render(request: Request, template: str, *, status_code: int = 200, **values: Any) -> Response:
@@ -39,10 +46,14 @@ def render(request: Request, template: str, *, status_code: int = 200, **values:
         return f"{request.url.path}?{urlencode(query)}".rstrip("?")
 
     settings = request.app.state.backend.settings
-    html = templates.get_template(template).render(
-        values,
-        address_with=address_with,
-        site_url=(settings.public_url or str(request.base_url)).rstrip("/"),
+    html = (
+        _templates(settings.data_dir)
+        .get_template(template)
+        .render(
+            values,
+            address_with=address_with,
+            site_url=(settings.public_url or str(request.base_url)).rstrip("/"),
+        )
     )
     version = address(html)
     if request.headers.get("x-page-version") == version:

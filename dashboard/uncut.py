@@ -11,7 +11,7 @@ from ..core.errors import DecodeError
 from ..core.exchange import Request as CapturedRequest
 from ..core.exchange import Response as CapturedResponse
 from ..core.redact import mask_keys
-from ..store import decisions, prompts, turns, views
+from ..store import prompts, turns, views
 from ..store.conversation import nested_calls
 from ..store.errors import NotFoundError
 from ..store.filters import FindingFilter
@@ -39,19 +39,16 @@ def findings_page(
     cursor: str | None = None,
 ) -> Response:
     session = views.get_session(connection, id)
-    on_turn = None if turn is None else range(turn, turn + 1)
-    chosen = FindingFilter(session=session["id"], open=open, turns=on_turn)
-    joined = []
-    if open and turn is None:
-        joined = [f for f in decisions.open_findings(connection, session["id"], 1) if f["session"] != session["id"]]
+    chosen = FindingFilter(held_in=session["id"], open=open)
+    if turn is not None:
+        chosen = FindingFilter(session=session["id"], open=open, turns=range(turn, turn + 1))
     return render(
         request,
         "session_findings.html",
         session=session,
         open=open,
         turn=turn,
-        count=views.count_findings(connection, chosen) + len(joined),
-        joined=[] if cursor else joined,
+        count=views.count_findings(connection, chosen),
         page=views.list_findings(connection, chosen, limit=_FINDINGS, cursor=cursor),
     )
 

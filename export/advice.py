@@ -2,14 +2,16 @@
 
 import re
 
+from ..core.commands import Flags, completed
 from ..store.views import FindingView
 
 _RESTORE = re.compile(r"^Restore the anchor(?: first|: [^.]*)\.")
 _NOT_NEEDED = "The anchor no longer needs restoring. If this happens again, start a new session."
 
 
-def mend_now(finding: FindingView, state: str | None) -> str:
+def mend_now(finding: FindingView, state: str | None, flags: Flags) -> str:
     """`state` is that of the finding's session today, if it is known."""
+    advice = completed(finding, flags)["mend"]
     if state not in ("anchored", "plain") or finding["kind"].startswith("anchor_"):
-        return finding["mend"]
-    return _RESTORE.sub(_NOT_NEEDED, finding["mend"])
+        return advice
+    return _RESTORE.sub(_NOT_NEEDED, advice)

@@ -1,18 +1,20 @@
 """What the report and the dashboard's pages share. Every value is escaped and has its keys masked."""
 
 from datetime import UTC, datetime
+from functools import partial
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 from markupsafe import Markup
 
+from ..core.commands import Flags, runnable, with_flags
 from ..core.redact import mask_keys
 from ..core.text import clip, clip_middle, counted, printable
 from .advice import mend_now
 from .figure import KINDS
 
 
-def environment(*packages: str) -> Environment:
-    """The templates of these packages, and the macros of this one."""
+def environment(*packages: str, flags: Flags | None = None) -> Environment:
+    """The templates of these packages, and the macros of this one. Commands that they show get `flags`."""
     templates = Environment(
         loader=ChoiceLoader([PackageLoader(package) for package in (*packages, "anchorwatch.export")]),
         autoescape=True,
@@ -28,7 +30,9 @@ def environment(*packages: str) -> Environment:
         "clip_middle": clip_middle,
         "counted": counted,
         "masked": mask_keys,
-        "mend_now": mend_now,
+        "mend_now": partial(mend_now, flags=flags or {}),
+        "command": partial(with_flags, flags=flags or {}),
+        "runnable": partial(runnable, flags=flags or {}),
     }
     templates.globals["KINDS"] = KINDS
     return templates

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
-_AUTHORS = "detectors/**/*.py", "core/harnesses/*.py", "audit/**/*.py", "store/interventions.py"
+_AUTHORS = "detectors/**/*.py", "core/harnesses/*.py", "core/commands.py", "audit/**/*.py", "store/interventions.py"
 _WORD = re.compile(r"[^\W\d][\w.-]*\w|[^\W\d]")
 
 

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from ..core.diff import Section
 from ..core.private.placeholders import by_sentence
 from ..core.redact import mask_keys
-from ..store import quotes, turns
+from ..store import joins, quotes, turns
 from ..store.comparison import Comparison, compare_prompts, compare_turns
 from ..store.conversation import Run, conversation
 from ..store.database import Connection
@@ -84,7 +84,8 @@ def _diffs(
 ) -> Iterator[_Diff]:
     """One for each turn on which an anchor changed. A restoration is the same diff backwards."""
     changes = (f for f in findings if f["kind"].startswith("anchor_") and f["kind"] != "anchor_restored")
-    for number in dict.fromkeys(finding["turn"] for finding in changes):
+    joined = joins.joined_on(connection, view["id"])
+    for number in dict.fromkeys(joined.get(finding["id"], finding["turn"]) for finding in changes):
         try:
             found = compare_turns(connection, view, None, number)
         except NotFoundError:

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, Select, bindparam, func, select
 
 from ..core.finding import ANCHOR_AWAY
 from ..core.redact import mask_keys
+from ..core.turn import TurnRecord
 from . import agents, prompts, tables
 from .agent_views import AgentView
 from .revisions import Entry
@@ -96,7 +97,8 @@ def anchor_costs(connection: Connection, agent: str) -> list[AnchorCost]:
     for prompt, calls in connection.execute(select(_turn.prompt, func.count()).where(*recent).group_by(_turn.prompt)):
         for part in prompts.listing(connection, prompt):
             a_day[part.name] += calls * part.tokens if part.owner == "operator" else 0
-    costs = {name: AnchorCost(name, condition, "", 0, False, a_day[name]) for name, condition in last.lanes.items()}
+    lanes = _undecided_lanes(connection, last)
+    costs = {name: AnchorCost(name, condition, "", 0, False, a_day[name]) for name, condition in lanes.items()}
     for part, text in prompts.load(connection, last.prompt):
         if part.owner == "operator":
             cost = costs.setdefault(part.name, AnchorCost(part.name, "whole", "", 0, False, a_day[part.name]))
@@ -104,6 +106,19 @@ def anchor_costs(connection: Connection, agent: str) -> list[AnchorCost]:
             cost.tokens += part.tokens
             cost.estimated |= part.estimated
     return list(costs.values())
+
+
+def _undecided_lanes(connection: Connection, last: TurnRecord) -> dict[str, str]:
+    """No turn came after the last, so an incident of it that is resolved was accepted or unpinned."""
+    settled, still_open = set(), set()
+    holding = select(_finding.evidence, _finding.resolved).where(_finding.id.in_(last.incidents))
+    for evidence, resolved in connection.execute(holding):
+        names = {anchor["name"] for anchor in evidence.get("anchors", ())}
+        if resolved is None:
+            still_open |= names
+        else:
+            settled |= names
+    return {name: condition for name, condition in last.lanes.items() if name not in settled - still_open}
 
 
 _COUNTED = select(_turn.input_tokens, _turn.cached_tokens, _turn.role).where(

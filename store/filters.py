@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, false, select
 
 from ..core.errors import UserError
 from ..core.turn import State
-from . import lookup, search
+from . import joins, lookup, search
 from .tables import decisions, findings, memberships, outbox, sessions
 
 type Conditions = list[ColumnElement[bool]]
@@ -57,7 +57,9 @@ class FindingFilter:
     """An empty field chooses any."""
 
     session: str | None = None
-    """Its id, the start of it, or its name."""
+    """The one in which it opened: its id, the start of it, or its name."""
+    held_in: str | None = None
+    """A session that it opened in, or that joined it."""
     agent: str | None = None
     sessions: SessionFilter | None = None
     ids: Collection[str] | None = None
@@ -77,6 +79,9 @@ class FindingFilter:
         found = [findings.c[name] == value for name, value in equal.items() if value]
         if self.session:
             found.append(findings.c.session == lookup.session_id(connection, self.session))
+        if self.held_in:
+            session = lookup.session_id(connection, self.held_in)
+            found.append((findings.c.session == session) | findings.c.id.in_(joins.joined_on(connection, session)))
         if self.agent:
             found.append(findings.c.agent_id == lookup.agent_id(connection, self.agent))
         if self.ids is not None:

@@ -4,7 +4,8 @@ from typing import TypedDict
 
 from sqlalchemy import Connection
 
-from . import agent_views, incidents
+from ..core.commands import completed
+from . import agent_labels, incidents
 
 
 class IncidentView(TypedDict):
@@ -23,7 +24,7 @@ class IncidentView(TypedDict):
 
 def list_incidents(connection: Connection) -> list[IncidentView]:
     """An agent's stand together, and the agents with a critical one come first."""
-    names = agent_views.names(connection)
+    names = agent_labels.labels(connection)
     return [
         _view(one, names.get(agent or ""))
         for agent, causes in incidents.by_agent(connection).items()
@@ -43,5 +44,5 @@ def _view(cause: incidents.Cause, name: str | None) -> IncidentView:
         since=first["opened"],
         finding=first["id"],
         verdict=first["verdict"],
-        mend=first["mend"],
+        mend=completed(first, {})["mend"],
     )

@@ -29,8 +29,10 @@ def pin(connection: Connection, agent: str, text: str) -> None:
 def unpin(connection: Connection, agent: str, text: str) -> None:
     """An open finding that is only about this sentence ends with its pin."""
     pins = [pin.text for pin in agents.pins_of(connection, agent)]
-    # Pins are shown masked, and people copy them from there.
-    pinned = next((pin for pin in pins if squeeze(text) in (squeeze(pin), squeeze(mask_keys(pin)))), None)
+    # Pins are shown masked, and people copy them from there. A finding's advice names one by its slot.
+    pinned = next(
+        (pin for pin in pins if squeeze(text) in (squeeze(pin), squeeze(mask_keys(pin)), pin_slot(pin))), None
+    )
     if pinned is None:
         raise NotFoundError(f"{clip(text, 60)!r} is not pinned. 'anchorwatch history {agent}' lists the pins.")
     connection.execute(tables.pins.delete().where(tables.pins.c.agent == agent, tables.pins.c.text == pinned))

@@ -1,4 +1,4 @@
-"""Finds sessions by their names and ids, and by the words in the operator's text, people's messages and replies.
+"""Finds sessions by their titles, agents and ids, and by words of the operator's text, messages and replies.
 
 The index is a plain table, since the two databases' own full-text search have nothing in common.
 """
@@ -8,11 +8,12 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from cachetools import LRUCache
-from sqlalchemy import ColumnElement, Connection, false, select
+from sqlalchemy import Column, ColumnElement, Connection, false, select
 
 from ..core.redact import mask_keys
+from .agent_labels import labels
 from .database import insert_new
-from .tables import names, sessions, words
+from .tables import memberships, names, sessions, words
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\W_{_UNSPACED}]+")
@@ -55,15 +56,44 @@ class Indexer:
 
 
 def matching(connection: Connection, query: str) -> list[ColumnElement[bool]]:
-    """Conditions on sessions: each word of the query begins a word in them or in their name, or begins their id."""
+    """Conditions on sessions: each word of the query begins a word in them, their title or their agent, or their id."""
     named = {row.session: row.name for row in connection.execute(select(names.c.session, names.c.name))}
+    agents = labels(connection)
+    titles = {column: _values(connection, column) for column in (sessions.c.persona, sessions.c.agent)}
     conditions = []
-    for start in sorted(words_of(query), key=len)[-8:]:
+    for start in sought(query):
         condition = _holding(connection, start)
         if labelled := _with_name(named, start) + _with_id(connection, start):
             condition |= sessions.c.id.in_(labelled)
+        if called := _with_name(agents, start):
+            condition |= sessions.c.id.in_(select(memberships.c.session).where(memberships.c.agent.in_(called)))
+        for column, values in titles.items():
+            if titled := [value for value in values if holds(value, start)]:
+                condition |= column.in_(titled)
+        if start == b"session":
+            condition |= _is_untitled()
         conditions.append(condition)
     return conditions or [false()]
+
+
+def sought(query: str) -> list[bytes]:
+    return sorted(words_of(query), key=len)[-8:]
+
+
+def holds(text: str, start: bytes) -> bool:
+    """Whether a word of the text begins so."""
+    if start.decode() not in text.casefold():
+        return False
+    return any(word.startswith(start) for word in words_of(text))
+
+
+def _values(connection: Connection, column: Column[str]) -> list[str]:
+    return list(connection.scalars(select(column).where(column != "").distinct()))
+
+
+def _is_untitled() -> ColumnElement[bool]:
+    """Lists call such a one "Session", with the start of its id."""
+    return sessions.c.persona.is_(None) & (sessions.c.agent == "") & sessions.c.id.not_in(select(names.c.session))
 
 
 def _holding(connection: Connection, start: bytes) -> ColumnElement[bool]:
@@ -75,8 +105,7 @@ def _holding(connection: Connection, start: bytes) -> ColumnElement[bool]:
 
 def _with_name(named: dict[str, str], start: bytes) -> list[str]:
     """Names are few and can change, so they are read each time and stay out of the index."""
-    likely = [session for session, name in named.items() if start.decode() in name.casefold()]
-    return [session for session in likely if any(word.startswith(start) for word in words_of(named[session]))]
+    return [key for key, name in named.items() if holds(name, start)]
 
 
 def _with_id(connection: Connection, start: bytes) -> list[str]:

@@ -11,7 +11,7 @@ from ..core.errors import UserError
 from ..core.exchange import Request, Response
 from ..core.finding import SEVERITIES
 from ..core.turn import TurnRecord
-from . import exchanges, lookup, pieces, tables, totals, views
+from . import exchanges, joins, lookup, pieces, tables, totals, views
 from .errors import NotFoundError
 from .filters import Conditions
 
@@ -64,8 +64,11 @@ class Selection:
         return pieces.distinct(connection, manifests)
 
     def iter_findings(self, connection: Connection) -> Iterator[views.FindingView]:
-        """Those of the chosen sessions that were open at some point of the chosen time, oldest first."""
-        conditions = self._in_sessions(connection, _finding.session)
+        """Those that the chosen sessions opened or joined, if open at some point of the chosen time. Oldest first."""
+        conditions: Conditions = []
+        if own := self._in_sessions(connection, _finding.session):
+            joined = joins.held_on(connection, *self._in_sessions(connection, _turn.session))
+            conditions.append(and_(*own) | _finding.id.in_(joined))
         if self.since is not None:
             conditions.append(or_(_finding.resolved.is_(None), _finding.resolved >= self.since))
         if self.until is not None:
@@ -124,7 +127,7 @@ class Selection:
         if self.harness:
             conditions.append(session.in_(_run_by(connection, self.harness)))
         if self.finding:
-            conditions.append(session.in_(_having(connection, self.finding)))
+            conditions.append(_having(connection, session, self.finding))
         return conditions
 
 
@@ -135,11 +138,12 @@ def _run_by(connection: Connection, harness: str) -> Select[Any]:
     return select(_session.id).where(_session.harness == harness).correlate(None)
 
 
-def _having(connection: Connection, finding: str) -> Select[Any]:
+def _having(connection: Connection, session: Column[str], finding: str) -> ColumnElement[bool]:
     match = _finding.kind == finding
     if finding not in SEVERITIES and not connection.scalar(select(_finding.id).where(match).limit(1)):
         match = _finding.id == lookup.finding_id(connection, finding)
-    return select(_finding.session).where(match).correlate(None)
+    opened = select(_finding.session).where(match).correlate(None)
+    return session.in_(opened) | session.in_(joins.sessions_in(connection, match))
 
 
 def _stream(connection: Connection, query: Select[Any]) -> Iterator[Row[Any]]:

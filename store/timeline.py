@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import Connection, select, true
 
 from ..core.turn import State, TurnRecord
-from . import tables, turns
+from . import joins, tables, turns
 from .views import SessionView
 
 _SHOW_ALL = 32
@@ -22,7 +22,7 @@ class Column:
     folded: int = 0
     """For a quiet run, how many turns after `turn` it stands for."""
     findings: list[tuple[str, str]] = field(default_factory=list)
-    """The kind and severity of each that opened here."""
+    """The kind and severity of each that opened here, or that the session joined here."""
 
 
 @dataclass
@@ -30,6 +30,12 @@ class Timeline:
     columns: list[Column]
     earlier: int | None
     """When too much happened for one picture, the last turn of the picture before."""
+
+    @property
+    def last_alert(self) -> int:
+        """The number of the last turn with a finding that alerts, or 0."""
+        numbers = (column.turn.number for column in self.columns for _, grade in column.findings if grade != "info")
+        return max(numbers, default=0)
 
 
 def timeline(connection: Connection, session: SessionView, until: int | None = None) -> Timeline:
@@ -52,6 +58,9 @@ def timeline(connection: Connection, session: SessionView, until: int | None = N
     )
     for row in connection.execute(found.order_by(finding.opened)):
         opened[row.number].append((row.kind, row.severity))
+    joined = joins.joined_on(connection, session["id"])
+    for row in connection.execute(select(finding.id, finding.kind, finding.severity).where(finding.id.in_(joined))):
+        opened[joined[row.id]].append((row.kind, row.severity))
     columns: list[Column] = []
     for turn in shown:
         if columns and (skipped := turn.number - columns[-1].turn.number - 1):

@@ -9,6 +9,7 @@ import typer
 from ...core.errors import UserError
 from ...core.text import counted, printable
 from .. import options
+from ..advice import runnable
 from .options import Repository
 from .report import show_answer, show_breaches, show_damage, show_shrinking, show_thrown_out
 from .review import described
@@ -151,7 +152,7 @@ def _stage(rounds: "Rounds", path: Path, gates: "Gates", edits: list["Edit"]) ->
     if not edits:
         return f"No edits to propose for {name}."
     made = rounds.stage(name, gates.original, edits)
-    return (
+    return runnable(
         f"\nStaged {counted(len(edits), 'edit')} to {name} ({gates.tokens:,} to {gates.tokens_after(edits):,} tokens)"
         f" in {rounds.staging_copy(made)}.\nA quote does not prove a cause. Review them with 'anchorwatch rules apply'."
     )

@@ -9,6 +9,7 @@ import typer
 from ...core.errors import UserError
 from ...core.text import counted, decode_file, printable
 from .. import options
+from ..advice import runnable
 from .options import Repository
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def apply(
     else:
         accepted = [edit.id for edit in edits if typer.confirm(f"\n{described(edit)}\nApply it?", default=None)]
     made = rounds.apply(accepted)
-    undo = " 'anchorwatch rules rollback' undoes the round." if accepted else ""
+    undo = runnable(" 'anchorwatch rules rollback' undoes the round.") if accepted else ""
     applied = counted(len(made.accepted), "edit")
     print(f"Applied {applied} to {printable(made.file)}, and refused {len(made.refused)}.{undo}")
 

@@ -38,6 +38,26 @@ function landmarks() {
     .sort((one, other) => Math.abs(one.top) - Math.abs(other.top));
 }
 
+// The field that is being typed in goes before any landmark.
+function fieldInUse() {
+  const element = document.activeElement;
+  if (!element.matches("input, select, textarea")) return null;
+  return { element, top: element.getBoundingClientRect().top };
+}
+
+function keepInPlace({ element, top }) {
+  const shift = element.getBoundingClientRect().top - top;
+  // A page that is shorter than its window cannot scroll.
+  document.body.style.minHeight = `${scrollY + shift + innerHeight}px`;
+  scrollBy(0, shift);
+}
+
+function showLatestFlag() {
+  const figure = document.getElementById("figure");
+  const flag = [...document.querySelectorAll("#figure .timeline .flag")].at(-1);
+  if (flag) figure.scrollLeft += flag.getBoundingClientRect().right - figure.getBoundingClientRect().right + 40;
+}
+
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   if (detail.xhr.status !== 200) return;
   version.version = detail.xhr.getResponseHeader("x-page-version");
@@ -45,6 +65,8 @@ document.addEventListener("htmx:beforeSwap", ({ detail }) => {
     open: [...document.querySelectorAll("details[id][open]")].map((details) => details.id),
     summary: document.activeElement.closest("summary")?.parentElement.id,
     scroll: document.getElementById("figure")?.scrollLeft,
+    flagged: document.getElementById("figure")?.dataset.flagged,
+    field: fieldInUse(),
     landmarks: landmarks(),
   };
 });
@@ -53,7 +75,12 @@ document.addEventListener("htmx:afterSwap", () => {
   for (const id of place.open) document.getElementById(id)?.setAttribute("open", "");
   document.getElementById(place.summary)?.firstElementChild.focus({ preventScroll: true });
   document.getElementById("figure")?.scrollTo(place.scroll, 0);
+  if (document.getElementById("figure")?.dataset.flagged !== place.flagged) showLatestFlag();
   showLocalTimes();
+  if (place.field?.element.isConnected) {
+    keepInPlace(place.field);
+    return;
+  }
   const kept = place.landmarks.find(({ id }) => document.getElementById(id));
   if (kept) scrollBy(0, document.getElementById(kept.id).getBoundingClientRect().top - kept.top);
 });
@@ -127,6 +154,4 @@ returnToFilter();
 revealTarget();
 
 // A timeline that is wider than its frame opens on its latest finding.
-const figure = document.getElementById("figure");
-const flag = [...(figure?.querySelectorAll(".timeline .flag") ?? [])].at(-1);
-if (flag) figure.scrollLeft = flag.getBoundingClientRect().right - figure.getBoundingClientRect().right + 40;
+showLatestFlag();

@@ -1,12 +1,11 @@
 """Why an anchor went, as far as the traffic shows it, and what to do about it."""
 
 from ...core.agent import EXPECTED, is_requirement
+from ...core.commands import ACCEPT
 from ...core.text import listed
 from .memory import Situation
 from .prompt import is_file
 from .verdict import Difference
-
-ACCEPT = "If the change was meant, run 'anchorwatch accept'."
 
 _MARKS = {
     "compaction": "the first after a compaction",

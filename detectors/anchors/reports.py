@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from ...core.agent import DECLARED, PINNED, is_requirement
+from ...core.commands import ACCEPT
 from ...core.finding import Report
 from ...core.text import clip, counted, listed
 from . import causes
@@ -95,7 +96,7 @@ def self_edited(situation: Situation, edits: list[Difference]) -> Report:
         kind="anchor_self_edited",
         subject=edits[0].key,
         verdict=f"{verdict}, seen on turn {record.number}: {_quoted_change(edits[0])}.",
-        mend=f"Put the old wording back, and make the file read-only for the agent. {causes.ACCEPT}",
+        mend=f"Put the old wording back, and make the file read-only for the agent. {ACCEPT}",
         detail=_detail(edits),
         evidence=_evidence(situation, edits, _turn_before(situation)) | {"excerpt": clip(_went(edits), 600)},
     )

@@ -8,6 +8,7 @@ import regex
 
 from ...core import limits
 from ...core.agent import DECLARED, EXPECTED, pin_slot
+from ...core.commands import UNPIN
 from ...core.digest import short_id
 from ...core.persona import persona_name
 from ...core.text import clip, sentences, squeeze
@@ -18,7 +19,7 @@ from .prompt import PartName, Text
 from .verdict import NEARLY_ALL, Condition, Difference
 
 _DECLARED_MEND = "Check that the harness loads it, and start a new session if it replays an older prompt."
-_PINNED_MEND = "Put the sentence back, or run 'anchorwatch unpin' if it is no longer wanted."
+_PINNED_MEND = f"Put the sentence back{UNPIN}."
 
 
 class Requirement(NamedTuple):

@@ -34,8 +34,8 @@ def visitor(locked):
     return locked.client
 
 
-def test_an_empty_store_shows_how_to_connect(site):
-    assert "anchorwatch run -- claude" in site.client.get("/").text
+def test_an_empty_store_shows_how_to_connect(site, tmp_path):
+    assert f"anchorwatch run --data-dir {tmp_path} -- claude" in site.client.get("/").text
     assert site.client.get("/api/v1/sessions").json() == {"items": [], "next": None}
     health = site.client.get("/api/v1/health").json()
     assert [health[name] for name in ("recorded", "pending", "dropped", "unparsed", "other")] == [0] * 5
