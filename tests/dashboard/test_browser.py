@@ -192,7 +192,7 @@ def test_an_agent_is_looked_into_and_looked_after_from_its_page(site, page):
     assert "Sign each message" in " ".join(page.locator("details[open] ins").all_inner_texts())
     page.go_back()
 
-    page.get_by_role("link", name="Accept…").click()
+    page.locator("#history").get_by_role("link", name="Accept…").click()
     assert "Sign each message" in " ".join(page.locator("del").all_inner_texts())
     page.get_by_role("button", name="Accept as the new baseline").click()
     page.click("#agent")
