@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any
 
-from ..core.agent import AgentRecord, Cause, Pin, Sent
+from ..core.agent import AgentRecord, Pin, Revision
 from ..core.finding import Report
 from ..core.turn import Turn, TurnRecord
 from ..detectors.base import Detector
@@ -83,9 +83,9 @@ class AgentContext:
     def accepted(self, finding: str) -> bool:
         return self._reporter.accepted(finding)
 
-    def revise(self, anchors: Sequence[Sent], cause: Cause) -> None:
+    def revise(self, revision: Revision) -> None:
         record = self._turn.record
-        record.revision = agents.add_revision(self._connection, record, anchors, cause)
+        record.revision = agents.add_revision(self._connection, record, revision)
 
     def text(self, address: str) -> str:
         return self._texts.text(address)

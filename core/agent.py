@@ -9,7 +9,15 @@ from .digest import short_id
 type KnownBy = Literal["name", "harness", "folder", "guess"]
 """The operator's name; the harness's own; a coding harness's folder; or only the likeness of its calls."""
 
-type Cause = Literal["operator", "agent", "upgrade"]
+type Cause = Literal["operator", "agent", "upgrade", "harness", "unknown"]
+
+CAUSES = {
+    "operator": "by the operator",
+    "agent": "by the agent's own tool call",
+    "upgrade": "with a harness upgrade",
+    "harness": "by the harness",
+    "unknown": "for a reason that the traffic does not show",
+}
 
 
 class AgentRecord(Struct, kw_only=True):
@@ -32,6 +40,31 @@ class Sent(Struct, frozen=True, array_like=True):
 
     name: str
     address: str
+
+
+class Change(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a revision did to one source. Sentences are given as fingerprints, so their text goes with their session."""
+
+    name: str
+    before: list[Sent] = []
+    after: list[Sent] = []
+    added: list[str] = []
+    removed: list[str] = []
+    filled: list[str] = []
+    """Sentences that an earlier revision added, and that have turned out to be filled in by a program."""
+
+
+class Revision(Struct, frozen=True, kw_only=True):
+    kind: Literal["anchors", "harness"]
+    """Whether the operator's text changed, or the harness's own text or version."""
+    cause: Cause
+    changes: list[Change]
+    version_before: str = ""
+    """For an upgrade."""
+    anchors: list[Sent] = []
+    """All that the agent has from then on."""
+    steady: list[str] = []
+    """The fingerprints of their sentences, less those that are there to be rewritten."""
 
 
 class Pin(NamedTuple):

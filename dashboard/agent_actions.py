@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form
+from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
 
@@ -10,6 +10,7 @@ from ..store import agent_views, assignments, decisions, lookup, pins, views
 from ..store.agent_views import AgentView
 from . import api
 from .backend import Writer
+from .rendering import render
 
 router = APIRouter(prefix="/api/v1")
 forms = APIRouter(include_in_schema=False)
@@ -79,9 +80,29 @@ def move_form(connection: Writer, id: str, session: Typed, to: Typed) -> Redirec
 
 
 @forms.post("/agents/{id}/pin")
-def pin_form(connection: Writer, id: str, text: Typed) -> RedirectResponse:
+def pin_form(
+    request: Request, connection: Writer, id: str, text: Typed, new: Annotated[bool, Form()] = False
+) -> Response:
+    agent = agent_views.get_agent(connection, id)
+    pins.check_length(text)
+    if not new and not pins.has_sent(connection, agent["id"], text):
+        nearest = pins.nearest(connection, agent["id"], text)
+        return render(request, "pin_typo.html", agent=agent, text=text, nearest=nearest)
+    pins.pin(connection, agent["id"], text)
+    return _page(agent["id"], "#pins")
+
+
+@forms.post("/agents/{id}/pin-all")
+def pin_all_form(connection: Writer, id: str) -> RedirectResponse:
     agent = lookup.agent_id(connection, id)
-    pins.pin(connection, agent, text)
+    pins.pin_all(connection, agent)
+    return _page(agent, "#pins")
+
+
+@forms.post("/agents/{id}/unpin-all")
+def unpin_all_form(connection: Writer, id: str) -> RedirectResponse:
+    agent = lookup.agent_id(connection, id)
+    pins.unpin_all(connection, agent)
     return _page(agent, "#pins")
 
 

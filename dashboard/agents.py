@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from ..core.agent import CAUSES
 from ..export.diff_parts import within_budget
 from ..store import (
     agent_activity,
@@ -16,11 +17,13 @@ from ..store import (
     comparison,
     decisions,
     incidents,
+    pin_views,
     revisions,
     rewinding,
     views,
 )
 from ..store.filters import FindingFilter, SessionFilter
+from .api import Search
 from .backend import Reader
 from .overview import Skip
 from .rendering import render
@@ -34,11 +37,11 @@ _SHOWN = {"CAUSES_SHOWN": 5, "SENTENCES": 8, "SENTENCE_LENGTH": 600, "ANCHOR_LEN
 
 
 @router.get("/agents/{id}")
-def agent_page(request: Request, connection: Reader, id: str, skip: Skip = 0) -> Response:
+def agent_page(request: Request, connection: Reader, id: str, skip: Skip = 0, search: Search = "") -> Response:
     agent = agent_views.get_agent(connection, id)
     id = agent["id"]
     history = revisions.entries(connection, id)
-    shown = revisions.list_revisions(connection, id, limit=_REVISIONS, skip=skip)
+    shown = revisions.list_revisions(connection, id, limit=_REVISIONS, skip=skip, search=search)
     own = FindingFilter(agent=id)
     changes = [
         finding
@@ -60,6 +63,9 @@ def agent_page(request: Request, connection: Reader, id: str, skip: Skip = 0) ->
         history=history,
         revisions=shown,
         skip=skip,
+        search=search.strip(),
+        pins=pin_views.list_pins(connection, id),
+        CAUSES=CAUSES,
         changes=changes,
         accepted=views.list_findings(connection, replace(own, accepted=True), limit=_ACCEPTED),
         sessions=views.list_sessions(connection, SessionFilter(agent=id), limit=_SESSIONS),
@@ -85,6 +91,7 @@ def compare_page(
         "compare.html",
         agent=agent,
         history=history,
+        CAUSES=CAUSES,
         before=old,
         after=new,
         sections=within_budget(sections, request.query_params),

@@ -28,6 +28,7 @@ from .filters import Filters, Text
 
 router = APIRouter(prefix="/api/v1")
 
+Search = Annotated[str, Query(max_length=2000, description="Only when a sentence with these words came and left.")]
 Limit = Annotated[int, Query(ge=1, le=500)]
 Cursor = Annotated[str | None, Query(description="The `next` value of the page before.")]
 
@@ -63,10 +64,15 @@ def get_agent(connection: Reader, id: str) -> AgentView:
 
 @router.get("/agents/{id}/revisions")
 def list_revisions(
-    connection: Reader, id: str, limit: Limit = 100, cursor: Annotated[int, Query(ge=0, lt=2**31)] = 0
+    connection: Reader,
+    id: str,
+    limit: Limit = 100,
+    cursor: Annotated[int, Query(ge=0, lt=2**31)] = 0,
+    search: Search = "",
 ) -> Page[RevisionView]:
-    """Each state that the agent's anchors have had, the newest first."""
-    return revisions.list_revisions(connection, lookup.agent_id(connection, id), limit=limit, skip=cursor)
+    """Each change of the agent's prompt, the newest first."""
+    agent = lookup.agent_id(connection, id)
+    return revisions.list_revisions(connection, agent, limit=limit, skip=cursor, search=search)
 
 
 @router.get("/sessions")

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from ..core.agent import AgentRecord, Cause, Pin, Sent
+from ..core.agent import AgentRecord, Pin, Revision
 from ..core.finding import Report
 from ..core.settings import Anchor, Settings
 from ..core.turn import Turn, TurnRecord
@@ -58,8 +58,8 @@ class Agent(Protocol):
     def accepted(self, finding: str) -> bool:
         """Whether the operator had accepted it before this turn."""
 
-    def revise(self, anchors: Sequence[Sent], cause: Cause) -> None:
-        """Record that this turn is the first to show a new state of the anchors."""
+    def revise(self, revision: Revision) -> None:
+        """Record that this turn is the first to show a change of the prompt."""
 
     def text(self, address: str) -> str:
         """Empty if the text has been deleted."""

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, func, select, tru
 
 from ..core.finding import ANCHOR_AWAY
 from ..core.redact import mask_keys
-from . import lookup, tables
+from . import lookup, pin_views, tables
 from .agent_labels import labels, never_blank
 from .views import iso, masked
 
@@ -29,6 +29,8 @@ class AgentView(TypedDict):
     known_by: str
     persona: str | None
     model: str | None
+    version: str | None
+    """Of its harness, on its last turn."""
     last_call: str | None
     open_findings: int
     pins: list[str]
@@ -79,6 +81,7 @@ def _with_last_turn() -> Select[Any]:
         func.coalesce(_turn.harness, _agent.harness).label("harness"),
         _turn.persona,
         _turn.model,
+        _turn.version,
         _turn.time,
         tables.sessions.c.state,
         sessions.label("sessions"),
@@ -93,9 +96,8 @@ def _views(connection: Connection, chosen: ColumnElement[bool]) -> list[AgentVie
     open_findings, pins = defaultdict(list), defaultdict(list)
     for group in connection.execute(still_open.where(_finding.agent_id.in_(ids)).group_by(*by_kind)):
         open_findings[group.agent_id].append(group)
-    pin = tables.pins.c
-    for pinned in connection.execute(select(tables.pins).where(pin.agent.in_(ids)).order_by(pin.after, pin.key)):
-        pins[pinned.agent].append(mask_keys(pinned.text))
+    for agent in connection.scalars(select(tables.pins.c.agent).where(tables.pins.c.agent.in_(ids)).distinct()).all():
+        pins[agent] = [pin["text"] for pin in pin_views.list_pins(connection, agent) if pin["state"] != "waived"]
     rows = connection.execute(_with_last_turn().where(chosen).order_by(_agent.id))
     labelled = labels(connection)
     return [_view(row, labelled[row.id], open_findings[row.id], pins[row.id]) for row in rows]
@@ -115,6 +117,7 @@ def _view(row: Row[Any], label: str, open_findings: list[Row[Any, Any, Any, int]
         known_by=row.known_by,
         persona=masked(row.persona),
         model=masked(row.model),
+        version=masked(row.version) or None,
         last_call=None if row.time is None else iso(row.time),
         open_findings=sum(group.findings for group in open_findings),
         pins=pins,

@@ -1,11 +1,9 @@
 """Agents as the audit writes and reads them: their sessions, last turns, revisions and pins."""
 
-from collections.abc import Sequence
-
 import msgspec
 from sqlalchemy import Connection, bindparam, func, select
 
-from ..core.agent import AgentRecord, Cause, Pin, Sent
+from ..core.agent import AgentRecord, Pin, Revision
 from ..core.digest import short_id
 from ..core.turn import State, TurnRecord
 from .database import insert_new
@@ -71,15 +69,15 @@ def pins_of(connection: Connection, agent: str) -> list[Pin]:
     return [Pin(*row) for row in _PINS.rows(connection, {"agent": agent})]
 
 
-def add_revision(connection: Connection, turn: TurnRecord, anchors: Sequence[Sent], cause: Cause) -> str:
-    row = {
-        "id": short_id("revision", turn.agent_id, turn.id)[:12],
+def add_revision(connection: Connection, turn: TurnRecord, revision: Revision) -> str:
+    known_by = [turn.id] if revision.kind == "anchors" else [turn.id, revision.kind]
+    row = msgspec.to_builtins(revision) | {
+        "id": short_id("revision", turn.agent_id, *known_by)[:12],
         "agent": turn.agent_id,
         "first_seen": turn.time,
         "turn": turn.id,
         "session": turn.session,
-        "cause": cause,
-        "anchors": msgspec.to_builtins(anchors),
+        "version": turn.version,
         "prompt": turn.prompt,
     }
     insert_new(connection, revisions, [row])

@@ -222,6 +222,12 @@ revisions = Table(
     Column("cause", Text, nullable=False),
     Column("anchors", JSON, nullable=False),
     Column("prompt", Text, nullable=False),
+    Column("kind", Text, nullable=False, server_default="anchors"),
+    Column("version", Captured, nullable=False, server_default=""),
+    Column("version_before", Captured, nullable=False, server_default=""),
+    # Null in a revision from an earlier release whose turn is gone, so that it could not be worked out again.
+    Column("changes", JSON),
+    Column("steady", JSON),
     Index("revisions_by_agent", "agent", "first_seen"),
     Index("revisions_by_session", "session"),
 )

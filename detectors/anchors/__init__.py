@@ -72,8 +72,9 @@ def _audit_main_turn(situation: Situation) -> None:
     if "declared" in situation.turn.reading.omitted:
         return
     news = _note_seen(situation, sources)
+    untaught = baseline.agents_entry(situation, GENERAL)
     baseline.teach(situation, {difference.key for difference in news})
-    revisions.record(situation, news, by_agent)
+    revisions.record(situation, sources, news, by_agent, untaught)
     thread.since = thread.since or situation.turn.record.time
 
 

@@ -5,8 +5,9 @@ from functools import lru_cache
 
 from msgspec import Struct, json
 
+from ...core.fingerprints import by_fingerprint
 from ...core.turn import Subject
-from .prompt import PartName, by_fingerprint
+from .prompt import PartName
 
 type Ledger = dict[str, Entry]
 type TextAt = Callable[[str], str]

@@ -36,6 +36,35 @@ class ThreadMemory(Struct, kw_only=True, omit_defaults=True):
     since: float | None = None
     """When it began, or last got an anchor back."""
     folder: str = ""
+    harness_seen: str = ""
+    """A fingerprint of the harness's version and wording on its last turn."""
+
+
+class Recorded(Struct, frozen=True, array_like=True):
+    """A source as the history last had it. Fingerprints are joined by spaces, which is cheaper to load than a list."""
+
+    parts: list[Sent] = []
+    marks: str = ""
+    steady: str = ""
+    """Those that are not there to be rewritten."""
+    removed: str = ""
+    """With no profile, the last that the history shows as removed, so that it can show their return."""
+
+
+class Layout(Struct, frozen=True, array_like=True):
+    """The harness's own text on one kind of turn."""
+
+    wording: str
+    parts: list[Sent]
+
+
+class HarnessMemory(Struct, kw_only=True, omit_defaults=True):
+    version: str = ""
+    layouts: dict[str, Layout] = {}
+    varying: list[str] = []
+    """Sections and sentences that have changed under this version."""
+    switches: list[str] = []
+    """The last changes of version."""
 
 
 class AgentMemory(Struct, kw_only=True, omit_defaults=True):
@@ -50,8 +79,8 @@ class AgentMemory(Struct, kw_only=True, omit_defaults=True):
     incidents: dict[str, Incident] = {}
     waived: list[str] = []
     """Sources and requirements whose absence was accepted, until they are back."""
-    revision: dict[str, tuple[str, list[Sent]]] = {}
-    """For each source, a fingerprint that leaves out what is filled in, and its parts."""
+    recorded: dict[str, Recorded] = {}
+    harnesses: dict[str, HarnessMemory] = {}
     self_edits: dict[str, tuple[str, list[str]]] = {}
     """For each open finding, the source and the sentences that the agent took out of it."""
     writes: list[str] = []

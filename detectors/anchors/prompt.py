@@ -1,6 +1,5 @@
 """Reads a prompt as sources of sentences, which is how the ledger sees it."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -8,12 +7,12 @@ from typing import NamedTuple
 
 from ...core.call import Call
 from ...core.digest import address, short_id
+from ...core.fingerprints import by_fingerprint, fingerprint
 from ...core.harnesses import conversation
 from ...core.harnesses.sections import said, sections
 from ...core.persona import identity_sentence, naming_sentence, persona_name
-from ...core.text import sentences, squeeze
+from ...core.text import squeeze
 from ...core.turn import Part, Reading, Subject
-from ...core.volatile import timeless
 
 GENERAL = "general"
 """The key of the one source that a prompt is when no profile knows it."""
@@ -21,7 +20,6 @@ GENERAL = "general"
 # For how many runs a sentence must stay before it is standing.
 AT_ONCE, ONE_RUN, FIVE_RUNS, NEVER = 0, 1, 5, 99
 
-_BULLET = re.compile(r"^[-*+•] ")
 SEARCHABLE = 30
 """In bytes. A shorter sentence turns up inside others by chance."""
 
@@ -62,17 +60,6 @@ class Source:
     @property
     def is_template(self) -> bool:
         return self.parts[0].is_template and not self.persona
-
-
-@lru_cache(maxsize=8192)
-def fingerprint(sentence: str) -> str:
-    """The same whatever dates and ids the sentence holds. A changed number makes another sentence."""
-    return short_id(timeless(_BULLET.sub("", sentence)))[:8]
-
-
-@lru_cache(maxsize=256)
-def by_fingerprint(text: str) -> dict[str, str]:
-    return {fingerprint(sentence): sentence for sentence in sentences(text)}
 
 
 def size(text: str) -> int:

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from ...core.agent import DECLARED, PINNED, is_requirement
 from ...core.commands import ACCEPT
 from ...core.finding import Report
+from ...core.fingerprints import by_fingerprint
 from ...core.text import clip, counted, listed
 from . import causes
 from .ledger import Entry, Whole
 from .memory import Situation, whole_on
-from .prompt import GENERAL, PartName, by_fingerprint, is_file
+from .prompt import GENERAL, PartName, is_file
 from .verdict import Difference
 
 _GRAVEST_FIRST = ("lost", "replaced", "missing", "truncated", "demoted")

@@ -1,15 +1,20 @@
 """One revision for each change of an agent's prompt, however many sessions see it."""
 
-from ...core.agent import Cause, Sent
+from msgspec.structs import replace
+
+from ...core.agent import Cause, Change, Revision, Sent
 from ...core.digest import short_id
-from . import baseline, reports, self_edits
+from ...core.fingerprints import by_fingerprint
+from ...core.text import listed
+from . import baseline, harness_text, reports, self_edits
 from .ledger import Entry
-from .memory import Situation
-from .prompt import GENERAL, ONE_RUN, Source
+from .memory import Recorded, Situation
+from .prompt import AT_ONCE, GENERAL, NEVER, ONE_RUN, Source, is_file
 from .verdict import Difference
 
 _MOST_SOURCES = 100
 """An agent that works in ever new folders must not remember them all."""
+_MOST_REMOVED = 200
 
 
 def seen_as(source: Source | None, entry: Entry | None) -> str:
@@ -23,12 +28,49 @@ def seen_as(source: Source | None, entry: Entry | None) -> str:
     return short_id(*(mark for mark, line in entry.lines.items() if line.wait <= ONE_RUN))[:8]
 
 
-def record(situation: Situation, news: list[Difference], by_agent: list[Difference]) -> None:
-    """`news` are the sources that this thread has not seen as they are now."""
-    revised = [difference for difference in news if _revise(situation, difference)]
-    if revised:
-        anchors = [sent for _, parts in situation.agent.revision.values() for sent in parts]
-        situation.context.agent.revise(anchors, _cause(situation, revised, by_agent))
+def record(
+    situation: Situation,
+    found: list[Difference],
+    news: list[Difference],
+    by_agent: list[Difference],
+    untaught: Entry | None,
+) -> None:
+    """`news` are the sources that this thread has not seen as they are now.
+
+    `untaught` is the agent's entry for a prompt with no profile, as it was before this turn.
+    """
+    changes = {}
+    for difference in found:
+        if difference not in news and not _is_settling(situation, difference):
+            continue
+        if change := _revise(situation, difference, untaught):
+            changes[difference] = change
+    if of_harness := harness_text.revision(situation):
+        _store(situation, of_harness)
+    if changes:
+        causes = {_cause(situation, difference, change, by_agent) for difference, change in changes.items()}
+        cause = causes.pop() if len(causes) == 1 else "unknown"
+        _store(situation, Revision(kind="anchors", cause=cause, changes=list(changes.values())))
+    _report_edits(situation, news, [difference for difference in news if difference in changes], by_agent)
+
+
+def _is_settling(situation: Situation, difference: Difference) -> bool:
+    """With no profile, each run of an agent's first session may show that more of its prompt is filled in."""
+    if difference.key != GENERAL or difference.condition != "whole":
+        return False
+    return situation.agent.sessions == 1 and situation.starts_run
+
+
+def _store(situation: Situation, revision: Revision) -> None:
+    recorded = situation.agent.recorded.values()
+    anchors = [sent for source in recorded for sent in source.parts]
+    steady = [mark for source in recorded for mark in source.steady.split()]
+    situation.context.agent.revise(replace(revision, anchors=anchors, steady=steady))
+
+
+def _report_edits(
+    situation: Situation, news: list[Difference], revised: list[Difference], by_agent: list[Difference]
+) -> None:
     unshared = [difference for difference in news if _key(situation, difference) is None]
     edits = [difference for difference in revised + unshared if _is_edit(difference)]
     own = [edit for edit in edits if edit in by_agent and self_edits.changes_persona(edit)]
@@ -48,24 +90,72 @@ def _key(situation: Situation, difference: Difference) -> str | None:
     return None
 
 
-def _revise(situation: Situation, difference: Difference) -> bool:
-    """Returns whether no other session has shown this change."""
-    revision, key, source = situation.agent.revision, _key(situation, difference), difference.source
+def _revise(situation: Situation, difference: Difference, untaught: Entry | None) -> Change | None:
+    """None if another session has shown this change."""
+    recorded, key, source = situation.agent.recorded, _key(situation, difference), difference.source
     if key is None:
-        return False
-    before, _ = revision.get(key, ("", []))
+        return None
+    before = recorded.get(key, Recorded())
+    now = _as_recorded(situation, difference, before)
+    if now.marks == before.marks:
+        return None
+    old, new = set(before.marks.split()), set(now.marks.split())
+    filled = {mark for mark in old - new if _was_filled_in(mark, difference, untaught)}
+    removed = sorted(old - new - filled)
+    if key == GENERAL:
+        still_away = [mark for mark in before.removed.split() if mark not in new]
+        now = replace(now, removed=" ".join([*still_away, *removed][-_MOST_REMOVED:]))
     if source is None:
-        revision.pop(key, None)
-        return bool(before)
-    now = seen_as(source, None if difference.is_loss else baseline.agents_entry(situation, GENERAL))
-    if now != before:
-        if source.key != difference.key:
-            revision.pop(key, None)
-            key = source.key
-        revision[key] = now, [Sent(part.name, situation.context.keep(part.text)) for part in source.parts]
-    for oldest in list(revision)[:-_MOST_SOURCES]:
-        del revision[oldest]
-    return now != before
+        del recorded[key]
+    elif source.key == difference.key:
+        recorded[key] = now
+    else:
+        recorded.pop(key, None)
+        recorded[source.key] = now
+    for oldest in list(recorded)[:-_MOST_SOURCES]:
+        del recorded[oldest]
+    parts = now.parts or before.parts
+    return Change(
+        name="the prompt" if key == GENERAL else listed(list(dict.fromkeys(part.name for part in parts))),
+        before=before.parts,
+        after=now.parts,
+        added=sorted(new - old),
+        removed=removed,
+        filled=sorted(filled),
+    )
+
+
+def _as_recorded(situation: Situation, difference: Difference, before: Recorded) -> Recorded:
+    source = difference.source
+    if source is None:
+        return Recorded()
+    parts = [Sent(part.name, situation.context.keep(part.text)) for part in source.parts]
+    waits = {mark: sentence.wait for mark, sentence in source.sentences.items()}
+    if source.key != GENERAL:
+        with_titles = dict.fromkeys(mark for part in source.parts for mark in by_fingerprint(part.text))
+        return Recorded(parts, " ".join(with_titles), " ".join(mark for mark in waits if waits[mark] != NEVER))
+    known = set(before.marks.split())
+    entry = baseline.agents_entry(situation, GENERAL)
+    if entry and not difference.is_loss:
+        parts = [Sent(part.name, part.address) for part in entry.parts]
+        waits = {mark: line.wait for mark, line in entry.lines.items()}
+    elif entry and (difference.condition != "replaced" or known <= waits.keys()):
+        # Nothing is learnt during a loss, so what is new may well be filled in.
+        waits = {mark: wait for mark, wait in waits.items() if mark in known or mark in entry.lines}
+        waits |= {mark: line.wait for mark, line in entry.lines.items() if mark in waits}
+    # Of a first prompt, all counts until it turns out to be filled in.
+    longest = ONE_RUN if known else NEVER - 1
+    marks = [mark for mark, wait in waits.items() if mark in known or mark in before.removed or wait <= longest]
+    return Recorded(parts, " ".join(marks), " ".join(mark for mark in marks if waits[mark] <= ONE_RUN))
+
+
+def _was_filled_in(mark: str, difference: Difference, untaught: Entry | None) -> bool:
+    """With no profile, a sentence that leaves before it is standing was a program's."""
+    if difference.key != GENERAL:
+        return False
+    waits = [entry.lines[mark].wait for entry in (difference.entry, untaught) if entry and mark in entry.lines]
+    longest = ONE_RUN if difference.is_loss else AT_ONCE
+    return min(waits, default=AT_ONCE) > longest
 
 
 def _is_edit(difference: Difference) -> bool:
@@ -78,7 +168,41 @@ def _is_edit(difference: Difference) -> bool:
     return bool(changes.gone or difference.came)
 
 
-def _cause(situation: Situation, revised: list[Difference], by_agent: list[Difference]) -> Cause:
-    if any(difference in by_agent for difference in revised):
+def _cause(situation: Situation, difference: Difference, change: Change, by_agent: list[Difference]) -> Cause:
+    source, entry = difference.source, difference.entry
+    if difference in by_agent:
         return "agent"
-    return "upgrade" if situation.is_upgraded else "operator"
+    if source is None:
+        return "harness" if _was_dropped(situation, difference) else "unknown"
+    if source.is_cut:
+        return "harness"
+    if entry is None:
+        return "operator"
+    if source.key == GENERAL and (difference.is_loss or situation.is_upgraded):
+        return "unknown"  # The program's own text cannot be told from the operator's.
+    changed = {*change.added, *change.removed}
+    if changed and changed <= {*entry.uncertain, *source.uncertain}:
+        return "upgrade" if situation.is_upgraded else "unknown"
+    return "operator" if _was_rewritten(difference, source) else "unknown"
+
+
+def _was_dropped(situation: Situation, difference: Difference) -> bool:
+    """The harness went on with a conversation, and did not keep the text that it was launched with.
+
+    A file may as well have been deleted, and a new session launched without its flag.
+    """
+    if is_file(difference.key) or difference.key == GENERAL or difference.condition != "lost":
+        return False
+    return situation.has_had(difference.key) and situation.turn.reading.fixed_at_launch
+
+
+def _was_rewritten(difference: Difference, source: Source) -> bool:
+    """Whether other text stands where only the operator writes. Text that is cut short, or is back, shows no author."""
+    if difference.condition not in ("whole", "replaced") or difference.changes is None:
+        return False
+    if source.is_template or source.about == "notes":
+        return False
+    changes = difference.changes
+    if changes.is_general and not changes.reworded and not changes.came:
+        return bool(changes.removed)  # The rest may only have wrapped text that is filled in.
+    return bool(changes.gone or changes.came or changes.reworded)

@@ -1,9 +1,10 @@
 """Writes on a turn what the timeline shows: its state, a lane for each anchor, and the persona."""
 
+from ...core.fingerprints import by_fingerprint
 from ...core.turn import State, TurnRecord
 from . import reports
 from .memory import Situation, ThreadMemory
-from .prompt import GENERAL, ONE_RUN, by_fingerprint
+from .prompt import GENERAL, ONE_RUN
 from .verdict import GRAVITY, Difference
 
 LOST = 2

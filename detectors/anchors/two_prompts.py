@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from ...core.call import Call
 from ...core.digest import address
+from ...core.fingerprints import by_fingerprint
 from ...core.turn import Part, Reading
 from .learning import Pace, learn
 from .ledger import Ledger
-from .prompt import Prompt, by_fingerprint, sources_of
+from .prompt import Prompt, sources_of
 from .verdict import Condition, verdict
 
 

@@ -8,6 +8,11 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
+    op.add_column("revisions", sa.Column("kind", sa.Text, nullable=False, server_default="anchors"))
+    op.add_column("revisions", sa.Column("version", sa.Text, nullable=False, server_default=""))
+    op.add_column("revisions", sa.Column("version_before", sa.Text, nullable=False, server_default=""))
+    op.add_column("revisions", sa.Column("changes", sa.JSON))
+    op.add_column("revisions", sa.Column("steady", sa.JSON))
     op.add_column("agents", sa.Column("host", sa.Text(), nullable=False, server_default=""))
     op.add_column("agents", sa.Column("folder", sa.Text(), nullable=False, server_default=""))
     # Working turns out takes the audit, which a migration must not depend on. This asks for it.

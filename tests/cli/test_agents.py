@@ -131,3 +131,58 @@ def test_a_loss_whose_finding_was_deleted_with_its_session_is_reported_again(sto
     store.run("delete", store.alerts()[0]["session"], "--yes")
     store.run_once(None)
     assert [finding["kind"] for finding in store.alerts()] == ["anchor_lost"]
+
+
+def test_a_search_of_the_history_shows_when_a_sentence_came_and_left(store):
+    for persona in (WREN, f"{WREN}\nBe brief.", WREN.replace(PRICES, ""), WREN):
+        store.run_once(persona)
+    found = store.run("history", "wren", "--search", "WITH  TAX", "--json")
+    assert [(one["number"], one["added"], one["removed"]) for one in found] == [
+        (1, [PRICES], []),
+        (3, [], [PRICES]),
+        (4, [PRICES], []),
+    ]
+    assert store.run("history", "wren", "--search", PRICES).count(PRICES) == 3
+    assert "No sentence" in store.run("history", "wren", "--search", "gulls")
+
+
+def test_a_pin_with_a_typo_is_refused_unless_it_is_new_text(store):
+    store.run_once(WREN)
+    typo = PRICES.replace("price", "prise")
+    assert PRICES in store.run("pin", "wren", typo, status=2)
+    assert "Did you mean 'wren'" in store.run("pin", "wrenn", PRICES, status=2)
+    assert store.run("agents", "--json")[0]["pins"] == []
+    assert "do not hold" in store.run("pin", "wren", typo, "--new")
+    assert f"Not sent yet: {typo}" in store.run("history", "wren")
+
+
+def test_a_pin_holds_from_an_agents_first_call(store):
+    store.run("pin", "wren", "Be brief.")
+    store.run("unpin", "wren", "Be brief.")
+    assert "no call yet" in store.run("pin", "wren", PRICES)
+    assert PRICES in store.run("history", "wren")
+    store.run_once(WREN.replace(PRICES, ""))
+    assert [finding["kind"] for finding in store.alerts()] == ["anchor_missing"]
+
+
+def test_pinning_all_requires_every_sentence_but_the_date(store):
+    store.run_once(f"{WREN}\nToday is 2026-03-01.")
+    assert "either" in store.run("pin", "wren", status=2)
+    assert "Pinned 5 sentences" in store.run("pin", "wren", "--all")
+    store.run_once(f"{WREN}\nToday is 2026-03-02.")
+    assert store.alerts() == []
+    store.run_once(WREN.replace(PRICES, ""))
+    assert [PRICES in finding["summary"] for finding in store.alerts()] == [True]
+    assert "Unpinned 5 sentences" in store.run("unpin", "wren", "--all")
+    assert [bool(finding["resolved"]) for finding in store.alerts()] == [True]
+
+
+def test_a_pin_whose_removal_was_accepted_is_not_held_until_it_is_back(store):
+    store.run_once(WREN)
+    store.run("pin", "wren", PRICES)
+    store.run_once(WREN.replace(PRICES, ""))
+    store.run("accept", store.alerts()[0]["id"])
+    assert store.run("agents", "--json")[0]["pins"] == []
+    assert f"Waived: {PRICES}" in store.run("history", "wren")
+    store.run_once(WREN)
+    assert store.run("agents", "--json")[0]["pins"] == [PRICES]

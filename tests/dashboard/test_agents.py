@@ -67,7 +67,8 @@ def test_two_revisions_compare_across_an_upgrade_with_the_harnesss_text_apart(si
         f"{WREN}\nBe brief.\nBe kind.", version="2.1.150", own="# Hooks\nA new paragraph of stock text."
     )
     site.record(Chat(upgraded, session="c", agent="wren").say())
-    last, _, first = (revision["id"] for revision in site.items("agents/wren/revisions"))
+    last, upgrade, _, first = (revision["id"] for revision in site.items("agents/wren/revisions"))
+    assert "stock text" in text_of(site, f"/agents/wren/compare?to={upgrade}")
     operators, harnesss = text_of(site, f"/agents/wren/compare?from={first}&to={last}").split("The harness's own text")
     assert "Be brief." in operators and "Be kind." in operators and "stock text" not in operators
     assert "stock text" in harnesss

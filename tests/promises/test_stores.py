@@ -22,6 +22,14 @@ from anchorwatch.store.database import Database
 from support.released import RELEASES, STORES, row_counts, unpack
 from support.traffic import WREN, Audited, Chat, claude_code
 
+# Release 031a937 put these down to the operator, with no evidence. Each has an id in SQLite and one in PostgreSQL.
+CORRECTED_CAUSES = {
+    **dict.fromkeys(["f4b2f0386ffb", "59971dc358fc"], "unknown"),  # A new session began without its flag.
+    **dict.fromkeys(["5f52d1a6262e", "245615757009"], "harness"),  # A resume dropped the flag's text.
+    **dict.fromkeys(["90775a499182", "1d229c326fed"], "harness"),
+    **dict.fromkeys(["1560c2fd2450", "1145ba878e7e"], "unknown"),  # The text came back.
+}
+
 
 @pytest.fixture(params=RELEASES)
 def release(request):
@@ -49,6 +57,10 @@ def assert_findings_kept(old_findings, new_findings):
         if anchors:
             new_finding["evidence"]["anchors"] = anchors
     assert_kept(old_findings, new_findings)
+
+
+def with_corrected_causes(revisions):
+    return [revision | {"cause": CORRECTED_CAUSES.get(revision["id"], revision["cause"])} for revision in revisions]
 
 
 def exported(old, name):
@@ -79,7 +91,7 @@ def assert_whole(old):
     if "agents" in expected:
         assert_kept(expected["agents"], old.run("agents", "--json"))
         for agent, revisions in expected["revisions"].items():
-            assert_kept(revisions, old.run("history", agent, "--json"))
+            assert_kept(with_corrected_causes(revisions), old.run("history", agent, "--json"))
     assert_kept(expected["alerts"], old.run("alerts", "log", "--json"))
     assert_kept(expected["mutes"], old.run("mute", "--json"))
     # Today's rules may see a leak on more turns of one finding, so only those that were marked must still be.
