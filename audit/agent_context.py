@@ -8,7 +8,7 @@ from ..core.agent import AgentRecord, Pin, Revision
 from ..core.finding import Report
 from ..core.turn import Turn, TurnRecord
 from ..detectors.base import Detector
-from ..store import agents, assignments, turns
+from ..store import agents, assignments, findings, turns
 from ..store.database import Connection
 from .memory import Texts, recall
 from .reporting import Reporter
@@ -60,7 +60,7 @@ class AgentContext:
 
     @cached_property
     def _pins(self) -> list[Pin]:
-        return agents.pins_of(self._connection, self._id)
+        return agents.pins_at(self._connection, self._id, self._turn.record.time)
 
     def last_anchored(self) -> TurnRecord | None:
         return agents.last_turn(self._connection, self._id, self._just_before, "anchored")
@@ -82,6 +82,10 @@ class AgentContext:
 
     def accepted(self, finding: str) -> bool:
         return self._reporter.accepted(finding)
+
+    def accepted_as(self, shown: str, opened: float) -> bool:
+        own = assignments.with_merged(self._connection, self._id)
+        return findings.is_accepted_as(self._connection, own, shown, opened, self._turn.record.time)
 
     def revise(self, revision: Revision) -> None:
         record = self._turn.record

@@ -8,8 +8,7 @@ from ..core.harnesses.sections import said
 from ..core.persona import persona_name
 from ..core.text import clip
 from ..core.volatile import timeless
-from ..store import agents, assignments
-from ..store.database import Connection
+from ..store import assignments
 from .threads.clues import Clues
 from .threads.earlier import Earlier
 from .threads.placement import Placement
@@ -52,14 +51,14 @@ def _known_by_its_place(clues: Clues, earlier: Earlier, placement: Placement, na
     """An agent that has lost all that it is otherwise known by."""
     reading, last = clues.reading, None
     if placement.agent:
-        return agents.get(earlier.connection, placement.agent)
+        return assignments.own_record(earlier.connection, placement.agent)
     if name:
         return None
     if reading.expected:
         last = earlier.last(_nested_key(clues))
     elif reading.home and _has_only_templates(clues):
         last = earlier.last(_installed_key(clues))
-    return agents.get(earlier.connection, last.agent_id or "") if last else None
+    return assignments.own_record(earlier.connection, last.own_agent or "") if last else None
 
 
 def _has_only_templates(clues: Clues) -> bool:
@@ -75,18 +74,6 @@ def _installed_key(clues: Clues) -> str:
 def _nested_key(clues: Clues) -> str:
     """Of a harness that runs inside another, which is all that shows once its prompt is gone."""
     return f"nested:{clues.request.node}:{clues.request.client}:{clues.folder}"
-
-
-def as_assigned(connection: Connection, recognised: Recognised, session: str) -> Recognised:
-    """What people have merged or moved goes before what the wire shows."""
-    own = recognised.agent.id
-    merged = assignments.merged_into(connection, own) or own
-    moved = assignments.moved_to(connection, own, session) or assignments.moved_to(connection, merged, session)
-    if not moved and merged == own:
-        return recognised
-    agent = agents.get(connection, moved or merged) or recognised.agent
-    # Sessions that are like a moved one must not follow it.
-    return Recognised(agent, [] if moved else recognised.publishes)
 
 
 def _agent(clues: Clues, known_by: KnownBy, name: str, agent_id: str) -> AgentRecord:
@@ -136,11 +123,11 @@ def _by_likeness(clues: Clues, earlier: Earlier) -> Recognised:
     text_keys = _text_keys(clues)
     agent_id = None
     if known := earlier.last(voice_key):
-        agent_id = known.agent_id
+        agent_id = known.own_agent
         earlier.sought.remove(voice_key)
     elif not clues.persona:
         agent_id = _with_same_text(earlier, text_keys) or _of_same_client(clues, earlier, client_key)
-    agent = agents.get(earlier.connection, agent_id) if agent_id else None
+    agent = assignments.own_record(earlier.connection, agent_id) if agent_id else None
     agent = agent or _agent(clues, "guess", clues.persona or _unnamed(clues), agent_id_of("guess", identity))
     return Recognised(agent, [voice_key, client_key, *text_keys])
 
@@ -159,18 +146,18 @@ def _text_keys(clues: Clues) -> list[str]:
 
 def _with_same_text(earlier: Earlier, text_keys: list[str]) -> str | None:
     """The agent that last had more than half of these sentences."""
-    holders = [turn.agent_id for key in text_keys if (turn := earlier.last(key))]
+    holders = [turn.own_agent for key in text_keys if (turn := earlier.last(key))]
     return next((agent for agent in holders if 2 * holders.count(agent) > len(text_keys)), None)
 
 
 def _of_same_client(clues: Clues, earlier: Earlier, client_key: str) -> str | None:
     """The one agent that this client has sent, if a deploy may have dropped its prompt."""
     sessions = earlier.find(client_key)
-    if len(sessions) < _ESTABLISHED or len({turn.agent_id for turn in sessions}) > 1:
+    if len(sessions) < _ESTABLISHED or len({turn.own_agent for turn in sessions}) > 1:
         return None
     last = sessions[0]
     # Its own tools are evidence too, so with them any short prompt may be a fallback.
     is_fallback = bool(clues.call.tools) and len(clues.prompt) <= min(_SHORT, last.chars / 2)
     if clues.is_bare or is_fallback or clues.is_piece_of(earlier.prompt_of(last)):
-        return last.agent_id
+        return last.own_agent
     return None

@@ -1,6 +1,6 @@
 """Makes a turn of a stored exchange: decode, thread, detect."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from cachetools import LRUCache
@@ -8,20 +8,16 @@ from cachetools import LRUCache
 from ..core import harnesses, limits, wire
 from ..core.call import Reply
 from ..core.exchange import Request, Response
-from ..core.harnesses.folder import folder_of
 from ..core.settings import Settings, Webhook
 from ..core.text import clip, clip_middle
 from ..core.tokens import TokenCounter
-from ..core.turn import Role, Turn, TurnRecord
-from ..detectors import detectors
+from ..core.turn import Turn, TurnRecord
 from ..detectors.identity import is_personas_answer
-from ..store import agents, claims, exchanges, links, prompts, search, turns, verdicts
+from ..store import agents, assignments, claims, exchanges, interventions, links, prompts, search, turns, verdicts
 from ..store.database import Connection
-from . import notices, order, records
-from .agents import as_assigned, recognise
-from .context import Memories, ThreadContext
-from .declared import DeclaredAnchors
-from .reporting import Reporter
+from . import order, records
+from .agents import Recognised, recognise
+from .detection import Audience, Detection
 from .threads import keys, lineage, side_calls
 from .threads.clues import Clues
 from .threads.earlier import QUOTED_WITHIN, Earlier
@@ -30,6 +26,7 @@ from .threads.server_state import ServerState
 
 _AWAITED = 64
 _OF_THE_REPLY = ("ended", "signatures", "idle", "reply", "error", "calls", "notable")
+_JUDGED = ("state", "lanes", "persona", "incidents", "revision", "memory", "agent_memory", *_OF_THE_REPLY)
 _USAGE = ("input_tokens", "output_tokens", "cached_tokens")
 
 
@@ -38,14 +35,15 @@ class Analysis:
         self, settings: Settings, webhooks: Sequence[Webhook], counter: TokenCounter, *, searchable: bool
     ) -> None:
         self._settings, self._webhooks, self._counter = settings, webhooks, counter
-        self.declared = DeclaredAnchors(settings.anchor)
+        self.detection = Detection(settings)
+        self.declared = self.detection.declared
         self._words = search.Indexer() if searchable else None
-        self._detectors = detectors()
         # Loaded now, so that a broken install stops the start and does not set every exchange aside.
         wire.formats()
         harnesses.profiles()
         self.judged = False
         """Set by the process that runs the judge, so that an import spends nothing."""
+        self._is_silent = False
         self._numbers: dict[str, int] = {}
         self._server = ServerState()
         self._awaited: LRUCache[str, Clues] = LRUCache(_AWAITED)
@@ -57,38 +55,39 @@ class Analysis:
     @contextmanager
     def repeating(self, numbers: dict[str, int]) -> Iterator[None]:
         """Work out stored turns again: nobody is alerted, and turns after a pruned stretch keep these numbers."""
-        webhooks, self._webhooks, self._numbers = self._webhooks, [], numbers
+        self._is_silent, self._numbers = True, numbers
         try:
             yield
         finally:
-            self._webhooks, self._numbers = webhooks, {}
+            self._is_silent, self._numbers = False, {}
 
     def request(
-        self, connection: Connection, request: Request, position: float, roles: Mapping[str, Role], *, may_redo: bool
-    ) -> None:
-        """Raises `RedoError` if other turns must be undone first. `roles` holds what later evidence has shown."""
+        self, connection: Connection, request: Request, position: float, backlog: order.Backlog
+    ) -> order.Redo | None:
+        """Where other turns must be undone first, it stores nothing and returns them."""
         clues = self.read(connection, request)
         claims.claim(connection, *lineage.joints(clues))
         earlier = Earlier(connection, clues, position)
-        placement = lineage.place(clues, earlier, roles.get(request.id))
+        placement = lineage.place(clues, earlier, backlog.roles.get(request.id))
         if parent := placement.parent:
             claims.claim(connection, parent.agent_id, parent.session, parent.thread)
-        if may_redo:
-            _revise_roles(
-                earlier, {turn: r for turn, r in placement.revised_roles.items() if turn not in roles or r == "main"}
-            )
+        if roles := backlog.news_among(placement.revised_roles):
+            return order.Redo(list(filter(None, map(earlier.get, roles))), roles=roles)
         record, previous = records.make(connection, clues, placement, position)
         record.number = max(record.number, self._numbers.get(record.id, 0))
-        published = [*placement.publishes, *_find_agent(clues, earlier, placement, record, previous)]
+        recognised = _find_agent(clues, earlier, placement, record, previous)
+        published = [*placement.publishes, *(recognised.publishes if recognised else ())]
         published += lineage.request_keys(clues, record)
+        if redo := backlog.unasked(record, order.after_request(connection, clues, record, published)):
+            return redo
+        if recognised:
+            agents.enrol(connection, recognised.agent, record)
         like = previous.prompt if previous else ""
         record.prompt, parts = prompts.put(connection, clues.reading.parts, self._counter, like=like)
         record.tokens, record.estimated = sum(part.tokens for part in parts), any(part.estimated for part in parts)
-        agent_changed = record.role != "side" and self._detect_in_request(connection, clues, record, previous)
-        if may_redo and (
-            redo := order.after_request(connection, clues, record, published, agent_changed=agent_changed)
-        ):
-            raise redo
+        if record.role != "side":
+            self.detection.of_request(connection, self._audience(clues, backlog), clues, record, previous)
+            backlog.note_if_late(connection, record)
         if record.time != request.time:
             exchanges.set_position(connection, record.id, record.time)
         turns.add(connection, record)
@@ -98,8 +97,9 @@ class Analysis:
         message = clues.reading.said if record.said else ""
         self._index(connection, record, [message, *(part.text for part in clues.reading.anchors)])
         self._awaited[request.id] = clues
+        return None
 
-    def response(self, connection: Connection, response: Response) -> order.RedoError | None:
+    def response(self, connection: Connection, response: Response, backlog: order.Backlog) -> order.Redo | None:
         """Returns what must be done again in the light of this reply."""
         record = turns.get(connection, response.id)
         clues = self._awaited.pop(response.id, None)
@@ -114,12 +114,40 @@ class Analysis:
         _note_reply(record, reply, response.time)
         published = list(lineage.reply_keys(clues, record, reply))
         links.publish(connection, record, published)
-        agent_changed = record.role != "side" and self._detect_in_reply(connection, clues, record, reply)
+        if record.role != "side":
+            self._detect_in_reply(connection, clues, record, reply, backlog)
         turns.update(connection, record.id, **{name: getattr(record, name) for name in _OF_THE_REPLY + _USAGE})
         earlier = Earlier(connection, clues, record.time)
         if record.purpose in UNSURE_PURPOSES and side_calls.reply_reveals(clues, earlier, record, reply):
-            return order.RedoError([record], roles={record.id: "side"})
-        return order.after_reply(connection, record, reply.id, published, agent_changed=agent_changed)
+            return order.Redo([record], roles={record.id: "side"})
+        return backlog.unasked(record, order.after_reply(connection, record, reply.id, published))
+
+    def judge_again(self, connection: Connection, stored: TurnRecord) -> TurnRecord:
+        """The turn keeps its place in its thread. Only what the detectors made of it is worked out anew."""
+        request, response = exchanges.load(connection, stored.id) or (None, None)
+        assert request is not None
+        clues = self.read(connection, request)
+        record, previous = records.unjudged(connection, stored)
+        audience = self._audience(clues, None)
+        self.detection.of_request(connection, audience, clues, record, previous)
+        if response and stored.ended is not None:
+            reply = wire.decode_reply(clues.call.api, response)
+            _note_reply(record, reply, response.time)
+            self.detection.of_reply(connection, audience, Turn(clues.call, clues.reading, record), reply, record)
+        turns.update(connection, record.id, **{name: getattr(record, name) for name in _JUDGED})
+        if record.role == "main" and turns.session_progress(connection, record.session) == (record.number, record.time):
+            turns.update_session(connection, record)
+        interventions.show(connection, record.id)
+        return record
+
+    def _audience(self, clues: Clues, backlog: order.Backlog | None) -> Audience:
+        """What a call through the proxy turns out to have lost is told, even if an import has brought that out."""
+        is_live = backlog is not None and not backlog.has_rewound
+        if self._is_silent:
+            return Audience([], is_live=False)
+        if not is_live and clues.request.source is None:
+            return Audience(self._settings.webhook, is_live)
+        return Audience(self._webhooks, is_live)
 
     def read(self, connection: Connection, request: Request) -> Clues:
         call = wire.decode_call(request)
@@ -132,78 +160,41 @@ class Analysis:
         assert stored is not None
         return self.read(connection, stored[0])
 
-    def _detect_in_request(
-        self, connection: Connection, clues: Clues, record: TurnRecord, previous: TurnRecord | None
-    ) -> bool:
-        """Returns whether the agent's memory has changed."""
-        turn = Turn(clues.call, clues.reading, record, live=clues.request.source is None)
-        reporter = Reporter(connection, self._webhooks, turn)
-        before = Memories(previous.memory if previous else "", _agent_memory(connection, record, previous))
-        after = self._context(connection, reporter, turn, previous).run(self._detectors, before)
-        record.memory, record.agent_memory = after.thread, after.agent
-        record.notable = record.role == "main" and (reporter.reported or records.stands_out(record, previous))
-        return after.agent != before.agent
-
-    def _detect_in_reply(self, connection: Connection, clues: Clues, record: TurnRecord, reply: Reply) -> bool:
-        """The thread's memory lives on its last turn, which may by now be a later one."""
-        turn = Turn(clues.call, clues.reading, record, reply)
-        head = turns.head(connection, record.thread) or record
-        reporter = Reporter(connection, self._webhooks, turn)
-        before = Memories(head.memory, record.agent_memory)
-        parent = turns.get(connection, record.parent) if record.parent else None
-        if lapse := notices.lapse(connection, record, parent):
-            reporter.open(lapse)
-        after = self._context(connection, reporter, turn, parent).run(self._detectors, before)
-        if after.thread != before.thread:
-            turns.update(connection, head.id, memory=after.thread)
-        agent_changed = bool(before.agent) and after.agent != before.agent
-        if agent_changed:
-            turns.update(connection, record.id, agent_memory=after.agent)
+    def _detect_in_reply(
+        self, connection: Connection, clues: Clues, record: TurnRecord, reply: Reply, backlog: order.Backlog
+    ) -> None:
+        turn, head = Turn(clues.call, clues.reading, record), turns.head(connection, record.thread) or record
+        thread_before, agent_before = head.memory, record.agent_memory
+        self.detection.of_reply(connection, self._audience(clues, backlog), turn, reply, head)
+        if head.memory != thread_before:
+            turns.update(connection, head.id, memory=head.memory)
+        if record.agent_memory != agent_before:
+            turns.update(connection, record.id, agent_memory=record.agent_memory)
+            backlog.note_if_late(connection, record)
         if self.judged and is_personas_answer(turn) and not record.calls:
             verdicts.enqueue(connection, record.id)
-        record.notable |= reporter.reported and record.role == "main"
         self._index(connection, record, [reply.text])
-        return agent_changed
-
-    def _context(
-        self, connection: Connection, reporter: Reporter, turn: Turn, previous: TurnRecord | None
-    ) -> ThreadContext:
-        turn.reading.traits = harnesses.profile_of(turn.record.harness).traits
-        if turn.reply is None and turn.record.thread == turn.record.id:
-            turn.folder = folder_of(turn.call)
-        return ThreadContext(connection, self._settings, self.declared, reporter, turn, previous)
 
     def _index(self, connection: Connection, record: TurnRecord, texts: list[str]) -> None:
         if self._words and record.role == "main" and record.session:
             self._words.add(connection, record.session, texts, is_first=record.number == 1)
 
 
-def _revise_roles(earlier: Earlier, roles: dict[str, Role]) -> None:
-    if revised := [turn for turn in map(earlier.get, roles) if turn]:
-        raise order.RedoError(revised, roles=roles)
-
-
 def _find_agent(
     clues: Clues, earlier: Earlier, placement: Placement, record: TurnRecord, previous: TurnRecord | None
-) -> list[str]:
-    """Give the turn its agent. Returns the keys to publish for that."""
+) -> Recognised | None:
+    """Give the turn its agent. Returns it, unless it is that of the turn before."""
     source = previous or placement.parent
-    record.agent_id = source.agent_id if source else None
-    record.named = clues.request.agent or (source.named if source else "")
+    if source:
+        record.agent_id, record.own_agent, record.named = source.agent_id, source.own_agent, source.named
+    record.named = clues.request.agent or record.named
     if record.role != "main" or (previous and previous.agent_id and previous.named == record.named):
-        return []
-    recognised = recognise(clues, earlier, placement, record.named)
-    agent, publishes = as_assigned(earlier.connection, recognised, record.session or "")
+        return None
+    own, publishes = recognise(clues, earlier, placement, record.named)
+    agent = assignments.as_assigned(earlier.connection, own, record.session or "")
     claims.claim(earlier.connection, agent.id)
-    record.agent_id = agent.id
-    agents.enrol(earlier.connection, agent, record)
-    return publishes
-
-
-def _agent_memory(connection: Connection, record: TurnRecord, previous: TurnRecord | None) -> str:
-    if record.agent_id:
-        return agents.memory(connection, record.agent_id, record.time)
-    return previous.agent_memory if previous else ""
+    record.agent_id, record.own_agent = agent.id, own.id
+    return Recognised(agent, publishes)
 
 
 def _take_in_early_side_calls(connection: Connection, record: TurnRecord) -> None:
@@ -213,7 +204,8 @@ def _take_in_early_side_calls(connection: Connection, record: TurnRecord) -> Non
     just_before = links.Scope(record.time - QUOTED_WITHIN, record.time, record.named)
     for early in links.newest(connection, keys.wanted(keys.session_id(record.session_key)), just_before):
         if early.session is None:
-            place = {"session": record.session, "agent_id": record.agent_id, "parent": record.id}
+            place = {"session": record.session, "parent": record.id}
+            place |= {"agent_id": record.agent_id, "own_agent": record.own_agent}
             turns.update(connection, early.id, number=1, link="session id", **place)
 
 

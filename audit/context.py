@@ -95,7 +95,7 @@ class ThreadContext:
         stored = findings.get(self._connection, finding) if finding else None
         evidence = (stored.evidence if stored else {}) | report.evidence
         current = {"verdict": report.verdict, "evidence": evidence, "last_seen": self._turn.record.time}
-        if finding and findings.update_open(self._connection, finding, **current):
+        if finding and findings.update_at(self._connection, finding, self._turn.record.time, **current):
             self._reporter.reported |= key not in self._open
             self._open[key] = finding
         else:
@@ -117,7 +117,8 @@ class ThreadContext:
 
     def extend(self, key: str) -> None:
         if key in self._open:
-            findings.update_open(self._connection, self._open[key], last_seen=self._turn.record.time)
+            time = self._turn.record.time
+            findings.update_at(self._connection, self._open[key], time, last_seen=time)
 
     def resolve(self, key: str) -> None:
         if finding := self._open.pop(key, None):

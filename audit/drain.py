@@ -40,14 +40,14 @@ class Drain:
         self._catch_up_at = 0.0
 
     def catch_up(self) -> None:
-        """An upgrade or a decision must take effect though no call comes."""
+        """An upgrade or a decision must take effect though no call comes. Long work goes on a little at a time."""
         if time.monotonic() < self._catch_up_at:
             return
-        self._catch_up_at = time.monotonic() + 1
         try:
-            self._auditor.catch_up()
+            is_busy = self._auditor.replay_some()
         except DatabaseError as error:
             raise StoreError(str(error.orig)) from None
+        self._catch_up_at = time.monotonic() + (0.1 if is_busy else 0.5)
 
     def batch(self, most: int = 32) -> int:
         """Audit one batch, then free it. Returns its size. A crash in between is harmless: events are idempotent."""
@@ -59,7 +59,7 @@ class Drain:
             if waiting[0] == self._suspect and self._deaths >= TRIES:
                 self._give_up(waiting[0], f"the auditor died or stalled on it {self._deaths} times")
             else:
-                self._auditor.handle(self._events(waiting, done))
+                self._auditor.take_in(self._events(waiting, done))
                 if not done:
                     self._give_up(waiting[0], "its copy in the spool was damaged")
         except DatabaseError as error:

@@ -3,9 +3,10 @@
 import logging
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
+from functools import partial
 from itertools import tee
 
 from msgspec.structs import replace
@@ -17,18 +18,34 @@ from ..core.errors import DecodeError
 from ..core.exchange import Event, Intervention, Request, Response, header
 from ..core.settings import Settings
 from ..core.tokens import TokenCounter
-from ..store import agents, decisions, deletion, exchanges, findings, interventions, outbox, retention, rewinding, turns
+from ..core.turn import TurnRecord
+from ..store import (
+    agents,
+    decisions,
+    deletion,
+    exchanges,
+    findings,
+    interventions,
+    outbox,
+    retention,
+    rewinding,
+    staleness,
+    turns,
+)
 from ..store.claims import BusyError, Claims, claim_all
 from ..store.database import Connection, Database
 from ..store.errors import DatabaseError, is_deadlock, is_store_trouble
 from ..store.prepared import savepoint
 from . import notices
 from .analysis import Analysis
-from .order import TICK, Backlog, RedoError
+from .order import TICK, Backlog, Redo
+from .replay import replay
 from .scrubbing import scrub_store, scrubbed_reply, scrubbed_request
 from .threads.earlier import CLOCK_STEP
 
 _LAST_TIME = 1e11
+_BATCH_SECONDS = 0.1
+"""Of a replay, after which other agents' calls and alerts have their turn."""
 _MOST_TRIES = 8
 """Work that has met another node's so often waits until it has the store to itself."""
 
@@ -49,12 +66,19 @@ class Auditor:
         """How many exchanges a reanalysis has taken credentials out of."""
         self.leftover: str | None = None
         """Why those may still be in the store's files."""
-        self._backlog = Backlog()
+        self._backlog, self._has_left_work = Backlog(), False
         self._copies: dict[str, str] = {}
         """The ids of imported calls that are stored already under another agent's name, and those of their copies."""
 
     def handle(self, events: Iterable[Event]) -> int:
-        """Commit the records, findings and alerts of some events together. Returns how many requests were new."""
+        """Audit some events, and judge again whatever rests on them. Returns how many requests were new."""
+        new = self.take_in(events)
+        if self._has_left_work:
+            self.catch_up()
+        return new
+
+    def take_in(self, events: Iterable[Event]) -> int:
+        """Commit the records, findings and alerts of some events together. A long replay is left for `replay_some`."""
         # An unread copy keeps the events that a try has taken, for the next one.
         unread = tee(events, 1)[0]
         return self.side_by_side(lambda connection: self.handle_in(connection, copy(unread)))
@@ -93,20 +117,40 @@ class Auditor:
                     taken += [self._take(connection, event) for event in following]
                 self._finish(connection)
             yield from (stored for stored in taken if isinstance(stored, Request))
+        self.catch_up()
 
     def catch_up(self) -> None:
-        """Do the work that an upgrade or a person's decision has left."""
+        """Do all the work that an upgrade, a late call or a person's decision has left."""
+        while self.replay_some():
+            self._database.let_others_write()
+
+    def replay_some(self) -> bool:
+        """Give each stale agent one short transaction. Returns whether there was any."""
         with self._database.read() as connection:
-            is_due = bool(rewinding.asked_for(connection))
-        if is_due:
-            self.handle([])
+            stale = staleness.agents(connection)
+        self._has_left_work = bool(stale)
+        for agent in stale:
+            self.side_by_side(partial(self._replay, agents=[agent]))
+        return bool(stale)
+
+    def _replay(self, connection: Connection, agents: Collection[str]) -> None:
+        seconds = _BATCH_SECONDS / max(len(agents), 1)
+        done = [replay(connection, agent, self._judge_again, seconds) for agent in agents]
+        self._has_left_work |= not all(done)
+        if any(done):
+            self._settle(connection)
+
+    def _judge_again(self, connection: Connection, turn: TurnRecord) -> TurnRecord:
+        with _set_aside(connection, turn.id):
+            return self.analysis.judge_again(connection, turn)
+        return turn
 
     def reanalyze(self, track: Callable[[list[str]], Iterable[str]] = iter) -> int:
         """Derive everything again from the stored exchanges, in one transaction. Returns how many there are."""
         self.analysis.forget()
         with self._transaction() as connection:
             count = self._derive_again(connection, retention.horizons(connection), track)
-            self._withdraw_stale(connection, tell=False)
+            self._settle(connection, of_openings=False)
         return count
 
     def _come_over(self, connection: Connection) -> None:
@@ -114,7 +158,7 @@ class Auditor:
         told = findings.everything(connection)
         self._derive_again(connection, horizons={})
         findings.keep_as_told(connection, told)
-        self._withdraw_stale(connection, tell=False)
+        self._settle(connection, of_openings=False)
 
     def _derive_again(
         self, connection: Connection, horizons: dict[str, float], track: Callable[[list[str]], Iterable[str]] = iter
@@ -123,6 +167,8 @@ class Auditor:
         self.scrubbed += scrub_store(connection)
         numbers = turns.numbers_after_gaps(connection)
         rewinding.rewind_all(connection, horizons)
+        for agent in staleness.agents(connection):
+            staleness.take(connection, agent)
         settled = set(turns.ids(connection))
         positions = {call: position for position, call in exchanges.model_calls(connection) if call not in settled}
         with self.analysis.repeating(numbers):
@@ -130,6 +176,8 @@ class Auditor:
                 exchanges.set_unparsed(connection, exchange, None)
                 self._backlog.push(positions[exchange], exchange)
                 self._work_off(connection)
+        for agent in decisions.agents_with_decisions(connection):
+            decisions.refresh_states(connection, agent)
         self._backlog = Backlog()
         return len(positions)
 
@@ -138,7 +186,9 @@ class Auditor:
         scrubbed = self.scrubbed
         try:
             with self._database.write(claims) as connection:
-                self._recompute_as_asked(connection)
+                if staleness.EVERYTHING in staleness.agents(connection):
+                    claim_all(connection)
+                    self._come_over(connection)
                 yield connection
         except BaseException:
             self.analysis.forget()
@@ -147,19 +197,6 @@ class Auditor:
             self._backlog = Backlog()
         if self.scrubbed > scrubbed:
             self.leftover = deletion.compact(self._database)
-
-    def _recompute_as_asked(self, connection: Connection) -> None:
-        asked = rewinding.asked_for(connection)
-        if not asked:
-            return
-        claim_all(connection)
-        for agent, since in asked:
-            if agent == rewinding.EVERYTHING:
-                self._come_over(connection)
-            else:
-                self._backlog.redo(connection, agent, RedoError(agent=agent, since=since))
-        rewinding.forget_requests(connection)
-        self._finish(connection)
 
     def _take(self, connection: Connection, event: Event) -> Event | None:
         """Returns the event without its content, or None if it was there already."""
@@ -194,7 +231,7 @@ class Auditor:
             return replace(event, id=self._copies[event.id])
         exchanges.name_agent(connection, event.id, event.agent)
         if turn := turns.get(connection, event.id):
-            self._backlog.redo(connection, turn.id, RedoError([turn]))
+            self._backlog.redo(connection, Redo([turn]))
         return event
 
     def _request(self, connection: Connection, request: Request) -> None:
@@ -221,23 +258,21 @@ class Auditor:
         self._analyse_reply(connection, response)
 
     def _analyse(self, connection: Connection, request: Request, position: float) -> None:
-        backlog = self._backlog
-        try:
-            with _set_aside(connection, request.id):
-                if request.problem:
-                    raise DecodeError(request.problem)
-                may_redo = backlog.may_redo(request.id)
-                self.analysis.request(connection, request, position, backlog.roles, may_redo=may_redo)
-        except RedoError as redo:
-            backlog.redo(connection, request.id, redo)
-            backlog.push(position, request.id)
+        redo = None
+        with _set_aside(connection, request.id):
+            if request.problem:
+                raise DecodeError(request.problem)
+            redo = self.analysis.request(connection, request, position, self._backlog)
+        if redo:
+            self._backlog.redo(connection, redo)
+            self._backlog.push(position, request.id)
 
     def _analyse_reply(self, connection: Connection, response: Response) -> None:
         redo = None
         with _set_aside(connection, response.id):
-            redo = self.analysis.response(connection, response)
-        if redo and self._backlog.may_redo(response.id):
-            self._backlog.redo(connection, response.id, redo)
+            redo = self.analysis.response(connection, response, self._backlog)
+        if redo:
+            self._backlog.redo(connection, redo)
 
     def _work_off(self, connection: Connection) -> None:
         while self._backlog:
@@ -251,19 +286,24 @@ class Auditor:
 
     def _finish(self, connection: Connection) -> None:
         self._work_off(connection)
-        if self._backlog.has_rewound:
-            self._withdraw_stale(connection, tell=True)
-        self._backlog = Backlog()
+        backlog, self._backlog = self._backlog, Backlog()
+        backlog.keep_session_ids(connection)
+        for agent, (first, last) in backlog.stale.items():
+            staleness.mark_calls(connection, agent, first, last)
+        # Most replays are short, and end here before anyone has seen a finding that they withdraw.
+        self._replay(connection, backlog.stale)
+        if backlog.has_rewound and not backlog.stale:
+            self._settle(connection)
 
-    def _withdraw_stale(self, connection: Connection, *, tell: bool) -> None:
-        """Remove what was not found again, and apply people's decisions to what was."""
-        for withdrawn in findings.stale(connection) if tell else ():
+    def _settle(self, connection: Connection, *, of_openings: bool = True) -> None:
+        """Withdraw what was not found again, and tell receivers whatever is not as they last heard."""
+        for withdrawn in findings.not_found_again(connection):
             findings.update_open(connection, withdrawn.id, resolved=withdrawn.last_seen)
             outbox.withdraw(connection, withdrawn.id)
-        findings.finish_recomputing(connection)
+            findings.delete(connection, withdrawn.id)
+        findings.close_decided(connection)
         agents.forget_idle(connection)
-        for agent in decisions.agents_with_decisions(connection):
-            decisions.refresh_states(connection, agent)
+        outbox.tell_differences(connection, of_openings=of_openings)
 
 
 def _plain[E: (Request, Response)](event: E) -> E:
@@ -288,7 +328,7 @@ def _set_aside(connection: Connection, exchange: str) -> Iterator[None]:
     except DecodeError as error:
         exchanges.set_unparsed(connection, exchange, str(error))
     except Exception as error:
-        if isinstance(error, RedoError | BusyError):
+        if isinstance(error, BusyError):
             raise
         if is_store_trouble(error):
             raise  # The store's trouble, not this exchange's: it stays in the spool and is tried again.

@@ -1,5 +1,9 @@
 """Builds a turn's record from its request and its place."""
 
+import math
+
+from msgspec.structs import replace
+
 from ..core import harnesses
 from ..core.digest import short_id
 from ..core.harnesses import KEY_SIZE, general
@@ -30,6 +34,20 @@ def make(
     record.number = _main_turns_before(connection, record) + (record.role == "main")
     if previous:
         _take_over(record, previous)
+    return record, previous
+
+
+def unjudged(connection: Connection, stored: TurnRecord) -> tuple[TurnRecord, TurnRecord | None]:
+    """A stored turn as it was before the detectors saw it, and the turn whose state it takes over."""
+    record = replace(stored, state="plain", lanes={}, persona=None, incidents=[], revision=None)
+    record = replace(record, reply=None, error=None, calls=[], ended=None, signatures=[], idle={})
+    previous = None
+    if record.thread != record.id:
+        previous = turns.head(connection, record.thread, math.nextafter(record.time, 0))
+    elif "fork" in record.marks:
+        previous = turns.get(connection, record.parent or "")
+    if previous:
+        record.state, record.lanes, record.persona = previous.state, previous.lanes, previous.persona
     return record, previous
 
 

@@ -17,8 +17,8 @@ LONGEST_WAIT = 120
 
 
 class Reporter:
-    def __init__(self, connection: Connection, webhooks: Sequence[Webhook], turn: Turn) -> None:
-        self._connection, self._webhooks, self._turn = connection, webhooks, turn
+    def __init__(self, connection: Connection, webhooks: Sequence[Webhook], turn: Turn, *, is_live: bool) -> None:
+        self._connection, self._webhooks, self._turn, self._is_live = connection, webhooks, turn, is_live
         self._made: list[tuple[Finding, bool]] = []
         self.reported = False
 
@@ -37,15 +37,14 @@ class Reporter:
         return finding.id
 
     def hold_open(self, finding: str) -> None:
-        time = self._turn.record.time
-        if findings.update_open(self._connection, finding, last_seen=time):
-            return
-        if findings.reopen(self._connection, finding, time):
+        if findings.hold(self._connection, finding, self._turn.record.time):
             self.reported = True
-            outbox.announce(self._connection, finding, self._webhooks)
+            if self._is_live:
+                outbox.announce(self._connection, finding, self._webhooks)
 
     def resolve(self, finding: str) -> None:
-        if findings.update_open(self._connection, finding, resolved=self._turn.record.time):
+        time = self._turn.record.time
+        if findings.update_at(self._connection, finding, time, resolved=time) and self._is_live:
             outbox.announce_resolved(self._connection, finding)
 
     def is_stored(self, finding: str) -> bool:

@@ -1,5 +1,6 @@
 """Commands that read the store, and those that record a decision in it."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -15,6 +16,7 @@ from . import options
 from .advice import given_flags, runnable
 
 if TYPE_CHECKING:
+    from ..core.settings import Settings
     from ..store.database import Connection, Database
 
 app = typer.Typer()
@@ -25,33 +27,45 @@ Limit = Annotated[int | None, typer.Option("--limit", min=1, help="Show at most 
 
 OfAgent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent's.")]
 
+_SERVE_SECONDS = 5
+
 
 def _filter(flag: str, metavar: str, help: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=help, show_default=False)
 
 
+def catch_up(store: "Database", settings: "Settings") -> None:
+    """Have the audit do what an upgrade or a decision has left for it."""
+    from ..core.datadir import DataDir
+    from ..runtime.instance import holder
+    from ..store import staleness
+
+    def is_due() -> bool:
+        with store.read() as connection:
+            return bool(staleness.agents(connection))
+
+    # A running `serve` does it, since it may have webhooks that only its flags name.
+    deadline = time.monotonic() + _SERVE_SECONDS
+    while is_due() and holder(DataDir(settings.data_dir)) is not None and time.monotonic() < deadline:
+        time.sleep(0.05)
+    if is_due():
+        from ..audit.pipeline import Auditor
+
+        Auditor(store, settings, alert=True).catch_up()
+
+
 @contextmanager
 def _opened(config: Path | None, data_dir: Path | None, database: str | None) -> Iterator["Database"]:
-    """Before and after the command, the audit does what an upgrade or a decision has left for it."""
     from ..core.settings import load_settings
-    from ..store import rewinding
     from ..store.database import Database
     from .output import note_waiting_calls
-
-    def catch_up() -> None:
-        with store.read() as connection:
-            is_due = bool(rewinding.asked_for(connection))
-        if is_due:
-            from ..audit.pipeline import Auditor
-
-            Auditor(store, settings).catch_up()
 
     settings = load_settings(config, data_dir=data_dir, database=database)
     with Database.existing(settings) as store:
         note_waiting_calls(settings)
-        catch_up()
+        catch_up(store, settings)
         yield store
-        catch_up()
+        catch_up(store, settings)
 
 
 @contextmanager

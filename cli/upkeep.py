@@ -75,6 +75,7 @@ def delete(
     from ..export.output import remove_unfinished
     from ..store import deletion, turns, views
     from ..store.database import Database
+    from .records import catch_up
 
     settings = load_settings(config, data_dir=data_dir, database=database)
     with Database.existing(settings) as store:
@@ -89,6 +90,7 @@ def delete(
         _empty_spool(store, settings)
         with store.write() as connection:
             count = deletion.delete_session(connection, found["id"], last)
+        catch_up(store, settings)
         remove_unfinished(settings.data_dir)
         print(f"Deleted session {found['id']} with its {counted(count, 'exchange')}.")
         if problem := deletion.compact(store):

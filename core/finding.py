@@ -40,9 +40,6 @@ SEVERITIES: dict[str, Severity] = {
 ANCHOR_AWAY = ("anchor_lost", "anchor_replaced", "anchor_missing", "anchor_truncated", "anchor_demoted")
 """The kinds that leave a session lost or degraded for as long as they hold."""
 
-REOPENED = "reopened"
-"""In the evidence of a finding that was closed and holds again: the time from which it does."""
-
 BY_JUDGE = "judge"
 """The subject of a finding that the judge made. No detector finds it again, so recomputing leaves it alone."""
 

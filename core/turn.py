@@ -181,6 +181,8 @@ class TurnRecord(Struct, kw_only=True):
     """The harness's own name for the agent, or a subagent's id."""
     agent_id: str | None = None
     """The agent that it belongs to. A subagent's turn and a side call take that of their session."""
+    own_agent: str | None = None
+    """The one that the wire shows, before people have merged agents or moved sessions."""
     named: str = ""
     """The operator's name for that agent."""
     origin: str = ""

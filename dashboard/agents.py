@@ -19,7 +19,7 @@ from ..store import (
     incidents,
     pin_views,
     revisions,
-    rewinding,
+    staleness,
     views,
 )
 from ..store.filters import FindingFilter, SessionFilter
@@ -56,7 +56,7 @@ def agent_page(request: Request, connection: Reader, id: str, skip: Skip = 0, se
         agent=agent,
         days=agent_activity.last_days(connection, [agent], time.time())[id],
         causes=incidents.by_agent(connection, [id]).get(id, []),
-        is_being_judged=id in dict(rewinding.asked_for(connection)),
+        is_being_judged=id in staleness.agents(connection),
         anchors=agent_activity.anchor_costs(connection, id),
         last_turn=last_turn and last_turn.id,
         cache=agent_activity.cache_use(connection, id, history),

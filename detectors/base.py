@@ -58,6 +58,9 @@ class Agent(Protocol):
     def accepted(self, finding: str) -> bool:
         """Whether the operator had accepted it before this turn."""
 
+    def accepted_as(self, shown: str, opened: float) -> bool:
+        """Whether, between that time and this turn, they had accepted a finding with this `shown` in its evidence."""
+
     def revise(self, revision: Revision) -> None:
         """Record that this turn is the first to show a change of the prompt."""
 

@@ -130,4 +130,7 @@ def _state(open_severities: set[str], last_session: str) -> str:
         return "guarded"
     if "critical" in open_severities:
         return "lost"
-    return "degraded" if open_severities else last_session
+    if open_severities:
+        return "degraded"
+    # Its incident was closed by a later session, which has since been deleted.
+    return "anchored" if last_session in ("lost", "degraded") else last_session

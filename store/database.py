@@ -117,6 +117,11 @@ class Database:
         ):
             yield connection
 
+    def let_others_write(self) -> None:
+        """Call it between transactions of long work. SQLite's waiting writers look only every tenth of a second."""
+        if self.file:
+            time.sleep(0.05)
+
     def close(self) -> None:
         self.engine.dispose()
 

@@ -1,8 +1,6 @@
 """What people decide about findings, sessions and agents."""
 
-import math
 import time
-from dataclasses import replace
 
 from sqlalchemy import Connection, select
 
@@ -10,7 +8,7 @@ from ..core.agent import PINNED, pin_slot
 from ..core.errors import UserError
 from ..core.finding import ANCHOR_AWAY
 from ..core.turn import TurnRecord
-from . import agents, findings, outbox, prompts, rewinding, tables, turns, views
+from . import agents, findings, ledgers, outbox, prompts, staleness, tables, turns, views
 from .database import insert_new
 from .filters import FindingFilter
 from .views import FindingView
@@ -20,20 +18,20 @@ ACCEPTABLE = (*ANCHOR_AWAY, "anchor_self_edited")
 
 _session = tables.sessions.c
 
-type _Shown = dict[str, str | None]
-"""For each anchor that a finding is about, the address of what stood in its slot."""
 
-
-def _decide(connection: Connection, finding: FindingView, action: str) -> None:
+def _decide(connection: Connection, finding: FindingView, action: str, now: float) -> None:
     _, last_turn = turns.session_progress(connection, finding["session"]) or (0, 0.0)
     if finding["agent_id"] and (last := agents.last_turn(connection, finding["agent_id"])):
         last_turn = max(last_turn, last.time)
-    row = {"finding": finding["id"], "action": action, "time": time.time(), "after": last_turn}
+    row = {"finding": finding["id"], "action": action, "time": now, "after": last_turn}
+    if action == "accept":
+        own = connection.scalar(select(tables.turns.c.own_agent).where(tables.turns.c.id == finding["exchange"]))
+        row |= {"agent": own or finding["agent_id"], "shown": finding["evidence"].get("shown")}
     insert_new(connection, tables.decisions, [row])
 
 
 def acknowledge(connection: Connection, finding: FindingView) -> None:
-    _decide(connection, finding, "acknowledge")
+    _decide(connection, finding, "acknowledge", time.time())
 
 
 def name_session(connection: Connection, session: str, name: str) -> None:
@@ -49,9 +47,10 @@ def accept(connection: Connection, finding: FindingView) -> None:
         return
     if finding["resolved"]:
         raise UserError(f"finding {finding['id']} is already resolved. 'anchorwatch findings --open' lists the others.")
+    now = time.time()
     for same in resolves:
-        findings.update_open(connection, same["id"], resolved=time.time())
-        _decide(connection, same, "accept")
+        findings.update_open(connection, same["id"], resolved=now)
+        _decide(connection, same, "accept", now)
         outbox.announce_resolved(connection, same["id"])
     refresh_states(connection, finding["agent_id"])
 
@@ -60,48 +59,45 @@ def accepted_with(connection: Connection, finding: FindingView) -> list[FindingV
     """The findings that close when this one is accepted."""
     if finding["kind"] not in ACCEPTABLE:
         raise UserError(f"{finding['id']} is a {finding['kind']} finding. Only a change to an anchor can be accepted.")
-    return _showing_the_same(connection, finding, FindingFilter(agent=finding["agent_id"], open=True))
+    if not finding["agent_id"]:
+        return [finding]
+    others = views.list_findings(connection, FindingFilter(agent=finding["agent_id"], open=True)).items
+    turn = turns.get(connection, finding["exchange"] or "")
+    # What it shows may have taken the place of an earlier replacement, which goes with it.
+    earlier = (
+        set(turn.incidents[: turn.incidents.index(finding["id"])]) if turn and finding["id"] in turn.incidents else ()
+    )
+    superseded = (other for other in others if other["id"] in earlier and _slots(other) <= _slots(finding))
+    alike = (other for other in others if other["id"] != finding["id"] and _shows_the_same(other, finding))
+    return [*superseded, *alike, finding]
+
+
+def _shows_the_same(one: FindingView, other: FindingView) -> bool:
+    shown = one["evidence"].get("shown")
+    return shown is not None and shown == other["evidence"].get("shown")
+
+
+def _slots(finding: FindingView) -> set[str]:
+    return {anchor.get("slot", anchor["name"]) for anchor in finding["evidence"].get("anchors", ())}
 
 
 def undo_accept(connection: Connection, finding: FindingView) -> None:
     """The agent's turns since the acceptance are judged again, against the baseline from before it."""
     if not finding["accepted"]:
         raise UserError(f"finding {finding['id']} was not accepted, so there is nothing to undo.")
-    after = findings.accepted_after(connection, finding["id"]) or 0
-    for same in _showing_the_same(connection, finding, FindingFilter(agent=finding["agent_id"], open=False)):
-        if findings.accepted_after(connection, same["id"]) != after:
-            continue
-        decision = tables.decisions.c.finding == same["id"], tables.decisions.c.action == "accept"
-        connection.execute(tables.decisions.delete().where(*decision))
-        findings.reopen(connection, same["id"], after)
-        if same["agent_id"]:
-            rewinding.ask_for(connection, same["agent_id"], math.nextafter(after, math.inf))
+    decision = tables.decisions.c
+    own = decision.finding == finding["id"], decision.action == "accept"
+    made, after = connection.execute(select(decision.time, decision.after).where(*own)).one()
+    together = select(decision.finding).where(decision.action == "accept", decision.time == made)
+    for same in connection.scalars(together).all():
+        connection.execute(tables.decisions.delete().where(decision.finding == same, decision.action == "accept"))
+        if findings.get(connection, same):
+            findings.reopen(connection, same)
+            outbox.announce_reopened(connection, same)
+    if agent := finding["agent_id"]:
+        ledgers.drop_after(connection, agent, after)
+        staleness.mark_decision(connection, agent, staleness.just_after(after))
     refresh_states(connection, finding["agent_id"])
-
-
-def _showing_the_same(connection: Connection, finding: FindingView, among: FindingFilter) -> list[FindingView]:
-    """The findings of other sessions that saw the same revision, and last the finding itself."""
-    others = views.list_findings(connection, replace(among, kind=finding["kind"])).items if among.agent else []
-    shown = _shown_by_each(connection, [*others, finding])
-    return [*(f for f in others if f["id"] != finding["id"] and shown[f["id"]] == shown[finding["id"]]), finding]
-
-
-def _shown(connection: Connection, finding: FindingView) -> _Shown:
-    return _shown_by_each(connection, [finding])[finding["id"]]
-
-
-def _shown_by_each(connection: Connection, some: list[FindingView]) -> dict[str, _Shown]:
-    prompt_of = turns.prompts_of(connection, [finding["exchange"] or "" for finding in some])
-    in_slots = {
-        prompt: {part.slot: part.address for part in prompts.listing(connection, prompt) if part.owner == "operator"}
-        for prompt in set(prompt_of.values())
-    }
-    shown: dict[str, _Shown] = {}
-    for finding in some:
-        prompt = prompt_of.get(finding["exchange"] or "")
-        slots = [anchor.get("slot", anchor["name"]) for anchor in finding["evidence"].get("anchors", ())]
-        shown[finding["id"]] = {slot: in_slots[prompt].get(slot) for slot in slots} if prompt else {finding["id"]: None}
-    return shown
 
 
 def release(connection: Connection, finding: FindingView) -> None:
@@ -161,4 +157,4 @@ def _state_after_decisions(connection: Connection, last: TurnRecord) -> str:
 
 def _is_unpinned(connection: Connection, finding: FindingView) -> bool:
     pinned = {pin_slot(pin.text) for pin in agents.pins_of(connection, finding["agent_id"] or "")}
-    return all(slot.startswith(PINNED) and slot not in pinned for slot in _shown(connection, finding))
+    return all(slot.startswith(PINNED) and slot not in pinned for slot in _slots(finding))

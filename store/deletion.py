@@ -3,20 +3,25 @@
 import re
 import shutil
 import sqlite3
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import batched
+from typing import Any
 
 import msgspec
-from sqlalchemy import Column, Connection, or_, select
+from sqlalchemy import Column, ColumnElement, Connection, func, or_, select
 
+from ..core.finding import Finding
 from ..core.turn import TurnRecord
-from . import agents, exchanges, pieces, prompts, strays, tables
+from . import agents, exchanges, findings, ledgers, outbox, pieces, prompts, staleness, strays, tables
 from .database import Database
 
 _BATCH = 500
 _ADDRESS = re.compile(rb'"([0-9a-f]{32})"')
+
+_IS_LAST_WORD = (tables.outbox.c.event == "finding.resolved") & (tables.outbox.c.status == "pending")
 
 _exchange, _turn = tables.exchanges.c, tables.turns.c
 
@@ -32,39 +37,84 @@ def delete_session(connection: Connection, session: str, last: TurnRecord | None
     set_aside_later = (_exchange.former_session == session) & (_exchange.kind == "unparsed")
     ids = connection.scalars(select(_exchange.id).where(or_(in_session, set_aside_later))).all()
     ids = list({*ids, *strays.holding_text_of(connection, in_session)})
-    findings = select(tables.findings.c.id).where(tables.findings.c.session == session)
-    delete_findings(connection, connection.scalars(findings).all())
+    spans = select(_turn.agent_id, func.min(_turn.time), func.max(_turn.time)).group_by(_turn.agent_id)
+    of_agents = connection.execute(spans.where(_turn.session == session, _turn.agent_id.is_not(None))).all()
+    for finding in findings.of_session(connection, session):
+        if not _hand_on(connection, finding):
+            _end(connection, finding)
     delete_exchanges(connection, ids)
     forget_session(connection, session)
     _delete(connection, [session], tables.revisions.c.session)
-    agents.forget_idle(connection)
+    agents.forget_if_sessionless(connection, [agent for agent, _, _ in of_agents])
+    for agent, first, last_time in of_agents:
+        if agents.has_turn_after(connection, agent, first):
+            staleness.mark_calls(connection, agent, first, last_time)
     delete_orphaned_alerts(connection)
     sweep(connection)
     return len(ids)
+
+
+def _hand_on(connection: Connection, finding: Finding) -> bool:
+    """An incident that other sessions have joined goes on as the first of theirs."""
+    during = _turn.agent_id == finding.agent_id, _turn.time.between(finding.opened, finding.last_seen)
+    others = select(_turn.id, _turn.session, _turn.number, _turn.incidents).where(
+        *during, _turn.session != finding.session
+    )
+    heir = next(
+        (turn for turn in connection.execute(others.order_by(_turn.time)).all() if finding.id in turn.incidents), None
+    )
+    if heir:
+        place = {"session": heir.session, "turn": heir.id, "number": heir.number}
+        connection.execute(tables.findings.update().where(tables.findings.c.id == finding.id).values(place))
+    return heir is not None
+
+
+def _end(connection: Connection, finding: Finding) -> None:
+    """Those who heard of it hear that it is over, with none of its text. An acceptance of it stays."""
+    blank: dict[str, Any] = {
+        "verdict": "Its session was deleted.",
+        "mend": "",
+        "detail": "",
+        "evidence": {},
+        "persona": None,
+    }
+    blank |= {"resolved": finding.resolved or time.time()}
+    connection.execute(tables.findings.update().where(tables.findings.c.id == finding.id).values(blank))
+    outbox.withdraw(connection, finding.id)
+    outbox.refresh(connection, finding.id)
+    _delete_alerts(connection, tables.outbox.c.finding == finding.id, ~_IS_LAST_WORD)
+    findings.delete(connection, finding.id)
 
 
 def delete_exchanges(connection: Connection, ids: Iterable[str]) -> None:
     for batch in batched(ids, _BATCH):
         for kind, count in Counter(connection.scalars(select(_exchange.kind).where(_exchange.id.in_(batch)))).items():
             exchanges.count(connection, kind, -count)
+        ledgers.keep_from(connection, batch)
         _delete(connection, batch, tables.links.c.turn, tables.verdicts.c.turn, _turn.id, _exchange.id)
 
 
 def delete_findings(connection: Connection, ids: Iterable[str]) -> None:
-    ids = list(ids)
+    """An acceptance is the agent's, and stays."""
     for batch in batched(ids, _BATCH):
-        alerts = select(tables.outbox.c.id).where(tables.outbox.c.finding.in_(batch))
-        connection.execute(tables.attempts.delete().where(tables.attempts.c.alert.in_(alerts)))
-    _delete(connection, ids, tables.decisions.c.finding, tables.outbox.c.finding, tables.findings.c.id)
+        _delete_alerts(connection, tables.outbox.c.finding.in_(batch))
+        others = tables.decisions.c.finding.in_(batch), tables.decisions.c.action != "accept"
+        connection.execute(tables.decisions.delete().where(*others))
+        _delete(connection, batch, tables.findings.c.id)
 
 
 def delete_orphaned_alerts(connection: Connection) -> None:
-    """An alert outlives a finding that was withdrawn, but not its session."""
+    """An alert outlives a finding that was withdrawn, but not its session, once receivers have heard the end."""
     alert = tables.outbox.c
     session = alert.payload["data"]["session"].as_string()
     has_finding = select(tables.findings.c.id).where(tables.findings.c.id == alert.finding).exists()
     has_session = select(tables.sessions.c.id).where(tables.sessions.c.id == session).exists()
-    delete_findings(connection, connection.scalars(select(alert.finding).where(~has_finding, ~has_session)).all())
+    _delete_alerts(connection, ~has_finding, ~has_session, ~_IS_LAST_WORD)
+
+
+def _delete_alerts(connection: Connection, *chosen: ColumnElement[bool]) -> None:
+    alerts = connection.scalars(select(tables.outbox.c.id).where(*chosen)).all()
+    _delete(connection, alerts, tables.attempts.c.alert, tables.outbox.c.id)
 
 
 def forget_session(connection: Connection, session: str) -> None:
@@ -111,7 +161,8 @@ def _used_by_turns(connection: Connection) -> set[bytes]:
     memories = _addresses(connection, _turn.memory)
     texts = {part.address for part in listed_parts(connection, listings)}
     texts.update(found.decode() for memory in contents(connection, memories) for found in _ADDRESS.findall(memory))
-    return listings | memories | _addresses(connection, _turn.agent_memory) | set(map(bytes.fromhex, texts))
+    of_agents = _addresses(connection, _turn.agent_memory) | _addresses(connection, tables.ledgers.c.memory)
+    return listings | memories | of_agents | set(map(bytes.fromhex, texts))
 
 
 def _addresses(connection: Connection, column: Column[str]) -> set[bytes]:

@@ -7,12 +7,21 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, bindparam, false, func, or_, select, true
 
 from ..core.digest import short_id
-from ..core.finding import ANCHOR_AWAY, BY_JUDGE, REOPENED, Finding
+from ..core.finding import ANCHOR_AWAY, BY_JUDGE, Finding
 from ..core.turn import TurnRecord
 from .prepared import Prepared
-from .tables import decisions, findings, turns
+from .tables import decisions, findings, recomputations, turns
 
-_UPDATE = Prepared(findings.update().where(findings.c.id == bindparam("finding"), findings.c.resolved.is_(None)))
+_SAME_MOMENT = 60
+"""Seconds. Calls that reach several nodes so close together may be audited in any order."""
+
+_finding, _turn = findings.c, turns.c
+_THIS = _finding.id == bindparam("finding")
+_UPDATE = Prepared(findings.update().where(_THIS, _finding.resolved.is_(None)))
+# When the past is judged again, a finding that closed later is open for now.
+_UPDATE_AT = Prepared(
+    findings.update().where(_THIS, or_(_finding.resolved.is_(None), _finding.resolved > bindparam("at")))
+)
 
 
 def _where(connection: Connection, *conditions: ColumnElement[bool]) -> list[Finding]:
@@ -24,6 +33,10 @@ def get(connection: Connection, finding: str) -> Finding | None:
     return next(iter(_where(connection, findings.c.id == finding)), None)
 
 
+def of_session(connection: Connection, session: str) -> list[Finding]:
+    return _where(connection, _finding.session == session)
+
+
 def still_open(connection: Connection, kind: str, session: str | None = None) -> list[Finding]:
     """Of one session, or of all."""
     own = [findings.c.session == session] if session else []
@@ -31,23 +44,47 @@ def still_open(connection: Connection, kind: str, session: str | None = None) ->
 
 
 def add(connection: Connection, finding: Finding) -> bool:
-    """Returns whether it is new. One that is found again takes the id of the stale one that it overlaps."""
-    column = findings.c
-    # Another release may word the same loss as another kind, or name its subject otherwise.
-    is_same_kind = column.kind.in_(ANCHOR_AWAY) if finding.kind in ANCHOR_AWAY else column.kind == finding.kind
-    is_same_subject = (column.kind == finding.kind) & (column.subject == finding.subject)
-    on_its_turn = (column.turn == finding.turn) & (
-        is_same_kind if finding.kind.startswith("anchor_") else is_same_subject
-    )
-    overlapping = is_same_subject & (column.session == finding.session) & (column.last_seen >= finding.opened)
-    stale = _where(connection, column.stale == true(), or_(column.id == finding.id, on_its_turn, overlapping))
-    if stale:
-        finding.id = next((old.id for old in stale if old.turn == finding.turn), stale[0].id)
-        connection.execute(findings.delete().where(findings.c.id == finding.id))
+    """Returns whether it is new. One that is found again keeps its id, its end and what the guard said of it."""
+    old = _found_again(connection, finding)
+    if old:
+        finding.id = old.id
+        if finding.resolved is None and old.resolved and old.resolved > finding.opened:
+            finding.resolved = old.resolved
+        if "guard" in old.evidence:
+            finding.evidence = finding.evidence | {"guard": old.evidence["guard"]}
+        connection.execute(findings.delete().where(_finding.id == finding.id))
     while get(connection, finding.id):
         finding.id = short_id(finding.id)
     connection.execute(findings.insert(), msgspec.structs.asdict(finding))
-    return not stale
+    return old is None
+
+
+def _found_again(connection: Connection, finding: Finding) -> Finding | None:
+    is_alike = (_finding.kind == finding.kind) & (_finding.subject == finding.subject)
+    # Another release, or another baseline, may word the loss on a turn as another kind.
+    is_kin = _finding.kind == finding.kind if finding.kind.startswith("anchor_") else is_alike
+    if finding.kind in ANCHOR_AWAY:
+        is_kin = _finding.kind.in_(ANCHOR_AWAY)
+    is_stale = _finding.stale == true()
+    if same := _where(connection, is_stale, or_(_finding.id == finding.id, is_kin & (_finding.turn == finding.turn))):
+        return same[0]
+    is_near = (_finding.agent_id == finding.agent_id) & (_finding.opened <= finding.opened + _SAME_MOMENT)
+    overlaps = is_alike, _finding.last_seen >= finding.opened, or_(_finding.session == finding.session, is_near)
+    if overlapping := _where(connection, is_stale, *overlaps):
+        return overlapping[0]
+    return _begun_earlier(connection, finding, is_alike) if finding.kind in ANCHOR_AWAY else None
+
+
+def _begun_earlier(connection: Connection, finding: Finding, is_alike: ColumnElement[bool]) -> Finding | None:
+    """The agent's next such incident, if a late call shows that it began before."""
+    later = _finding.agent_id == finding.agent_id, _finding.opened > finding.opened, is_alike
+    following = next(iter(_where(connection, *later)), None)
+    if following is None or (following.number > 1 and following.session != finding.session):
+        return None
+    between = _turn.agent_id == finding.agent_id, _turn.time > finding.opened, _turn.time < following.opened
+    if connection.scalar(select(_turn.id).where(*between, _turn.state == "anchored").limit(1)):
+        return None
+    return following
 
 
 def update_open(connection: Connection, finding: str, **values: Any) -> bool:
@@ -55,14 +92,25 @@ def update_open(connection: Connection, finding: str, **values: Any) -> bool:
     return bool(_UPDATE.run(connection, {"finding": finding, **values}))
 
 
-def reopen(connection: Connection, finding: str, time: float) -> bool:
-    """Returns whether it was closed, and by the audit: what a person has accepted stays closed."""
-    closed = get(connection, finding)
-    if closed is None or closed.resolved is None or accepted_after(connection, finding) is not None:
+def update_at(connection: Connection, finding: str, time: float, **values: Any) -> bool:
+    """Returns whether the finding was open at that time."""
+    return bool(_UPDATE_AT.run(connection, {"finding": finding, "at": time, **values}))
+
+
+def hold(connection: Connection, finding: str, time: float) -> bool:
+    """Note that it holds on a turn, and so is found again. Returns whether that opens a closed one."""
+    stored = get(connection, finding)
+    if stored is None:
         return False
-    values = {"resolved": None, "last_seen": time, "evidence": closed.evidence | {REOPENED: time}}
-    connection.execute(findings.update().where(findings.c.id == finding).values(values))
+    values = {"last_seen": max(stored.last_seen, time), "stale": False}
+    if update_at(connection, finding, time, **values) or accepted_after(connection, finding) is not None:
+        return False
+    reopen(connection, finding, **values)
     return True
+
+
+def reopen(connection: Connection, finding: str, **values: Any) -> None:
+    connection.execute(findings.update().where(_finding.id == finding).values(resolved=None, **values))
 
 
 def accepted_after(connection: Connection, finding: str) -> float | None:
@@ -71,40 +119,49 @@ def accepted_after(connection: Connection, finding: str) -> float | None:
     return connection.scalar(query)  # type: ignore[no-any-return]
 
 
-def rewind(
-    connection: Connection, session: str | None = None, since: float = float("-inf"), *, spared: Collection[str] = ()
-) -> None:
-    """Undo what turns from a time on did to the findings of a session, or of all sessions but the spared."""
-    others = findings.c.turn.is_not(None) & func.coalesce(findings.c.session, "").not_in(list(spared))
-    scope = findings.c.session == session if session else others
-    connection.execute(
-        findings.update().where(scope, findings.c.opened >= since, findings.c.subject != BY_JUDGE).values(stale=True)
+def is_accepted_as(connection: Connection, agents: Collection[str], shown: str, opened: float, time: float) -> bool:
+    """Whether this very change was accepted for one of these agents between two times, on whatever finding."""
+    made = (
+        decisions.c.agent.in_(agents),
+        decisions.c.shown == shown,
+        decisions.c.after >= opened,
+        decisions.c.after < time,
     )
-    reopened = scope, findings.c.opened < since, findings.c.resolved >= since
-    connection.execute(findings.update().where(*reopened).values(resolved=None))
+    return connection.scalar(select(decisions.c.finding).where(*made).limit(1)) is not None
 
 
-def reopen_since(connection: Connection, agent: str, since: float) -> None:
-    """One session may have closed the finding of another, which has no turn to undo."""
-    closed_since = findings.c.agent_id == agent, findings.c.opened < since, findings.c.resolved >= since
-    connection.execute(
-        findings.update().where(*closed_since, findings.c.kind.startswith("anchor_")).values(resolved=None)
-    )
+def unjudge(connection: Connection, some: Collection[TurnRecord]) -> float:
+    """Returns until when the findings that these turns opened were seen."""
+    chosen = _turn.id.in_([turn.id for turn in some])
+    unjudge_where(connection, chosen)
+    own = _finding.agent_id.in_({turn.agent_id for turn in some}), _finding.opened.in_({turn.time for turn in some})
+    return connection.scalar(select(func.max(_finding.last_seen)).where(*own)) or 0
 
 
-def rewind_turn(connection: Connection, turn: str) -> None:
-    """For a turn that is in no session."""
-    own = findings.c.session.is_(None), findings.c.turn == turn
-    connection.execute(findings.update().where(*own).values(stale=True))
+def unjudge_where(connection: Connection, *chosen: ColumnElement[bool]) -> None:
+    """Undo what some turns did to findings: those that they opened are stale, and those that they closed are open."""
+    opened = _finding.turn.in_(select(_turn.id).where(*chosen)), _finding.subject != BY_JUDGE
+    connection.execute(findings.update().where(*opened).values(stale=True))
+    # Only a loop is closed by another agent's turn.
+    is_its_own = or_(_turn.agent_id == _finding.agent_id, _turn.session == _finding.session, _finding.kind == "loop")
+    closing = select(_turn.id).where(*chosen, _turn.time == _finding.resolved, is_its_own)
+    closed = _finding.resolved.in_(select(_turn.time).where(*chosen)), _finding.resolved > _finding.opened
+    connection.execute(findings.update().where(*closed, closing.exists()).values(resolved=None))
 
 
-def stale(connection: Connection) -> list[Finding]:
-    return _where(connection, findings.c.stale == true())
+def not_found_again(connection: Connection) -> list[Finding]:
+    """The stale findings of agents that are up to date."""
+    waits = select(recomputations.c.agent).where(recomputations.c.agent == _finding.agent_id).exists()
+    return _where(connection, _finding.stale == true(), ~waits)
 
 
-def finish_recomputing(connection: Connection) -> None:
-    """Withdraw what was not found again, and close again what people had accepted or released."""
-    connection.execute(findings.delete().where(findings.c.stale == true()))
+def delete(connection: Connection, finding: str) -> None:
+    """What people decided about it stays, in case it is found again."""
+    connection.execute(findings.delete().where(_finding.id == finding))
+
+
+def close_decided(connection: Connection) -> None:
+    """Close again what people had accepted or released."""
     accepted = select(decisions.c.time).where(
         decisions.c.finding == findings.c.id, decisions.c.action.in_(["accept", "release"])
     )
@@ -131,7 +188,7 @@ def keep_as_told(connection: Connection, told: list[Finding]) -> None:
             values |= {"stale": False, "resolved": old.resolved or new.resolved or old.last_seen}
         elif "anchors" in new.evidence:
             # It still holds, and the guard must find its anchors by today's names.
-            values["evidence"] = old.evidence | {"anchors": new.evidence["anchors"]}
+            values["evidence"] = old.evidence | {name: new.evidence.get(name) for name in ("anchors", "shown")}
         connection.execute(findings.update().where(findings.c.id == old.id).values(values))
 
 

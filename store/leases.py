@@ -102,7 +102,7 @@ def _claim(connection: Connection, *conditions: ColumnElement[bool], now: float,
     alerts = [Alert(*row) for row in connection.execute(query.with_for_update(skip_locked=True, of=outbox))]
     if alerts:
         leased = _alert.id.in_([alert.id for alert in alerts])
-        connection.execute(outbox.update().where(leased).values(due=now + LEASE))
+        connection.execute(outbox.update().where(leased).values(due=now + LEASE, taken=True))
     return alerts
 
 

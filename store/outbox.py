@@ -4,10 +4,9 @@ import time
 from collections.abc import Sequence
 from typing import Literal
 
-from sqlalchemy import Connection, func, literal, select
+from sqlalchemy import Connection, false, func, literal, or_, select
 
 from ..core.digest import short_id
-from ..core.finding import REOPENED
 from ..core.settings import Webhook
 from . import mutes, views
 from .database import insert_new
@@ -16,6 +15,7 @@ from .tables import attempts, findings, outbox
 type EventType = Literal["finding.opened", "finding.resolved"]
 
 
+_OPENS = outbox.c.event == "finding.opened"
 _UNSENT = outbox.c.status == "pending", outbox.c.attempts == 0
 
 
@@ -40,9 +40,34 @@ def announce(connection: Connection, finding: str, webhooks: Sequence[Webhook], 
 def announce_resolved(connection: Connection, finding: str) -> None:
     """This goes to those who were told of the opening, whichever process resolves it."""
     _drop_if_muted(connection, finding)
+    _tell_again(connection, finding, "finding.resolved")
+
+
+def announce_reopened(connection: Connection, finding: str) -> None:
+    _tell_again(connection, finding, "finding.opened")
+
+
+def _tell_again(connection: Connection, finding: str, event: EventType) -> None:
     told = select(outbox.c.webhook, outbox.c.cause).where(outbox.c.finding == finding, outbox.c.status != "muted")
     if causes := {row.webhook: row.cause for row in connection.execute(told)}:
-        _enqueue(connection, views.get_finding(connection, finding), "finding.resolved", causes)
+        _enqueue(connection, views.get_finding(connection, finding), event, causes)
+
+
+def tell_differences(connection: Connection, *, of_openings: bool = True) -> None:
+    """After the past was judged again, tell receivers of each finding that is not as they last heard."""
+    later = outbox.alias().c
+    followed = select(later.id).where(
+        later.finding == outbox.c.finding, later.webhook == outbox.c.webhook, later.created > outbox.c.created
+    )
+    last = select(outbox.c.finding, outbox.c.event).join(findings, findings.c.id == outbox.c.finding)
+    last = last.where(outbox.c.status != "muted", findings.c.stale == false(), ~followed.exists())
+    is_open, heard_open = findings.c.resolved.is_(None), _OPENS
+    differs = or_(heard_open & ~is_open & (findings.c.resolved > findings.c.opened), ~heard_open & is_open)
+    for finding, event in connection.execute(last.where(differs).distinct()).all():
+        if event == "finding.opened":
+            announce_resolved(connection, finding)
+        elif of_openings:
+            announce_reopened(connection, finding)
 
 
 def hasten(connection: Connection, turn: str, wait: float) -> None:
@@ -56,7 +81,8 @@ def hasten(connection: Connection, turn: str, wait: float) -> None:
 
 def withdraw(connection: Connection, finding: str) -> None:
     """A finding was wrong. An alert that still waits is dropped, and those who were told hear that it is over."""
-    connection.execute(outbox.delete().where(*_UNSENT, outbox.c.finding == finding, outbox.c.event == "finding.opened"))
+    # One that a sender has taken may have arrived, though no attempt is recorded yet.
+    connection.execute(outbox.delete().where(*_UNSENT, outbox.c.finding == finding, outbox.c.taken == false(), _OPENS))
     announce_resolved(connection, finding)
 
 
@@ -79,19 +105,21 @@ def _drop_if_muted(connection: Connection, finding: str) -> None:
 def _enqueue(
     connection: Connection, view: views.FindingView, event: EventType, causes: dict[str, str], wait: float = 0
 ) -> None:
-    """An alert's id follows from what it says and to whom, so queueing it twice changes nothing."""
+    """A receiver is not told the same thing twice in a row."""
     now, finding = time.time(), view["id"]
-    payload = {"type": event, "timestamp": views.iso(now), "data": view}
+    query = select(outbox.c.webhook, outbox.c.event, outbox.c.status, outbox.c.created)
+    earlier = connection.execute(query.where(outbox.c.finding == finding).order_by(outbox.c.created)).all()
     # A finding's alerts leave in the order of `created`, which must hold even if the clock has stepped back.
-    waiting = outbox.c.finding == finding, outbox.c.status == "pending"
-    created = max(now, (connection.scalar(select(func.max(outbox.c.created)).where(*waiting)) or 0) + 1e-6)
+    created = max(now, earlier[-1].created + 1e-6) if earlier else now
+    payload = {"type": event, "timestamp": views.iso(now), "data": view}
     row = {"finding": finding, "event": event, "payload": payload, "created": created, "due": now + wait, "attempts": 0}
-    occasion = f"{finding}{view['evidence'].get(REOPENED, '')}"
-    rows = [
-        row | {"id": f"msg_{short_id(occasion, event, key)}", "webhook": key, "status": "pending", "cause": cause}
-        for key, cause in causes.items()
-    ]
-    insert_new(connection, outbox, rows)
+    for key, cause in causes.items():
+        own = [alert for alert in earlier if alert.webhook == key]
+        if [alert.event for alert in own if alert.status != "muted"][-1:] == [event]:
+            continue
+        repeats = sum(alert.event == event for alert in own) or ""
+        name = f"msg_{short_id(f'{finding}{repeats}', event, key)}"
+        insert_new(connection, outbox, [row | {"id": name, "webhook": key, "status": "pending", "cause": cause}])
 
 
 def record_attempt(connection: Connection, alert: str, status: str, answer: str, due: float) -> None:

@@ -3,7 +3,7 @@
 import time
 from difflib import get_close_matches
 
-from sqlalchemy import Connection
+from sqlalchemy import ColumnElement, Connection, select, true
 
 from ..core import naming
 from ..core.agent import PINNED, agent_id_of, pin_slot
@@ -113,14 +113,23 @@ def unpin(connection: Connection, agent: str, text: str) -> None:
     )
     if pinned is None:
         raise NotFoundError(f"{clip(text, 60)!r} is not pinned. 'anchorwatch history {agent}' lists the pins.")
-    connection.execute(tables.pins.delete().where(tables.pins.c.agent == agent, tables.pins.c.text == pinned))
+    _remove(connection, agent, tables.pins.c.text == pinned)
     _end_findings(connection, agent)
 
 
 def unpin_all(connection: Connection, agent: str) -> int:
-    removed = connection.execute(tables.pins.delete().where(tables.pins.c.agent == agent)).rowcount
+    removed = _remove(connection, agent, true())
     _end_findings(connection, agent)
     return removed
+
+
+def _remove(connection: Connection, agent: str, chosen: ColumnElement[bool]) -> int:
+    """A pin still held for the turns of its time, whenever those are judged again."""
+    own = tables.pins.c.agent == agent, chosen
+    if last := agents.last_turn(connection, agent):
+        removed = connection.execute(select(tables.pins).where(*own, tables.pins.c.after < last.time)).mappings()
+        insert_new(connection, tables.former_pins, [{**pin, "until": last.time} for pin in removed])
+    return connection.execute(tables.pins.delete().where(*own)).rowcount
 
 
 def _end_findings(connection: Connection, agent: str) -> None:

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Row, func, select
 
 from ..core import limits
 from ..core.settings import Settings
-from . import agents, deletion, search, sweeping, tables
+from . import agents, deletion, ledgers, search, sweeping, tables
 from .database import Database
 from .needs import DAY, Needs
 from .spells import Spells
@@ -111,6 +111,7 @@ def _drop_before(spells: Spells, cutoff: float, now: float, pruned: Pruned) -> N
         dropping.findings(batch)
     for session, of_session in groupby(old, lambda call: call.session):
         dropping.calls(session, [call for call in of_session if call.id not in needs.ids])
+    ledgers.drop_superseded(spells.writer())
     agents.forget_idle(spells.writer())
     deletion.delete_orphaned_alerts(spells.writer())
     pruned.spared = len(old) - (pruned.exchanges - before)

@@ -16,6 +16,7 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    false,
 )
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -153,6 +154,7 @@ turns = Table(
     Column("revision", Text),
     Column("incidents", JSON, nullable=False, server_default="[]"),
     Column("agent_memory", Text, nullable=False, server_default=""),
+    Column("own_agent", Text),
     Index("turns_by_time", "time"),
     Index("turns_by_agent", "agent_id", "time"),
     Index("turns_by_thread", "thread", "time"),
@@ -184,6 +186,8 @@ sessions = Table(
     Column("persona", Captured),
     Column("agent", Captured, nullable=False),
     Column("agent_id", Text),
+    # When it entered the store. Of two sessions that turn out to be one, the earlier keeps its id.
+    Column("stored", Double, nullable=False, server_default="0"),
     Index("sessions_by_time", "updated", "id"),
     Index("sessions_by_harness", "harness"),
     Index("sessions_by_persona", "persona"),
@@ -278,6 +282,19 @@ decisions = Table(
     Column("action", Text, primary_key=True),
     Column("time", Double, nullable=False),
     Column("after", Double, nullable=False),
+    # An acceptance is about an agent and what it sent, so it outlasts the finding that it was made on.
+    Column("agent", Text),
+    Column("shown", Text),
+    Index("decisions_by_agent", "agent"),
+)
+
+# What an agent had learnt at a time whose turn has been deleted or pruned.
+ledgers = Table(
+    "ledgers",
+    metadata,
+    Column("agent", Text, primary_key=True),
+    Column("time", Double, primary_key=True),
+    Column("memory", Text, nullable=False),
 )
 
 pins = Table(
@@ -285,6 +302,17 @@ pins = Table(
     metadata,
     Column("agent", Text, primary_key=True),
     Column("key", Text, primary_key=True),
+    Column("text", Captured, nullable=False),
+    Column("after", Double, nullable=False),
+)
+
+# A pin that was removed still held for the turns of its time.
+former_pins = Table(
+    "former_pins",
+    metadata,
+    Column("agent", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("until", Double, primary_key=True),
     Column("text", Captured, nullable=False),
     Column("after", Double, nullable=False),
 )
@@ -304,14 +332,17 @@ assignments = Table(
     Column("session", Text, primary_key=True),
     Column("target", Text, nullable=False),
     Column("since", Double, nullable=False),
+    # The row of an agent that was merged away, for when that is undone.
+    Column("record", JSON(none_as_null=True)),
 )
 
-# Work that a decision or an upgrade has left for the audit.
+# The agents that are stale. See `staleness`.
 recomputations = Table(
     "recomputations",
     metadata,
     Column("agent", Text, primary_key=True),
     Column("since", Double, primary_key=True),
+    Column("until", Double, nullable=False, server_default="0"),
 )
 
 names = Table(
@@ -351,6 +382,7 @@ outbox = Table(
     Column("due", Double, nullable=False),
     Column("answer", Captured),
     Column("cause", Text),
+    Column("taken", Boolean, nullable=False, server_default=false()),
     Index("outbox_due", "status", "due"),
     Index("outbox_by_finding", "finding"),
     Index("outbox_by_cause", "cause", "status", "due"),

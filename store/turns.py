@@ -1,6 +1,7 @@
 """Turns, and the sessions that they add up to."""
 
 import math
+import time
 from collections.abc import Collection, Iterable
 from functools import cache
 from itertools import batched
@@ -12,7 +13,7 @@ from sqlalchemy import Connection, Select, bindparam, func, or_, select
 from ..core.turn import Role, State, TurnRecord
 from .database import upsert
 from .prepared import Prepared, Values
-from .tables import exchanges, sessions, turns
+from .tables import exchanges, revisions, sessions, turns
 
 _FIELDS = turns.c.keys()
 _THIS = turns.c.id == bindparam("turn")
@@ -172,6 +173,14 @@ def update(connection: Connection, turn: str, **values: Any) -> None:
     _UPDATE.send(connection, {"turn": turn, **values})
 
 
+def unjudge(connection: Connection, some: Collection[TurnRecord]) -> None:
+    """Take back the revisions of turns that are to be judged again, and what they taught their agent."""
+    for turn in some:
+        update(connection, turn.id, agent_memory="")
+        if turn.revision:
+            connection.execute(revisions.delete().where(revisions.c.session == turn.session, revisions.c.turn == turn.id))
+
+
 def session_progress(connection: Connection, session: str | None) -> tuple[int, float] | None:
     """How many main turns a session has, and the time of the last. None if there is no such session."""
     row = _SESSION.first(connection, {"session": session})
@@ -188,6 +197,6 @@ def _upsert_session(dialect: str) -> Prepared:
 
 def update_session(connection: Connection, last: TurnRecord) -> None:
     row = {"id": last.session, "started": last.time, "updated": last.time, "turns": last.number}
-    row["agent_id"] = last.agent_id
+    row |= {"agent_id": last.agent_id, "stored": time.time()}
     row |= {name: getattr(last, name) for name in _SESSION_FIELDS}
     _upsert_session(connection.dialect.name).send(connection, row)

@@ -50,7 +50,7 @@ def _without_profile(clues: Clues, earlier: Earlier, found: Placement, *, is_mai
         if not is_main:
             placement.purpose = side_calls.unsure_purpose(clues, earlier, placement)
     if found.followed:
-        placement.publishes.append(keys.spoke_after(found.followed.agent_id, clues.has_new_message))
+        placement.publishes.append(keys.spoke_after(found.followed.own_agent, clues.has_new_message))
     return placement
 
 

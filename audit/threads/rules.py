@@ -148,7 +148,7 @@ def _likeliest(clues: Clues, earlier: Earlier, at: int, found: list[TurnRecord])
             other.time <= earlier.time,
             other.session_key == clues.reading.session_key,
             clues.repeats_reply(other, at),
-            other.agent_id == clues.evident_agent,
+            other.own_agent == clues.evident_agent,
             other.opening == clues.opening,
             clues.same_voice(other),
             earlier.is_head(other),

@@ -33,7 +33,7 @@ def whose_turn(clues: Clues, earlier: Earlier, found: Placement) -> Placement:
     else:
         placement = found
     if clues.persona or own is None:
-        placement.publishes.append(keys.took_over(parent.agent_id, clues.voice))
+        placement.publishes.append(keys.took_over(parent.own_agent, clues.voice))
     return placement
 
 
@@ -83,14 +83,14 @@ def _next_in_turn(
     clues: Clues, earlier: Earlier, parent: TurnRecord, speakers: list[TurnRecord], found: Placement
 ) -> Placement:
     """A bare prompt says nothing of whose it is, so it is taken for that of whoever last spoke in this place."""
-    last = earlier.last(keys.spoke_after(parent.agent_id, clues.has_new_message))
+    last = earlier.last(keys.spoke_after(parent.own_agent, clues.has_new_message))
     if last is None and clues.has_new_message and speakers:
         last = speakers[-1] if speakers[-1].thread != parent.thread and _is_in_rounds(earlier, parent) else None
-    if last is None or last.role != "main" or last.agent_id == parent.agent_id:
+    if last is None or last.role != "main" or last.own_agent == parent.own_agent:
         return found if found.followed else Placement(parent.role, parent, "history")
-    if own := next((speaker for speaker in speakers if speaker.agent_id == last.agent_id), None):
+    if own := next((speaker for speaker in speakers if speaker.own_agent == last.own_agent), None):
         return _as_speaker(earlier, own, parent, found)
-    return Placement(parent.role, parent, "handoff", "joins", ["handoff"], agent=last.agent_id)
+    return Placement(parent.role, parent, "handoff", "joins", ["handoff"], agent=last.own_agent)
 
 
 def _is_in_rounds(earlier: Earlier, parent: TurnRecord) -> bool:
@@ -101,7 +101,7 @@ def _is_in_rounds(earlier: Earlier, parent: TurnRecord) -> bool:
 
 def _has_alternated(clues: Clues, earlier: Earlier, parent: TurnRecord) -> bool:
     """Whether the agent has switched to this whole prompt before, and its own has returned."""
-    first_time = earlier.last(keys.took_over(parent.agent_id, clues.voice))
+    first_time = earlier.last(keys.took_over(parent.own_agent, clues.voice))
     if first_time is None:
         return False
     return voice_of(earlier.head(first_time)) != clues.voice

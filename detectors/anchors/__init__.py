@@ -60,6 +60,7 @@ def _audit_main_turn(situation: Situation) -> None:
     thread = situation.thread
     if situation.begins:
         thread.ledger = baseline.inherit(situation)
+        revisions.begin_anew_if_dormant(situation)
     baseline.catch_up(situation)
     found = verdict(thread.ledger, situation.prompt, situation.context.text) + requirements.differences(situation)
     found = incidents.less_waived(situation, found)

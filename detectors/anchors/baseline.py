@@ -21,7 +21,7 @@ def inherit(situation: Situation) -> Ledger:
     """The ledger that a thread begins with."""
     _enter_folder(situation)
     known = _agents_ledger(situation)
-    ledger = {key: entry for key, entry in known.items() if not entry.sessions_wanted}
+    ledger = {key: entry for key, entry in known.items() if not entry.sessions_wanted and is_shared(situation, key)}
     if GENERAL in ledger and _is_too_early(situation, ledger[GENERAL]):
         del ledger[GENERAL]
     return ledger | _launch_flags_before_reset(situation)
@@ -63,7 +63,7 @@ def _likeness(ledger: Ledger, files: list[Source]) -> float:
 def _is_too_early(situation: Situation, entry: Entry) -> bool:
     """With no name and no profile, a session without the text may be another user's or another program's."""
     agent, prompt = situation.agent, situation.prompt
-    if situation.context.agent.record.known_by == "name":
+    if _is_named(situation):
         return False
     difference = judge(GENERAL, entry, prompt.sources.get(GENERAL), prompt, situation.context.text)
     if not difference.is_loss:
@@ -88,7 +88,7 @@ def _sessions_in_a_row(agent: AgentMemory) -> int:
 
 
 def _has_a_record(situation: Situation) -> bool:
-    return situation.context.agent.record.known_by == "name" or situation.agent.sessions >= _ENOUGH_SESSIONS
+    return _is_named(situation) or situation.agent.sessions >= _ENOUGH_SESSIONS
 
 
 def _launch_flags_before_reset(situation: Situation) -> Ledger:
@@ -102,9 +102,14 @@ def _launch_flags_before_reset(situation: Situation) -> Ledger:
 def is_shared(situation: Situation, key: str) -> bool:
     """Whether a source is the agent's, and not just this thread's. Plain sessions share a coding harness's folder."""
     known_by = situation.context.agent.record.known_by
-    if key == GENERAL or known_by in ("name", "harness"):
+    if key == GENERAL or known_by == "harness" or _is_named(situation):
         return True
     return known_by == "folder" and is_file(key)
+
+
+def _is_named(situation: Situation) -> bool:
+    """A launch may carry the name that a person has given to an agent which was first known otherwise."""
+    return bool(situation.turn.record.named) or situation.context.agent.record.known_by == "name"
 
 
 def catch_up(situation: Situation) -> None:

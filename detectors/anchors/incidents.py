@@ -3,13 +3,15 @@
 from msgspec.structs import replace
 
 from ...core.agent import EXPECTED, is_requirement
+from ...core.digest import short_id
 from ...core.persona import same_name
 from . import baseline, reports
 from .learning import Pace, learn
 from .ledger import Entry, Whole
 from .memory import Incident, Situation, whole_on
 from .prompt import GENERAL
-from .verdict import GRAVITY, Difference
+from .revisions import seen_as
+from .verdict import GRAVITY, Difference, judge
 
 QUIET_SECONDS = 600
 """A session that has made no call for so long no longer holds its incident open against a newer, healthy one."""
@@ -18,8 +20,12 @@ QUIET_SECONDS = 600
 def take_up_decisions(situation: Situation) -> None:
     """What an accepted finding showed is the baseline from then on. A loss whose finding was deleted is news again."""
     thread, agent, findings = situation.thread, situation.agent, situation.context.agent
-    for finding in list(agent.incidents | thread.incidents):
+    for finding, incident in (thread.incidents | agent.incidents).items():
         is_accepted = findings.accepted(finding)
+        # After a merge or a late call, the change that was accepted may have another finding.
+        if not is_accepted and findings.accepted_as(incident.fingerprint, incident.opened):
+            findings.resolve(finding)
+            is_accepted = True
         if not is_accepted and findings.is_stored(finding):
             continue
         of_agent, of_thread = agent.incidents.pop(finding, None), thread.incidents.pop(finding, None)
@@ -76,9 +82,10 @@ def settle(situation: Situation, found: list[Difference], by_agent: list[Differe
     _leave(situation, found, worse)
     own = _join(situation, worse)
     if own:
+        incident = _incident(situation, own, whole)
         report = reports.incident(situation, own, whole, by_agent=any(loss in by_agent for loss in own))
-        finding = situation.context.agent.open(report)
-        thread.incidents[finding] = _incident(situation, own, whole)
+        report.evidence["shown"] = incident.fingerprint
+        thread.incidents[situation.context.agent.open(report)] = incident
     _keep_open(situation)
     record.incidents = list(thread.incidents)
     away = {key for keys in before.values() for key in keys}
@@ -90,7 +97,13 @@ def settle(situation: Situation, found: list[Difference], by_agent: list[Differe
 
 def _is_covered(situation: Situation, loss: Difference) -> bool:
     about_it = [incident for incident in situation.thread.incidents.values() if loss.key in incident.conditions]
-    return bool(about_it) and _covers(about_it[-1], loss)
+    if not about_it or not _covers(about_it[-1], loss):
+        return False
+    shown, seen = about_it[-1].shown.get(loss.key), situation.thread.seen.get(loss.key)
+    if loss.key == GENERAL or shown is None or seen in (None, seen_as(loss.source, None)):
+        return True
+    # The replacement has been replaced in its turn, though neither has a name.
+    return judge(loss.key, shown, loss.source, situation.prompt, situation.context.text).rule != "other text"
 
 
 def _covers(incident: Incident, loss: Difference) -> bool:
@@ -166,9 +179,12 @@ def _incident_to_join(situation: Situation, loss: Difference) -> str | None:
 
 
 def _incident(situation: Situation, losses: list[Difference], whole: Whole | None) -> Incident:
+    shown = {loss.key: _shown(situation, loss) for loss in losses if loss.source}
     return Incident(
+        opened=situation.turn.record.time,
         conditions={loss.key: loss.condition for loss in losses},
-        shown={loss.key: _shown(situation, loss) for loss in losses if loss.source},
+        shown=shown,
+        fingerprint=short_id(*sorted((loss.key, seen_as(loss.source, shown.get(loss.key))) for loss in losses)),
         persona=reports.persona_of(loss.entry for loss in losses),
         folder=situation.thread.folder,
         whole=whole,

@@ -20,6 +20,8 @@ class Incident(Struct, kw_only=True, omit_defaults=True):
     """Of each source and requirement that it is about."""
     shown: dict[str, Entry] = {}
     """What stood in those sources' slots. That becomes the baseline if it is accepted."""
+    fingerprint: str = ""
+    """Of that, and of what it is about. An acceptance names it."""
     persona: str | None = None
     """Whose text went."""
     folder: str = ""

@@ -60,7 +60,7 @@ def _requirements(situation: Situation) -> Iterator[Requirement]:
             key = DECLARED + anchor.name
             yield Requirement(key, anchor.name, _DECLARED_MEND, units, bool(anchor.pattern), declared.changed)
     for pin in situation.context.agent.pins():
-        if record.role == "main" and record.time > pin.after:
+        if record.role == "main":
             yield Requirement(pin_slot(pin.text), clip(pin.text, 60), _PINNED_MEND, [squeeze(pin.text)])
 
 

@@ -28,6 +28,12 @@ def seen_as(source: Source | None, entry: Entry | None) -> str:
     return short_id(*(mark for mark, line in entry.lines.items() if line.wait <= ONE_RUN))[:8]
 
 
+def begin_anew_if_dormant(situation: Situation) -> None:
+    """An agent's history goes with its last session, though its ledger stays."""
+    if situation.context.agent.previous is None:
+        situation.agent.recorded, situation.agent.harnesses = {}, {}
+
+
 def record(
     situation: Situation,
     found: list[Difference],

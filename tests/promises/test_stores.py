@@ -17,7 +17,7 @@ from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.datadir import DataDir
 from anchorwatch.core.settings import Settings, Webhook
 from anchorwatch.core.spool import Spool
-from anchorwatch.store import deletion, deliveries, exchanges, rewinding
+from anchorwatch.store import deletion, deliveries, exchanges, staleness
 from anchorwatch.store.database import Database
 from support.released import RELEASES, STORES, row_counts, unpack
 from support.traffic import WREN, Audited, Chat, claude_code
@@ -56,6 +56,7 @@ def assert_findings_kept(old_findings, new_findings):
         assert_kept(anchors, new_finding["evidence"].get("anchors", []))
         if anchors:
             new_finding["evidence"]["anchors"] = anchors
+            new_finding["evidence"].pop("shown", None)
     assert_kept(old_findings, new_findings)
 
 
@@ -193,7 +194,7 @@ def test_coming_over_takes_old_credentials_out_and_keeps_the_numbers_of_pruned_t
     with database.write() as connection:
         exchanges.rewrite(connection, secret, chat.events[1])
         deletion.delete_exchanges(connection, [chat.events[2].id, chat.events[8].id])
-        rewinding.ask_for(connection, rewinding.EVERYTHING, 0)
+        staleness.mark(connection, staleness.EVERYTHING, 0)
     before = Audited(database)
     Auditor(database, Settings(webhook=[{"url": "http://127.0.0.1:9/"}]), alert=True).catch_up()
     after = Audited(database)
