@@ -1,5 +1,6 @@
 """Writes on a turn what the timeline shows: its state, a lane for each anchor, and the persona."""
 
+from ...core.agent import PINNED
 from ...core.fingerprints import by_fingerprint
 from ...core.turn import State, TurnRecord
 from . import reports
@@ -47,6 +48,8 @@ def _lanes(situation: Situation, difference: Difference) -> dict[str, str]:
     if condition == "omitted":
         for incident in situation.thread.incidents.values():
             condition = incident.conditions.get(difference.key, condition)
+    if difference.key.startswith(PINNED) and not GRAVITY[condition]:
+        return {}  # There may be hundreds, and the source that holds them has a lane.
     if difference.key != GENERAL:
         if not difference.is_loss and difference.source:
             return {difference.source.parts[0].name: condition}

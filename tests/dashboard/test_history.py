@@ -86,6 +86,7 @@ def test_all_is_pinned_with_one_button_and_an_accepted_removal_is_not_held(page,
     site.record(job(WREN.replace(PRICES, ""), "b"))
     page.reload()
     assert page.locator("#pinned .pin", has_text=PRICES).locator(".badge").inner_text() == "✕ missing"
+    assert page.locator("#live .part summary b").all_inner_texts() == ["appended prompt", PRICES]
     [lost] = site.items("findings", kind="anchor_lost")
     site.client.post(f"/api/v1/findings/{lost['id']}/accept").raise_for_status()
     page.reload()

@@ -32,6 +32,8 @@ def test_the_detectors_find_the_incident_and_the_users_own_webhook_hears_nothing
         ("wren", "anchored", 1),
         ("moss", "anchored", 1),
     ]
+    history = json.loads(anchorwatch("history", "wren", "--json", "--data-dir", tmp_path).stdout)
+    assert [one["cause"] for one in history if one["removed"]] == ["harness"]
     of_sedge = [one for one in findings if one["agent_id"] == agents[0]["id"]]
     assert [(one["kind"], bool(one["resolved"])) for one in of_sedge] == [
         ("anchor_edited", True),
