@@ -178,7 +178,9 @@ def unjudge(connection: Connection, some: Collection[TurnRecord]) -> None:
     for turn in some:
         update(connection, turn.id, agent_memory="")
         if turn.revision:
-            connection.execute(revisions.delete().where(revisions.c.session == turn.session, revisions.c.turn == turn.id))
+            connection.execute(
+                revisions.delete().where(revisions.c.session == turn.session, revisions.c.turn == turn.id)
+            )
 
 
 def session_progress(connection: Connection, session: str | None) -> tuple[int, float] | None:

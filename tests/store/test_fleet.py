@@ -57,6 +57,31 @@ def test_one_session_through_two_proxies_is_one_finding_and_one_webhook(tmp_path
     assert [(node["name"], node["silent"]) for node in nodes] == [("east", False), ("west", False)]
 
 
+def test_fifty_losses_across_two_nodes_give_fifty_alerts(tmp_path, postgres):
+    with ScriptedModel() as model, Receiver() as receiver, ExitStack() as stack:
+        flags = "--audit-host", model.host, "--upstream-ca", model.ca_file, "--webhook", receiver.url
+        flags += "--database", postgres.new_database()
+        east, west = (
+            stack.enter_context(serving(tmp_path / name, *flags, "--node", name)) for name in ("east", "west")
+        )
+        clients = [stack.enter_context(node.client()) for node in (east, west, east)]
+        for number in range(50):
+            chat = Chat(claude_code(WREN, folder=f"/yard{number % 5}"), session=f"s{number}")
+            chat.say(None, "Hello.").say(None, "Hello.", system=claude_code()).say(None, "Hello.")
+            for client, request in zip(clients, chat.events[::2], strict=True):
+                client.post(
+                    f"{model.url}/v1/messages", content=request.body, headers=request.headers
+                ).raise_for_status()
+        for node in (east, west):
+            node.wait_until_idle(150)
+        receiver.wait_for(50)
+        eventually(lambda: not east.health()["oldest_alert_seconds"], "every alert to have left")
+        losses = east.get("/api/v1/findings?limit=500").json()["items"]
+    told = {(delivery.json["type"], delivery.json["data"]["id"]) for delivery in receiver.deliveries}
+    assert (len(losses), len(receiver.deliveries)) == (50, 50)
+    assert told == {("finding.opened", loss["id"]) for loss in losses}
+
+
 @pytest.mark.external
 def test_stopping_postgresql_under_load_loses_nothing(tmp_path):
     chats = [incident(f"s{number}", turns=12).events[::2] for number in range(4)]
