@@ -140,6 +140,14 @@ def test_agents_of_one_name_are_told_apart_by_host_or_folder(site, page):
     assert {agent["host"] for agent in site.items("agents") if agent["name"] == "main"} == {"attic", "cellar"}
 
 
+@in_a_browser
+def test_the_undo_of_a_merge_names_the_agent(site, page):
+    site.record(job(WREN, "a"), Chat(claude_code(WREN), session="b", agent="old laptop").say())
+    site.client.post("/api/v1/agents/old laptop/merge", json={"into": "wren"}).raise_for_status()
+    page.goto("/agents/wren")
+    assert page.locator("form", has_text="Undo the merge").inner_text().startswith("old laptop (")
+
+
 def test_agents_alike_in_all_else_are_told_apart_by_id_and_none_is_nameless(site):
     site.record(job(WREN, "s"))
     site.copy_rows(agents, agents.c.name == "wren", [{"id": "a" * 12, "name": " "}, {"id": "b" * 12, "name": ""}])
