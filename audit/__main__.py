@@ -144,6 +144,7 @@ class _Service:
 
     def _make_auditor(self, database: Database, settings: Settings) -> Auditor:
         auditor = Auditor(database, settings, alert=True, counter=self._counter)
+        auditor.analysis.detection.reads_disk = True
         auditor.analysis.judged = settings.judge is not None
         auditor.analysis.declared.take_over(self._declared)
         self._declared = auditor.analysis.declared

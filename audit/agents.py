@@ -39,7 +39,9 @@ def recognise(clues: Clues, earlier: Earlier, placement: Placement, name: str) -
         return _by_likeness(clues, earlier)
     if reading.home:
         own = _agent(clues, "harness", reading.agent, clues.evident_agent)
-        return Recognised(own, [_installed_key(clues), *([_nested_key(clues)] if reading.inside else [])])
+        return Recognised(
+            own, [_installed_key(clues), _workspace_key(clues), *([_nested_key(clues)] if reading.inside else [])]
+        )
     title = reading.traits.title or reading.harness
     if not clues.folder:
         return Recognised(_agent(clues, "guess", title, clues.evident_agent), [])
@@ -56,7 +58,7 @@ def _known_by_its_place(clues: Clues, earlier: Earlier, placement: Placement, na
         return None
     if reading.expected:
         last = earlier.last(_nested_key(clues))
-    elif reading.home and _has_only_templates(clues):
+    elif reading.home and (_has_only_templates(clues) or _is_in_anothers_workspace(clues, earlier)):
         last = earlier.last(_installed_key(clues))
     return assignments.own_record(earlier.connection, last.own_agent or "") if last else None
 
@@ -64,6 +66,19 @@ def _known_by_its_place(clues: Clues, earlier: Earlier, placement: Placement, na
 def _has_only_templates(clues: Clues) -> bool:
     personas = [part for part in clues.reading.anchors if part.about != "notes"]
     return bool(personas) and all(part.is_template and not persona_name(part.text) for part in personas)
+
+
+def _is_in_anothers_workspace(clues: Clues, earlier: Earlier) -> bool:
+    first = earlier.last(_workspace_key(clues))
+    if first is None or first.agent == clues.reading.agent:
+        return False
+    # Agents that have always shared a workspace are each at home there.
+    last = earlier.last(_installed_key(clues))
+    return last is not None and last.own_agent != clues.evident_agent
+
+
+def _workspace_key(clues: Clues) -> str:
+    return f"workspace:{clues.request.client}:{clues.reading.host}:{clues.folder}"
 
 
 def _installed_key(clues: Clues) -> str:

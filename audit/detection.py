@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 from ..core import harnesses
 from ..core.call import Reply
+from ..core.datadir import DataDir
 from ..core.harnesses.folder import folder_of
+from ..core.meant import Meant
 from ..core.settings import Settings, Webhook
 from ..core.turn import Turn, TurnRecord
 from ..detectors import detectors
-from ..store import agents, turns
+from ..store import agents, meant, turns
 from ..store.database import Connection
-from . import notices, records
+from . import disk, notices, records
 from .context import Memories, ThreadContext
 from .declared import DeclaredAnchors
 from .reporting import Reporter
@@ -30,12 +32,16 @@ class Detection:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._detectors = settings, detectors()
         self.declared = DeclaredAnchors(settings.anchor)
+        self.reads_disk = False
+        """Set by the process that audits this machine's proxy."""
 
     def of_request(
         self, connection: Connection, audience: Audience, clues: Clues, record: TurnRecord, previous: TurnRecord | None
     ) -> None:
         """Writes the verdict and the detectors' memories on the record."""
         turn = Turn(clues.call, clues.reading, record, live=clues.request.source is None)
+        if turn.live and record.role == "main" and not clues.reading.general:
+            turn.meant = self._meant(connection, clues, is_new=audience.is_live)
         if record.thread == record.id:
             turn.folder = folder_of(clues.call)
         reporter = Reporter(connection, audience.webhooks, turn, is_live=audience.is_live)
@@ -57,6 +63,15 @@ class Detection:
         if before.agent:
             record.agent_memory = after.agent
         record.notable |= reporter.reported and record.role == "main"
+
+    def _meant(self, connection: Connection, clues: Clues, *, is_new: bool) -> Meant | None:
+        """The disk is read only as a call comes in. After that, what it held is evidence like the call itself."""
+        if not (is_new and self.reads_disk):
+            return meant.get(connection, clues.request.id)
+        found = disk.meant_for(clues, DataDir(self._settings.data_dir))
+        if found:
+            meant.put(connection, clues.request.id, found)
+        return found
 
     def _context(
         self, connection: Connection, reporter: Reporter, turn: Turn, previous: TurnRecord | None

@@ -61,6 +61,7 @@ def rehearse(
     import msgspec
 
     from ..audit.declared import DeclaredAnchors
+    from ..core import launches
     from ..core.settings import load_settings
     from ..rehearsal import known_agent, launch, reports, verdict
     from ..rehearsal.plan import PLAYED, Plan
@@ -73,6 +74,8 @@ def rehearse(
     settings = load_settings(config, data_dir=data_dir, database=database)
     DeclaredAnchors(settings.anchor).check()
     name = naming.checked(agent)
+    for complaint in launches.complaints(command):
+        print(f"anchorwatch: {complaint}", file=sys.stderr)
     known_agent.check_name(settings, name)
     saved = reports.read_saved(against) if against else None
     for path in (junit, save):

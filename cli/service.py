@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -174,12 +175,17 @@ def run(
     if shutil.which(command[0]) is None:
         raise UserError(f"cannot run {command[0]}: no such program, or it is not executable. Check its name and PATH.")
     settings = _settings(**flags)
+    from ..core import launches
     from ..runtime.environment import harness_environment, with_name
 
+    for complaint in launches.complaints(command):
+        _note(complaint)
     _enlist(settings)
     instance = _started(settings, _source(**flags))
     variables = harness_environment(instance, datadir.DataDir(settings.data_dir), os.environ, name)
     command = [with_name(argument, instance, name) for argument in command]
+    with suppress(OSError):  # Without the note, only the launch line goes unchecked.
+        launches.note(datadir.DataDir(settings.data_dir), command, name)
     # It may hold a password, and what an agent finds in its environment can end up in a prompt.
     os.environ.pop("ANCHORWATCH_UPSTREAM_PROXY", None)
     # Python ignores these two, and the command would inherit that.

@@ -76,11 +76,11 @@ class Pin(NamedTuple):
 
 
 # How findings name the text that is required of an agent, as opposed to a slot of its prompt.
-PINNED, DECLARED, EXPECTED = "pinned:", "declared:", "expected"
+PINNED, DECLARED, MEANT, EXPECTED = "pinned:", "declared:", "meant:", "expected"
 
 
 def is_requirement(slot: str) -> bool:
-    return slot == EXPECTED or slot.startswith((DECLARED, PINNED))
+    return slot == EXPECTED or slot.startswith((DECLARED, PINNED, MEANT))
 
 
 def pin_slot(text: str) -> str:

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from msgspec import Struct
 
 from .call import Call, Reply
 from .exchange import UNSEEN
+
+if TYPE_CHECKING:
+    from .meant import Meant
 
 type Role = Literal["main", "subagent", "side"]
 type Kind = Literal["human", "heartbeat", "scheduled", "tool_result", "agent"]
@@ -248,6 +251,8 @@ class Turn:
     """Seen by the proxy, not read from a file."""
     folder: str = ""
     """The harness's working folder, on the first turn of a thread."""
+    meant: "Meant | None" = None
+    """What its prompt was meant to hold, if that could be seen."""
 
     @property
     def is_to_person(self) -> bool:

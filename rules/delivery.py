@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..core.harnesses import profile_of
+from ..core.meant import uncommented
 from ..core.text import counted, squeeze
 from ..store.database import Connection
 from ..store.prompt_use import Prompt, prompts_of, texts_at
@@ -86,7 +87,7 @@ class _Traced:
     def __init__(self, root: Path, file: RuleFile, texts: dict[str, str], flat: dict[str, str]) -> None:
         self.root, self.file, self.path = root, file, root / file.path
         self.texts, self.flat = texts, flat
-        rules = split_rules(_uncommented(file.text))
+        rules = split_rules(uncommented(file.text))
         # Some harnesses put the imported text where the import stood.
         self.rules = [(rule, words_of(rule.text)) for rule in rules if not _IMPORT.search(rule.text)]
         self.imports = len(self.rules) < len(rules)
@@ -183,7 +184,7 @@ def _fault(traced: _Traced, part: StoredPart, harness: str) -> tuple[int, str] |
 def _removed(traced: _Traced, sent: str) -> int:
     """Only between rules of the file: what stands before or after them may be the harness's, or another file's."""
     own, on_disk = {words for _, words in traced.rules}, _flat(traced.file.text)
-    rules = [words_of(rule.text) for rule in split_rules(_uncommented(sent))]
+    rules = [words_of(rule.text) for rule in split_rules(uncommented(sent))]
     ours = [at for at, words in enumerate(rules) if words in own]
     # More matches than rules means that a neighbouring file repeats one, so the file's edges are unknown.
     if traced.imports or not 0 < len(ours) <= len(traced.rules):
@@ -214,13 +215,6 @@ def _entry(root: Path, path: Path, harness: str) -> Path | None:
     return next((root / name for name in firsts if name and (root / name).resolve() == path), None)
 
 
-def _uncommented(text: str) -> str:
-    """Without HTML comments, which some harnesses strip, and with every line still at its number."""
-    first, *rest = text.replace("\r\n", "\n").split("<!--")
-    pieces = (piece.partition("-->") for piece in rest)
-    return first + "".join("\n" * head.count("\n") + tail if closed else f"<!--{head}" for head, closed, tail in pieces)
-
-
 def _flat(text: str) -> str:
     """A text in which `words_of` each of its rules can be found."""
-    return squeeze(re.sub(r"[*`]", "", _uncommented(text))).casefold()
+    return squeeze(re.sub(r"[*`]", "", uncommented(text))).casefold()

@@ -140,7 +140,7 @@ def sweep(connection: Connection) -> int:
 
 
 def unused_pieces(connection: Connection) -> set[bytes]:
-    used = _used_by_bodies(connection) | _used_by_turns(connection)
+    used = _used_by_bodies(connection) | _used_by_turns(connection) | _addresses(connection, _exchange.meant)
     return {key for key in map(bytes, connection.scalars(select(tables.pieces.c.digest))) if key not in used}
 
 

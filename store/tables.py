@@ -84,6 +84,8 @@ exchanges = Table(
     Column("credential", Text, nullable=False, server_default=""),
     # Its place in the order of turns, where lineage or arrival shows that its clock was behind.
     Column("position", Double),
+    # The address of what its prompt was meant to hold.
+    Column("meant", Text),
     Index("exchanges_by_kind", "kind", "time"),
 )
 

@@ -59,7 +59,11 @@ _OPENCLAW_MEND = "Upgrade OpenClaw: 2026.9.6 sends its prompt on every resume."
 class ClaudeCode(Profile):
     name = NAME
     traits = Traits(title="Claude Code")
-    loading = Loading(always=(("CLAUDE.md", ".claude/CLAUDE.md"),))
+    loading = Loading(
+        always=(("CLAUDE.md", ".claude/CLAUDE.md"),),
+        optional=("CLAUDE.local.md", "AGENTS.md"),
+        rules_folder=".claude/rules",
+    )
     priority = 50
 
     def read(self, call: Call) -> Reading | None:

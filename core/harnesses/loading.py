@@ -1,4 +1,4 @@
-"""How a harness loads rule files from a working tree, for `rules audit`."""
+"""How a harness loads rule files from a folder."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -37,6 +37,17 @@ def _nothing[T](files: Files) -> Iterable[T]:
 class Loading:
     always: tuple[tuple[str, ...], ...] = ()
     """What every release loads unasked from the root. Of each group, only the first that is there."""
+    optional: tuple[str, ...] = ()
+    """What it may load from the root besides."""
+    rules_folder: str = ""
+    """It loads each Markdown file under this folder, unless the file's front matter has `paths:`."""
+    follows_links: bool = True
+    total_limit: int = 0
+    """By default it sends so many characters of all its files together."""
+    least_file_limit: int = 0
+    """No release cuts a smaller file for its own size."""
+    total_limit_advice: str = ""
+    left_out_advice: str = "Start a new session, and check that no setting turns the project's instructions off."
     joins_files: bool = False
     """It sends several files as one part, whose name says nothing of which they were."""
     own_files: Callable[[Files], Iterable[str]] = _nothing

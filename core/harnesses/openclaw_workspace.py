@@ -41,4 +41,14 @@ def _cuts(files: Files) -> Iterator[Cut]:
             yield Cut(path, line, f"{message}, keeping the end. Shorten it.")
 
 
-LOADING = Loading(always=(("AGENTS.md",), ("SOUL.md",), ("IDENTITY.md",)), own_files=_workspace_files, cuts=_cuts)
+LOADING = Loading(
+    always=(("AGENTS.md",), ("SOUL.md",), ("IDENTITY.md",)),
+    optional=("USER.md",),
+    follows_links=False,
+    total_limit=_TOTAL_LIMIT,
+    least_file_limit=_USER_LIMIT,
+    total_limit_advice="Shorten {name}, or raise agents.defaults.bootstrapTotalMaxChars.",
+    left_out_advice="Check agents.defaults.contextInjection, the size limits, and any hook that changes the files.",
+    own_files=_workspace_files,
+    cuts=_cuts,
+)

@@ -9,7 +9,7 @@ import msgspec
 from ...core.agent import is_requirement
 from ...core.turn import Turn
 from ..base import Context, Detector
-from . import baseline, incidents, requirements, revisions, self_edits, timeline
+from . import baseline, incidents, meant, reports, requirements, revisions, self_edits, timeline
 from .learning import Pace, learn
 from .memory import AgentMemory, Situation, ThreadMemory, whole_on
 from .prompt import AT_ONCE, GENERAL, ONE_RUN, Prompt
@@ -59,11 +59,11 @@ def _prompt(turn: Turn, context: Context) -> Prompt:
 def _audit_main_turn(situation: Situation) -> None:
     thread = situation.thread
     if situation.begins:
-        thread.ledger = baseline.inherit(situation)
+        thread.ledger, thread.began = baseline.inherit(situation), situation.turn.record.time
         revisions.begin_anew_if_dormant(situation)
     baseline.catch_up(situation)
     found = verdict(thread.ledger, situation.prompt, situation.context.text) + requirements.differences(situation)
-    found = incidents.less_waived(situation, found)
+    found = incidents.less_waived(situation, found + _unsent(situation, found))
     by_agent = self_edits.by_agent(situation, found)
     incidents.settle(situation, found, by_agent)
     sources = [difference for difference in found if not is_requirement(difference.key)]
@@ -77,6 +77,15 @@ def _audit_main_turn(situation: Situation) -> None:
     baseline.teach(situation, {difference.key for difference in news})
     revisions.record(situation, sources, news, by_agent, untaught)
     thread.since = thread.since or situation.turn.record.time
+
+
+def _unsent(situation: Situation, of_ledger: list[Difference]) -> list[Difference]:
+    found = meant.differences(situation, of_ledger)
+    notes = [difference for difference in found if meant.is_only_a_note(situation, difference)]
+    if notes and situation.begins:
+        report = reports.incident(situation, notes, None, by_agent=False)
+        situation.context.note(msgspec.structs.replace(report, severity="info"))
+    return [difference for difference in found if difference not in notes]
 
 
 def _audit_subagent_turn(situation: Situation) -> None:

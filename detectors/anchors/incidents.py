@@ -168,7 +168,8 @@ def _join(situation: Situation, worse: list[Difference]) -> list[Difference]:
 
 def _incident_to_join(situation: Situation, loss: Difference) -> str | None:
     """A session that had the text and loses it opens its own, unless it only sees one change of a file."""
-    is_one_change = loss.rule in ("cut", "half") and loss.key != GENERAL
+    is_over_limit = loss.source is not None and loss.source.is_cut
+    is_one_change = is_over_limit or (loss.rule == "half" and loss.key != GENERAL)
     if situation.has_had(loss.key) and not is_one_change:
         return None
     for finding, incident in reversed(situation.agent.incidents.items()):

@@ -35,6 +35,7 @@ class ThreadMemory(Struct, kw_only=True, omit_defaults=True):
     seen: dict[str, str] = {}
     """A fingerprint of the text that it last had, for each source that it has had and each requirement that it met."""
     incidents: dict[str, Incident] = {}
+    began: float = 0
     since: float | None = None
     """When it began, or last got an anchor back."""
     folder: str = ""

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 
-from ...core.agent import DECLARED, PINNED, is_requirement
+from ...core.agent import DECLARED, MEANT, PINNED, is_requirement
 from ...core.commands import ACCEPT
 from ...core.finding import Report
 from ...core.fingerprints import by_fingerprint
 from ...core.text import clip, counted, listed
 from . import causes
+from .explanations import explain
 from .ledger import Entry, Whole
 from .memory import Situation, whole_on
 from .prompt import GENERAL, PartName, is_file
@@ -50,7 +51,12 @@ def incident(situation: Situation, losses: list[Difference], whole: Whole | None
     # A requirement only knows that text is absent; the source that held it knows how.
     observed = [loss for loss in losses if not is_requirement(loss.key)] or losses
     first = min(observed, key=lambda loss: _GRAVEST_FIRST.index(loss.condition))
-    cause = "after the agent's own tool call" if by_agent else causes.cause(situation, first)
+    cause, advice = explain(situation, first, losses) or (
+        causes.cause(situation, first),
+        causes.advice(situation, first),
+    )
+    if by_agent:
+        cause = "after the agent's own tool call"
     verdict = ", ".join(filter(None, [_what_happened(situation, observed, first), cause]))
     if shown := _what_shows_it(situation, first, whole):
         verdict += f": {shown}"
@@ -58,7 +64,7 @@ def incident(situation: Situation, losses: list[Difference], whole: Whole | None
         kind=f"anchor_{first.condition}",
         subject=first.key,
         verdict=f"{verdict}.",
-        mend=causes.advice(situation, first),
+        mend=advice,
         detail=_detail(observed),
         evidence=_evidence(situation, losses, whole) | {"cause": cause or None, "excerpt": clip(_went(observed), 600)},
     )
@@ -142,6 +148,10 @@ def _names(situation: Situation, difference: Difference) -> list[str]:
 def _name(part: PartName) -> str:
     if part.slot.startswith(DECLARED):
         return f'the declared anchor "{part.name}"'
+    if part.slot.startswith(f"{MEANT}--"):
+        return f"the text of {part.name}"
+    if part.slot.startswith(MEANT):
+        return part.name
     if part.slot.startswith(PINNED):
         return f'the pinned sentence "{part.name}"'
     if part.slot == f"general:{part.name}" and part.name != "opening":
@@ -166,6 +176,8 @@ def _when(situation: Situation, loss: Difference) -> str:
 def _what_shows_it(situation: Situation, loss: Difference, whole: Whole | None) -> str:
     """Sizes tell of a text that has gone whole or was cut. Of any other change only the words do."""
     record = situation.turn.record
+    if loss.key.startswith(f"{MEANT}--") and loss.went:
+        return f'"{clip(loss.went[0], _QUOTED)}" was not sent'
     if loss.rule not in ("gone", "cut", "required"):
         return _quoted_change(loss)
     if whole is None or whole.chars == record.chars or (loss.entry and loss.entry.role == "user"):

@@ -1,6 +1,6 @@
 """Writes on a turn what the timeline shows: its state, a lane for each anchor, and the persona."""
 
-from ...core.agent import PINNED
+from ...core.agent import MEANT, PINNED
 from ...core.fingerprints import by_fingerprint
 from ...core.turn import State, TurnRecord
 from . import reports
@@ -24,6 +24,8 @@ def describe_unknown(record: TurnRecord) -> None:
 
 def describe(situation: Situation, found: list[Difference]) -> None:
     record, thread = situation.turn.record, situation.thread
+    # What was meant has a lane of its own only while it is missing.
+    found = [one for one in found if one.is_loss or not one.key.startswith(MEANT)]
     record.lanes = {}
     for difference in found:
         for name, condition in _lanes(situation, difference).items():
