@@ -90,6 +90,10 @@ def _print_revision(revision: "RevisionView", *, is_search: bool) -> None:
     is_summed_up = revision["number"] == 1 or revision["kind"] == "harness"
     if is_summed_up and not is_search:
         return
+    for source in revision["sources"]:
+        if source["file"]:
+            commit = f", commit {source['commit']}" if source["commit"] else ""
+            out.print(printable(f"  in {source['file']}{commit}"), style="dim", soft_wrap=True)
     for sign, style, sentences in (("-", "red", revision["removed"]), ("+", "green", revision["added"])):
         for sentence in sentences[:_SHOWN]:
             out.print(printable(f"  {sign} {sentence}"), style=style, soft_wrap=True)

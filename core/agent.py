@@ -52,6 +52,10 @@ class Change(Struct, frozen=True, kw_only=True, omit_defaults=True):
     removed: list[str] = []
     filled: list[str] = []
     """Sentences that an earlier revision added, and that have turned out to be filled in by a program."""
+    file: str = ""
+    """The path on disk, where the file was seen to have changed too."""
+    commit: str = ""
+    """The commit that changed it, if git has one."""
 
 
 class Revision(Struct, frozen=True, kw_only=True):

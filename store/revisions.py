@@ -21,6 +21,9 @@ _revision = tables.revisions.c
 
 class SourceView(TypedDict):
     name: str
+    file: str | None
+    """The path on disk, where the file was seen to have changed too."""
+    commit: str | None
     added: list[str]
     removed: list[str]
 
@@ -174,6 +177,8 @@ def _source_view(change: Change, texts: Mapping[str, str], search: str) -> Sourc
     added, removed = _quoted(change.added, change.after, texts), _quoted(change.removed, change.before, texts)
     return SourceView(
         name=mask_keys(change.name),
+        file=mask_keys(change.file) or None,
+        commit=change.commit or None,
         added=[sentence for sentence in added if _matches(sentence, search)],
         removed=[sentence for sentence in removed if _matches(sentence, search)],
     )
