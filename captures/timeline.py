@@ -23,9 +23,7 @@ WINDOW_BYTES = 32 * limits.MB
 _UNTIMED_STEP = 1e-3
 _TIE_STEP = 1e-5
 
-_NEEDS_NO_PROMPT = re.compile(
-    r"embed|moderation|rerank|tokenize|/audio/|/images/|/videos|cachedContents", re.IGNORECASE
-)
+_NEEDS_NO_PROMPT = re.compile(r"embed|moderation|rerank|tokenize|/audio/|/images/|/videos", re.IGNORECASE)
 _NAMES_A_MODEL = re.compile(r"[?&](?:model|deployment)=|GenerateContent")
 _WHO_ANSWERS = ("model", "agent", "agent_id")
 _WHAT_IS_ASKED = ("input", "inputs", "prompt", "message", "messages", "contents", "instructions", "system_instruction")

@@ -56,6 +56,8 @@ class Call:
     """The server's id for a conversation whose history it keeps."""
     continues_thread: bool = False
     """The server keeps the system text and the tools too, and refuses a call that gives others."""
+    cache: str = ""
+    """The id of the reply that made the cache in which the server keeps this call's system text and tools."""
     host: str = ""
     tools_size: int = 0
     """The bytes of the tools' definitions."""

@@ -1,4 +1,4 @@
-"""Tools that vanish across a compaction, or all of one MCP server's."""
+"""Tools that vanish: all at once, most across a compaction, or all of one MCP server's."""
 
 from ..core.finding import Report
 from ..core.text import listed
@@ -17,6 +17,8 @@ class ToolsDropped(Detector):
         state["marks"] = sorted({*state.get("marks", ()), *record.marks})
         # Heartbeats and jobs get fewer tools by design, so a person's turn is compared with a person's.
         if record.role != "main" or turn.reading.trigger != "human" or turn.call.prompt_unknown:
+            return
+        if _is_asked_to_conclude(turn, context):
             return
         marks, now = set(state.pop("marks")), set(turn.call.tools)
         known = state.get("tools")
@@ -39,6 +41,13 @@ class ToolsDropped(Detector):
             context.open(_KEY, _report(turn, gone, what, compacted="compaction" in marks))
 
 
+def _is_asked_to_conclude(turn: Turn, context: Context) -> bool:
+    """Programs get a run's last answer by offering no tool. It is a loss only if the next call has none either."""
+    if turn.call.tools or turn.record.kind != "tool_result" or "compaction" in turn.record.marks:
+        return False
+    return context.previous is not None and context.previous.tools > 0
+
+
 def _server(tool: str) -> str:
     return tool.split("__")[1] if tool.startswith("mcp__") else ""
 
@@ -51,6 +60,8 @@ def _dropped(before: set[str], now: set[str], marks: set[str], late: set[str]) -
     gone = before - now
     if "compaction" in marks and len(gone) > len(before) / 2:
         return sorted(gone), f"{len(gone)} of {len(before)} tools"
+    if gone and not now:
+        return sorted(gone), "All tools"
     servers = _servers(before) - _servers(now)
     if "compaction" not in marks:
         # Other launch options change the built-in tools too, and a server that was late once is late after a resume.

@@ -8,6 +8,7 @@ from ...core import harnesses, wire
 from ...core.call import Call, Message, Reply
 from ...core.errors import DecodeError
 from ...core.exchange import Request
+from ...core.wire.tool_changes import tools_in_effect
 from ...store import claims, exchanges, links
 from ...store.database import Connection
 from . import keys
@@ -30,8 +31,13 @@ class _Kept:
 class ServerState:
     def __init__(self) -> None:
         self._after: LRUCache[str, _Kept] = LRUCache(_CHAINS)
+        self._caches: LRUCache[str, Call] = LRUCache(_CHAINS)
 
     def complete(self, connection: Connection, call: Call, request: Request) -> None:
+        if call.cache and (made := self._call_that_cached(connection, call, request)):
+            call.system, call.tools = made.system + call.system, made.tools + call.tools
+            # Cached contents stay out of the history, which must match whichever cache a call names.
+            call.prompt_unknown = False
         if key := keys.kept_by_server(call):
             claims.claim(connection, key)
             _inherit(call, self._kept_for(connection, call, request))
@@ -39,6 +45,16 @@ class ServerState:
     def remember(self, turn: str, call: Call, reply: Reply) -> None:
         if keys.kept_by_server(call):
             self._after[turn] = _after(call, reply)
+
+    def _call_that_cached(self, connection: Connection, call: Call, request: Request) -> Call | None:
+        """None if the cache was made out of sight."""
+        found = links.newest(connection, keys.reply(call.cache), links.Scope(0, request.time, request.agent), 1)
+        if not found:
+            return None
+        turn = found[0].id
+        if turn not in self._caches and (stored := _stored(connection, turn)):
+            self._caches[turn] = Call(api=call.api, system=stored[1].system, tools=stored[1].tools)
+        return self._caches.get(turn)
 
     def _kept_for(self, connection: Connection, call: Call, request: Request) -> _Kept | None:
         """None if the turn before was never seen."""
@@ -71,7 +87,10 @@ def _inherit(call: Call, kept: _Kept | None) -> None:
         return
     call.messages = kept.messages + call.messages
     if call.continues_thread and not has_own_prompt:
-        call.system, call.tools = kept.system, call.tools or kept.tools
+        call.system = kept.system
+    if call.continues_thread:
+        call.tools = call.tools or kept.tools
+    call.tools = tools_in_effect(call)
 
 
 def gives_system_text(call: Call) -> bool:

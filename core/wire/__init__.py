@@ -10,6 +10,7 @@ from ..errors import DecodeError
 from ..exchange import Request, Response
 from .base import WireFormat
 from .streams import events
+from .tool_changes import tools_in_effect
 
 # Bodies are whatever a client sent, so a value of the wrong type is bad input, not a bug.
 _WRONG_SHAPE = (AttributeError, KeyError, IndexError, TypeError, RecursionError)
@@ -57,6 +58,7 @@ def decode_call(request: Request) -> Call:
         raise DecodeError(f"the body is not a well-formed {wire.name} request") from error
     call.headers = {name.lower(): value for name, value in request.headers}
     call.host = urlsplit(request.url).netloc.rpartition("@")[2].partition(":")[0]
+    call.tools = tools_in_effect(call)
     call.tools_size = len(fields.get("tools", b""))
     return call
 

@@ -22,6 +22,10 @@ from .base import (
     thought,
     tool_call,
 )
+from .tool_changes import ADDED, REMOVED, tool_change, tool_name
+
+LIMITS = ("max_tokens", "model_context_window_exceeded")
+"""The stop reasons of a reply that was cut."""
 
 _LAPSES = "until the next user message"
 
@@ -63,6 +67,8 @@ class AnthropicMessages(WireFormat):
             call.purpose = "token count"
         elif rest.get("compaction"):
             call.purpose = "summary"
+        elif rest.get("max_tokens") == 0:
+            call.purpose = "warm-up"
         return call
 
     def reply(self, events: Iterable[Json]) -> Reply:
@@ -76,7 +82,7 @@ class AnthropicMessages(WireFormat):
                     reply.id, reply.complete = str(message.get("id", "")), message is event
                     blocks = dict(enumerate(_as_list(message.get("content"))))
                     usage = dict(message.get("usage") or {})
-                    reply.hit_limit = message.get("stop_reason") == "max_tokens"
+                    reply.hit_limit = message.get("stop_reason") in LIMITS
                 case "content_block_start":
                     blocks[event["index"]] = event["content_block"]
                 case "content_block_delta":
@@ -88,7 +94,7 @@ class AnthropicMessages(WireFormat):
                         blocks[event["index"]]["signature"] = delta["signature"]
                 case "message_delta":
                     usage |= {name: value for name, value in (event.get("usage") or {}).items() if value}
-                    reply.hit_limit = (event.get("delta") or {}).get("stop_reason") == "max_tokens"
+                    reply.hit_limit = (event.get("delta") or {}).get("stop_reason") in LIMITS
                     reply.complete = True
                 case "message_stop":
                     reply.complete = True
@@ -109,7 +115,7 @@ def _system(system: Any) -> tuple[str, ...]:
 
 
 def _tools(tools: Any) -> tuple[str, ...]:
-    return tuple(str(tool.get("name") or tool.get("type")) for tool in tools or ())
+    return tuple(map(tool_name, tools or ()))
 
 
 def _message(message: Json) -> Message:
@@ -135,6 +141,10 @@ def _block(block: Json, streamed: str = "") -> Block:
             return Block("tool_result", result_text(block.get("content")))
         case "compaction":
             return Block("other", plain_text(block.get("content")) + streamed, COMPACTION)
+        case "tool_addition":
+            return tool_change(ADDED, [block["tool"]])
+        case "tool_removal":
+            return tool_change(REMOVED, [block["tool"]])
         case other:
             return opaque(block, other)
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from .. import rawjson
 from ..call import Block, Call, Message, Reply, Usage
 from ..rawjson import Fields
-from .anthropic import AnthropicMessages
+from .anthropic import LIMITS, AnthropicMessages
 from .base import (
     Json,
     WireFormat,
@@ -24,6 +24,7 @@ from .base import (
     result_text,
     tool_call,
 )
+from .tool_changes import ADDED, REMOVED, tool_change
 
 
 def _model(path: str) -> str:
@@ -102,7 +103,7 @@ class BedrockConverse(WireFormat):
         for event in events:
             reply.error = _failure(event) or reply.error
             reply.complete |= "messageStop" in event or "stopReason" in event
-            reply.hit_limit |= event.get("messageStop", event).get("stopReason") == "max_tokens"
+            reply.hit_limit |= event.get("messageStop", event).get("stopReason") in LIMITS
             if "output" in event:
                 reply.blocks = list(_message(event["output"]["message"]).blocks)
             if start := event.get("contentBlockStart"):
@@ -165,6 +166,10 @@ def _block(block: Json) -> Block:
         return Block("tool_result", result_text(content))
     if "text" in block or "guardContent" in block:
         return Block("text", plain_text(block.get("guardContent") or block))
+    if "toolAddition" in block:
+        return tool_change(ADDED, [block["toolAddition"]["tool"]])
+    if "toolRemoval" in block:
+        return tool_change(REMOVED, [block["toolRemoval"]["tool"]])
     if "citationsContent" in block:
         return Block("text", plain_text(block["citationsContent"].get("content")))
     return Block("thinking") if "reasoningContent" in block else opaque(block, next(iter(block), ""))

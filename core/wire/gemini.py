@@ -10,18 +10,21 @@ from ..rawjson import Fields
 from .base import Json, WireFormat, count, decoded, error_text, field, history, opaque, options, plain_text, tool_call
 
 _SYSTEM = ("systemInstruction", "system_instruction")
+_CACHE = ("cachedContent", "cached_content")
 
 
 class Gemini(WireFormat):
     name = "gemini"
     priority = 50
-    paths = re.compile(r"(?::|%3A)(?:generateContent|streamGenerateContent|countTokens)$")
+    paths = re.compile(r"(?::|%3A)(?:generateContent|streamGenerateContent|countTokens)$|/cachedContents$")
 
     prompt_fields = (*_SYSTEM, "request")
 
     def with_block(self, body: bytes, text: str, role: str, index: int, *, apart: bool) -> bytes | None:
         fields = rawjson.fields(body)
         name = next((name for name in _SYSTEM if name in fields), _SYSTEM[0])
+        if any(cache in fields for cache in _CACHE):
+            return None  # The API refuses instructions beside a cache.
         if "contents" not in fields or any(field(fields, name, _content).texts):
             return None
         return splice.with_field(body, name, {"parts": [{"text": text}]})
@@ -38,21 +41,26 @@ class Gemini(WireFormat):
         rest |= options(inner, "contents", "tools", *_SYSTEM)
         model = re.search(r"/models/([^/:]+)", path)
         system = next((decoded(inner[name], _content).texts for name in _SYSTEM if name in inner), [])
+        cache = next((cache_name(rest[name]) for name in _CACHE if rest.get(name)), "")
+        makes_cache = path.endswith("/cachedContents")
         return Call(
             api=self.name,
             model=model[1] if model else str(rest.get("model") or ""),
             system=system,
-            messages=_contents(inner),
+            messages=[] if makes_cache and "contents" not in inner else _contents(inner),
             tools=field(inner, "tools", _tools),
             options=rest,
-            purpose="token count" if path.endswith("countTokens") else None,
-            prompt_unknown=bool(rest.get("cachedContent") or rest.get("cached_content")),
+            purpose="warm-up" if makes_cache else _counting(path),
+            prompt_unknown=bool(cache),
+            cache=cache,
         )
 
     def reply(self, events: Iterable[Json]) -> Reply:
         reply, pieces = Reply(), list[tuple[Block, list[str]]]()
         for event in (event.get("response", event) for event in events):
             reply.id = str(event.get("responseId") or reply.id)
+            if "cachedContents/" in str(event.get("name")):
+                reply.id, reply.complete = cache_name(event["name"]), True
             if problem := event.get("error") or (event.get("promptFeedback") or {}).get("blockReason"):
                 reply.error = error_text(problem)
             if usage := event.get("usageMetadata"):
@@ -71,6 +79,17 @@ class Gemini(WireFormat):
                     pieces[-1][1].append(block.text)
         reply.blocks = [Block(block.kind, "".join(texts), block.name) for block, texts in pieces]
         return reply
+
+
+def cache_name(given: object) -> str:
+    """Vertex puts the project before it, by its name or by its number."""
+    if not given:
+        return ""
+    return f"cachedContents/{str(given).rpartition('/')[2]}"
+
+
+def _counting(path: str) -> str | None:
+    return "token count" if path.endswith("countTokens") else None
 
 
 def _unwrapped(fields: Fields) -> Fields:

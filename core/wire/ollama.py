@@ -47,6 +47,7 @@ class Ollama(WireFormat):
             calls += [block for block in said.blocks if block.kind == "tool_call"]
             if event.get("done"):
                 reply.complete = True
+                reply.hit_limit = event.get("done_reason") == "length"
                 reply.usage = Usage(
                     input=count(event.get("prompt_eval_count")) or None, output=count(event.get("eval_count"))
                 )

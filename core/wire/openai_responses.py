@@ -24,8 +24,10 @@ from .base import (
     tool_call,
 )
 from .openai_chat import content_blocks, tool_names
+from .tool_changes import ADDED, REMOVED, REPLACED, tool_change
 
 _PURPOSES = {"compact": "summary", "input_tokens": "token count"}
+_TOOL_UPDATES = {"replace": REPLACED, "remove": REMOVED, "add": ADDED}
 
 
 class Responses(WireFormat):
@@ -135,6 +137,12 @@ def _item(item: Json) -> Message:
         return Message("assistant", (Block("thinking", plain_text(item.get("summary"))),))
     if kind == "additional_tools":
         return Message("developer", (Block("other", " ".join(tool_names(item.get("tools"))), kind),))
+    if kind == "configuration_update" and item.get("tools"):
+        return Message("developer", _tool_changes(item["tools"]))
+    if kind == "program":
+        return Message("assistant", (tool_call(kind, {"code": item.get("code")}),))
+    if kind == "program_output":
+        return Message("user", (Block("tool_result", result_text(item.get("result"))),))
     if kind.endswith("_output"):
         result = result_text(item.get("output")) or rawjson.canonical(own_fields(item))
         return Message("user", (Block("tool_result", "" if item.get("output") == "" else result),))
@@ -146,6 +154,10 @@ def _item(item: Json) -> Message:
     if kind == COMPACTION:
         return Message("developer", (Block("other", str(item.get("encrypted_content") or "")[-200:], kind),))
     return Message("developer", (opaque(item, kind),))
+
+
+def _tool_changes(update: Json) -> tuple[Block, ...]:
+    return tuple(tool_change(kind, update[key]) for key, kind in _TOOL_UPDATES.items() if update.get(key) is not None)
 
 
 def _usage(usage: Json) -> Usage:
