@@ -16,7 +16,9 @@ type Role = Literal["main", "subagent", "side"]
 type Kind = Literal["human", "heartbeat", "scheduled", "tool_result", "agent"]
 type State = Literal["anchored", "degraded", "lost", "guarded", "plain"]
 type Owner = Literal["operator", "harness", "agent"]
-type Subject = Literal["name", "character", "rules", "notes", "style", ""]
+type Subject = Literal[
+    "name", "character", "rules", "notes", "style", "skills", "invoked skill", "hook", "subagent", ""
+]
 
 HEALTHY = ("whole", "omitted")
 """The conditions in a turn's lanes that show no loss."""
@@ -67,6 +69,13 @@ class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.owners_size is not None and self.owners_size < _OWNERS_LEAST
 
 
+class Definition(NamedTuple):
+    """The part of a subagent's prompt that its definition supplies."""
+
+    text: str
+    mend: str
+
+
 class ControlToken(NamedTuple):
     """A word that a model writes for the harness, not for a person."""
 
@@ -115,6 +124,8 @@ class Reading:
     installation: str = ""
     """Parts agents that share a folder: another machine's, or one that loads no rule files by default."""
     parts: list[Part] = field(default_factory=list)
+    definition: Definition | None = None
+    """For a subagent. It is the operator's text if the tool call that started it names one of theirs."""
     omitted: frozenset[str] = frozenset()
     """Slots that this turn leaves out by design."""
     emptied: dict[str, str] = field(default_factory=dict)

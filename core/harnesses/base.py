@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from ..call import Call, Message
+from ..call import Block, Call, Message
 from ..turn import Kind, Reading, Traits
 from .loading import Loading
 
@@ -33,6 +33,10 @@ class Profile(ABC):
     def persons_words(self, text: str) -> str:
         """What a person wrote in a text that also holds a heartbeat, if the harness's framing shows it."""
         return ""
+
+    def delegation(self, call: Block) -> tuple[str, str] | None:
+        """The name and the task, if this tool call starts a subagent that the operator has defined."""
+        return None
 
     def refine(self, reading: Reading, message: str) -> None:
         """A last word on any reading, once it is known what started the run. `message` still has its framing."""

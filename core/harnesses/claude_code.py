@@ -5,13 +5,15 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from ..call import Call
+from ..call import Block, Call
 from ..text import without
 from ..turn import Kind, Part, Reading, Traits
-from . import openclaw
+from . import claude_subagents, openclaw
 from .base import Profile, first_texts, last_texts
+from .claude_hooks import PER_MESSAGE_SLOT, hook_texts
 from .claude_layout import is_stock, layout
 from .claude_rules import rule_files
+from .claude_skills import skills
 from .claude_style import STYLE_SLOT, split_style, without_style
 from .general import general_parts
 from .loading import Loading
@@ -98,6 +100,7 @@ class ClaudeCode(Profile):
             reading.role = "side"
         elif subagent or _SUBAGENT.search(billing) or (_SUBAGENT.search(body) and "\n# Doing tasks\n" not in body):
             reading.role, reading.agent = "subagent", subagent
+            reading.definition = claude_subagents.definition(body)
         if reading.role == "main":
             _read_prompt(reading, call, body, identity)
         elif body:
@@ -117,10 +120,22 @@ class ClaudeCode(Profile):
             return "agent"
         return None
 
+    def delegation(self, call: Block) -> tuple[str, str] | None:
+        return claude_subagents.delegation(call)
+
     def refine(self, reading: Reading, message: str) -> None:
         reading.reset_commands += _RESETS
         if _RESET_RECORD.search(message):
             reading.after_reset = True
+        # After a compaction, that hook prints nothing until a person's next message.
+        if NAME in (reading.harness, reading.inside) and _is_before_next_message(reading):
+            reading.omitted |= {PER_MESSAGE_SLOT}
+
+
+def _is_before_next_message(reading: Reading) -> bool:
+    if not reading.summary:
+        return False
+    return reading.trigger != "human" or reading.said == reading.summary.strip()
 
 
 def _session_key(call: Call) -> str:
@@ -171,8 +186,16 @@ def _read_prompt(reading: Reading, call: Call, body: str, identity: str) -> None
             reading.expected_because = f"OpenClaw's {sign} arrive through Claude Code"
     files, revoked = rule_files(call)
     inside = (text for role, text in call.privileged()[len(call.system) :] if "\nContents of " not in text)
-    reading.parts += [*files, *(Part(name="Claude Code", text=without_style(text)) for text in inside)]
+    added = [*hook_texts(call), *skills(call)]
+    reading.parts += [*files, *added, *(Part(name="Claude Code", text=_less(text, added)) for text in inside)]
     reading.emptied |= revoked
+
+
+def _less(notice: str, parts: list[Part]) -> str:
+    """A notice without the operator's text."""
+    for part in parts:
+        notice = notice.replace(part.text, "", 1)
+    return without_style(notice)
 
 
 @lru_cache(maxsize=32)

@@ -2,14 +2,11 @@
 
 import re
 
-from msgspec.structs import replace
-
 from ..call import Call, Message
-from ..persona import identity_sentence
-from ..text import between
 from ..turn import Part
 from .base import file_name, remembered
-from .claude_style import NEXT_NOTICE, STYLE_SLOT, style_changes
+from .claude_reminders import reminders
+from .claude_style import STYLE_SLOT, style_changes
 
 _CARRIES_RULES = re.compile(r"^(?:# claudeMd$|Codebase and user instructions|Instruction files were re-read)", re.M)
 _FILE = re.compile(r"^Contents of (?P<path>[^\n]{1,500}?)(?: \((?P<about>[^\n()]{0,200})\))?:[ \t]*$", re.M)
@@ -19,10 +16,6 @@ _AFTER_FILES = re.compile(
     r"|Instructions no longer present: )",
     re.M,
 )
-
-_HOOK = re.compile(r"^SessionStart(?::\w+)? hook (?:success|additional context): ", re.M)
-_AFTER_HOOK = re.compile(r"\n\n(?:# Environment\n|\w+(?::\w+)? hook (?:success|additional context): )")
-_HOOK_MEND = 'Give the SessionStart hook the matcher "startup|clear|compact", then run /compact.'
 
 type Change = tuple[str, Part | None]
 
@@ -42,34 +35,14 @@ def rule_files(call: Call) -> tuple[list[Part], dict[str, str]]:
 
 def _changes(message: Message) -> list[Change]:
     changes: list[Change] = []
-    for text in message.texts if message.role != "assistant" else ():
-        # A rule file may mention the closing tag, so a block that is one reminder is taken whole.
-        whole = text.startswith("<system-reminder>") and text.count("<system-reminder>\n") == 1
-        reminders = (
-            [text.rpartition("</system-reminder>")[0]]
-            if whole
-            else between(text, "<system-reminder>", "</system-reminder>")
-        )
-        for reminder in [text] if message.role == "system" else reminders:
-            changes += _hook_persona(reminder, message.role)
-            if _CARRIES_RULES.search(reminder):
-                changes += _files(reminder, message.role)
-                revoked = (path for line in _REVOKED.findall(reminder) for path in line.split(", "))
-                changes += [(f"file:{path.strip()}", None) for path in revoked]
-            else:
-                changes += style_changes(reminder)
+    for reminder in reminders(message):
+        if _CARRIES_RULES.search(reminder):
+            changes += _files(reminder, message.role)
+            revoked = (path for line in _REVOKED.findall(reminder) for path in line.split(", "))
+            changes += [(f"file:{path.strip()}", None) for path in revoked]
+        else:
+            changes += style_changes(reminder)
     return changes
-
-
-def _hook_persona(reminder: str, role: str) -> list[Change]:
-    """Hooks print all sorts of things that change from run to run. Only one that says who the agent is counts."""
-    for start in _HOOK.finditer(reminder):
-        end = _AFTER_HOOK.search(reminder, start.end()) or NEXT_NOTICE.search(reminder, start.end())
-        text = reminder[start.end() : end.start() if end else None].strip()
-        if identity_sentence(text):
-            hook = Part(name="SessionStart hook's text", text=text, owner="operator", role=role, slot="hook")
-            return [("hook", replace(hook, mend=_HOOK_MEND))]
-    return []
 
 
 def _files(reminder: str, role: str) -> list[Change]:

@@ -9,7 +9,18 @@ import msgspec
 from ...core.agent import is_requirement
 from ...core.turn import Turn
 from ..base import Context, Detector
-from . import baseline, incidents, meant, reports, requirements, revisions, self_edits, timeline
+from . import (
+    baseline,
+    history_text,
+    incidents,
+    meant,
+    reports,
+    requirements,
+    revisions,
+    self_edits,
+    subagents,
+    timeline,
+)
 from .learning import Pace, learn
 from .memory import AgentMemory, Situation, ThreadMemory, whole_on
 from .prompt import AT_ONCE, GENERAL, ONE_RUN, Prompt
@@ -25,7 +36,7 @@ class Anchors(Detector):
         if turn.call.prompt_unknown:
             timeline.describe_unknown(turn.record)
             return
-        if turn.record.role == "subagent" and not context.declared():
+        if turn.record.role == "subagent" and not _may_have_anchors(turn, context):
             return
         thread, agent = msgspec.convert(context.state, ThreadMemory), msgspec.convert(context.agent.state, AgentMemory)
         thread.folder = thread.folder or turn.folder
@@ -38,11 +49,18 @@ class Anchors(Detector):
         context.state, context.agent.state = msgspec.to_builtins(thread), msgspec.to_builtins(agent)
 
     def on_reply(self, turn: Turn, context: Context) -> None:
+        subagents.note_delegations(turn, context.agent.state)
         calls = turn.reply.tool_calls if turn.reply else []
         writes = [context.keep(text) for call in calls if (text := self_edits.written(call, turn.reading))]
         if writes:
             state = context.agent.state
             state["writes"] = [*state.get("writes", ()), *writes][-self_edits.REMEMBERED :]
+
+
+def _may_have_anchors(subagents_turn: Turn, context: Context) -> bool:
+    if context.declared():
+        return True
+    return subagents_turn.reading.definition is not None and bool(context.agent.state.get("delegations"))
 
 
 def _prompt(turn: Turn, context: Context) -> Prompt:
@@ -62,7 +80,8 @@ def _audit_main_turn(situation: Situation) -> None:
         thread.ledger, thread.began = baseline.inherit(situation), situation.turn.record.time
         revisions.begin_anew_if_dormant(situation)
     baseline.catch_up(situation)
-    found = verdict(thread.ledger, situation.prompt, situation.context.text) + requirements.differences(situation)
+    found = verdict(thread.ledger, situation.prompt, situation.context.text)
+    found = history_text.less_passing(situation, found) + requirements.differences(situation)
     found = incidents.less_waived(situation, found + _unsent(situation, found))
     by_agent = self_edits.by_agent(situation, found)
     incidents.settle(situation, found, by_agent)
@@ -89,8 +108,15 @@ def _unsent(situation: Situation, of_ledger: list[Difference]) -> list[Differenc
 
 
 def _audit_subagent_turn(situation: Situation) -> None:
-    found = incidents.less_waived(situation, requirements.differences(situation))
+    thread, defined = situation.thread, []
+    thread.subagent = thread.subagent or subagents.name_of(situation)
+    if thread.subagent and situation.turn.reading.definition:
+        situation.prompt = subagents.with_definition(situation)
+        defined = subagents.differences(situation)
+    found = incidents.less_waived(situation, defined + requirements.differences(situation))
     incidents.settle(situation, found, [])
+    for difference in defined:
+        subagents.teach(situation, difference)
     timeline.describe(situation, found)
     situation.thread.since = situation.thread.since or situation.turn.record.time
 

@@ -15,6 +15,7 @@ EVERYWHERE = "*"
 _ENOUGH_SESSIONS = 3
 """So many that agree make a record, and so many in a row without its text are no chance."""
 _MOST_FOLDERS = 8
+_OF_A_FOLDER = ("rules", "skills", "hook", "subagent")
 
 
 def inherit(situation: Situation) -> Ledger:
@@ -28,19 +29,21 @@ def inherit(situation: Situation) -> Ledger:
 
 
 def _agents_ledger(situation: Situation) -> Ledger:
+    """For its main threads."""
     ledgers = situation.agent.ledgers
-    return ledgers.get(EVERYWHERE, {}) | ledgers.get(situation.thread.folder, {})
+    known = ledgers.get(EVERYWHERE, {}) | ledgers.get(situation.thread.folder, {})
+    return {key: entry for key, entry in known.items() if entry.about != "subagent"}
 
 
 def _place(about: Subject, folder: str) -> str:
-    return folder if about == "rules" else EVERYWHERE
+    return folder if about in _OF_A_FOLDER else EVERYWHERE
 
 
 def _enter_folder(situation: Situation) -> None:
     """A new folder is held to the agent's rule files, unless it brings its own: then it is a mode."""
     ledgers, folder = situation.agent.ledgers, situation.thread.folder
     others = [ledger for place, ledger in reversed(ledgers.items()) if ledger and place != EVERYWHERE]
-    files = [source for source in situation.prompt.sources.values() if source.about == "rules"]
+    files = [source for source in situation.prompt.sources.values() if source.about in ("rules", "skills")]
     if folder in ledgers:
         ledgers[folder] = ledgers.pop(folder)
     elif others and not any(_is_its_own(file, others) for file in files):
@@ -95,16 +98,22 @@ def _launch_flags_before_reset(situation: Situation) -> Ledger:
     """A reset goes on in the same process."""
     before = convert(situation.context.agent.inherited(), ThreadMemory)
     away = {key for incident in before.incidents.values() for key in incident.conditions}
-    flags = (key for key in before.ledger if not is_file(key) and key != GENERAL)
+    flags = (key for key in before.ledger if not is_file(key) and key != GENERAL and not _is_invoked_skill(key))
     return {key: before.ledger[key] for key in flags if before.seen.get(key) and key not in away}
 
 
 def is_shared(situation: Situation, key: str) -> bool:
     """Whether a source is the agent's, and not just this thread's. Plain sessions share a coding harness's folder."""
     known_by = situation.context.agent.record.known_by
+    if _is_invoked_skill(key):
+        return False
     if key == GENERAL or known_by == "harness" or _is_named(situation):
         return True
-    return known_by == "folder" and is_file(key)
+    return known_by == "folder" and key.partition(":")[0] in ("file", "skills", "hook", "subagent")
+
+
+def _is_invoked_skill(key: str) -> bool:
+    return key.startswith("skill:")
 
 
 def _is_named(situation: Situation) -> bool:
@@ -117,7 +126,7 @@ def catch_up(situation: Situation) -> None:
     ledger = situation.thread.ledger
     for key, entry in _agents_ledger(situation).items():
         source = situation.prompt.sources.get(key)
-        if key == GENERAL or source is None or key not in ledger:
+        if key == GENERAL or source is None or key not in ledger or entry.about == "hook":
             continue
         if entry.parts == source.names and ledger[key].parts != source.names:
             lines = {mark: replace(line, wait=source.sentences[mark].wait) for mark, line in entry.lines.items()}

@@ -44,6 +44,10 @@ class Changes:
     def lines(self) -> Mapping[str, Line]:
         return self.entry.lines
 
+    @property
+    def may_be_filled_in(self) -> bool:
+        return self.is_general or self.entry.about == "hook"
+
     def is_standing(self, mark: str) -> bool:
         return self.lines[mark].wait <= (ONE_RUN if self.is_mid_run else 0)
 
@@ -80,8 +84,8 @@ class Changes:
 
     @cached_property
     def passing(self) -> list[str]:
-        """With no profile, the sentences that have gone before they were standing."""
-        return [mark for mark in self.gone if self.is_general and not self.is_standing(mark)]
+        """With no profile or from a hook, the sentences that have gone before they were standing."""
+        return [mark for mark in self.gone if self.may_be_filled_in and not self.is_standing(mark)]
 
     @cached_property
     def removed(self) -> list[str]:
@@ -113,7 +117,7 @@ class Changes:
 
 def compare(entry: Entry, key: str, source: Source | None, prompt: Prompt, text_at: TextAt) -> Changes:
     now = source.sentences if source else {}
-    changes = Changes(entry, now, key == GENERAL, prompt.is_mid_run)
+    changes = Changes(entry, now, key == GENERAL, prompt.is_mid_run and key == GENERAL)
     if source and source.names == entry.parts:
         return changes
     changes.wording = wording = entry.wording(text_at)

@@ -87,7 +87,7 @@ def _first_wait(mark: str, sentence: Sentence, changes: Changes, left: list[str]
 
 
 def _come_and_gone(changes: Changes) -> list[str]:
-    if not changes.is_general:
+    if not changes.may_be_filled_in:
         return []
     lines = changes.lines
     sections = {lines[mark].section for mark in changes.passing} | set(map(changes.old_place, changes.passing))

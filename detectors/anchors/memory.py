@@ -39,6 +39,8 @@ class ThreadMemory(Struct, kw_only=True, omit_defaults=True):
     since: float | None = None
     """When it began, or last got an anchor back."""
     folder: str = ""
+    subagent: str = ""
+    """The operator's name for the subagent whose thread it is."""
     harness_seen: str = ""
     """A fingerprint of the harness's version and wording on its last turn."""
 
@@ -86,6 +88,8 @@ class AgentMemory(Struct, kw_only=True, omit_defaults=True):
     harnesses: dict[str, HarnessMemory] = {}
     self_edits: dict[str, tuple[str, list[str]]] = {}
     """For each open finding, the source and the sentences that the agent took out of it."""
+    delegations: list[tuple[str, str]] = []
+    """A fingerprint of each of the last tasks that it gave to a named subagent, and that name."""
     writes: list[str] = []
     """The addresses of its last tool calls that may have changed an anchor."""
 

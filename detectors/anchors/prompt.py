@@ -125,7 +125,7 @@ def _wait(part: Part, sentence: str) -> int:
         return NEVER
     if part.is_template or sentence in part.template:
         return NEVER
-    return AT_ONCE
+    return ONE_RUN if part.about == "hook" else AT_ONCE
 
 
 def _about(part: Part) -> Subject:
@@ -136,6 +136,8 @@ def _about(part: Part) -> Subject:
 
 def _who(parts: tuple[Part, ...]) -> tuple[str | None, str | None]:
     """The agent's name, and the sentence that says who it is."""
+    if parts[0].about in ("skills", "invoked skill"):
+        return None, None  # A skill may cast the agent in a role for one task.
     text = "\n".join(part.text for part in parts if part.about != "notes")
     if parts[0].slot == "general:identity":
         text = parts[0].text

@@ -165,7 +165,7 @@ def _name(part: PartName) -> str:
 def _when(situation: Situation, loss: Difference) -> str:
     record, previous = situation.turn.record, situation.context.previous
     if record.role == "subagent":
-        return f"of the subagent {record.agent}, called on turn {record.number}"
+        return f"of the subagent {situation.thread.subagent or record.agent}, called on turn {record.number}"
     if previous and "gap" in record.marks:
         return f"between turns {previous.number} and {record.number} (calls between them were not seen)"
     if record.number == 1 and loss.entry and loss.condition != "missing":
@@ -178,7 +178,7 @@ def _what_shows_it(situation: Situation, loss: Difference, whole: Whole | None) 
     record = situation.turn.record
     if loss.key.startswith(f"{MEANT}--") and loss.went:
         return f'"{clip(loss.went[0], _QUOTED)}" was not sent'
-    if loss.rule not in ("gone", "cut", "required"):
+    if loss.rule not in ("gone", "cut", "required") or (loss.entry and loss.entry.about in ("skills", "hook")):
         return _quoted_change(loss)
     if whole is None or whole.chars == record.chars or (loss.entry and loss.entry.role == "user"):
         return ""

@@ -60,6 +60,15 @@ def record(
     _report_edits(situation, news, [difference for difference in news if difference in changes], by_agent)
 
 
+def record_of_subagent(situation: Situation, difference: Difference) -> None:
+    change = _revise(situation, difference, None)
+    if change is None:
+        return
+    _store(situation, Revision(kind="anchors", cause=_cause(situation, difference, change, []), changes=[change]))
+    if _is_edit(difference):
+        situation.context.note(reports.edited(situation, [difference], by_agent=False))
+
+
 def _is_settling(situation: Situation, difference: Difference) -> bool:
     """With no profile, each run of an agent's first session may show that more of its prompt is filled in."""
     if difference.key != GENERAL or difference.condition != "whole":
@@ -137,6 +146,11 @@ def _as_recorded(situation: Situation, difference: Difference, before: Recorded)
         return Recorded()
     parts = [Sent(part.name, situation.context.keep(part.text)) for part in source.parts]
     waits = {mark: sentence.wait for mark, sentence in source.sentences.items()}
+    if source.about == "hook":
+        # What a hook prints only once is no change of the prompt.
+        entry = baseline.agents_entry(situation, source.key)
+        repeated = " ".join(mark for mark in waits if entry and _stands_in(entry, mark))
+        return Recorded(parts, repeated, repeated)
     if source.key != GENERAL:
         with_titles = dict.fromkeys(mark for part in source.parts for mark in by_fingerprint(part.text))
         return Recorded(parts, " ".join(with_titles), " ".join(mark for mark in waits if waits[mark] != NEVER))
@@ -155,6 +169,10 @@ def _as_recorded(situation: Situation, difference: Difference, before: Recorded)
     return Recorded(parts, " ".join(marks), " ".join(mark for mark in marks if waits[mark] <= ONE_RUN))
 
 
+def _stands_in(entry: Entry, mark: str) -> bool:
+    return mark in entry.lines and entry.lines[mark].wait == AT_ONCE
+
+
 def _was_filled_in(mark: str, difference: Difference, untaught: Entry | None) -> bool:
     """With no profile, a sentence that leaves before it is standing was a program's."""
     if difference.key != GENERAL:
@@ -168,7 +186,9 @@ def _is_edit(difference: Difference) -> bool:
     changes = difference.changes
     if difference.is_loss or changes is None:
         return False
-    if changes.is_general:
+    if changes.entry.about == "invoked skill":
+        return False
+    if changes.may_be_filled_in:
         # A lookup that finds other text is no edit.
         return bool(changes.touched or (changes.came and not changes.passing))
     return bool(changes.gone or difference.came)

@@ -121,6 +121,8 @@ def _of_absent(key: str, changes: Changes, prompt: Prompt) -> tuple[Condition, R
         return "whole", ""  # The text is elsewhere in the prompt.
     if key == GENERAL and all(line.wait > ONE_RUN for line in entry.lines.values()):
         return "whole", ""
+    if entry.about == "hook" and not changes.touched:
+        return "whole", ""
     if entry.about == "style" and prompt.reading.emptied.get(key):
         return "whole", ""  # The harness says that the operator chose another.
     return "lost", "gone"
@@ -131,6 +133,8 @@ def _of_present(source: Source, changes: Changes, prompt: Prompt) -> tuple[Condi
     if source.is_cut and not entry.may_be_cut:
         return "truncated", "cut"
     if not changes.gone and not changes.reworded and not changes.came:
+        return "whole", ""
+    if entry.about == "hook" and not changes.touched:
         return "whole", ""
     if source.is_template and changes.touched:
         return "replaced", "template"
