@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ..core.call import Call
 from ..core.harnesses.general import general_parts
 from ..core.harnesses.templates import begun_as_template, is_from_template
+from ..core.persona import identity_sentence
 from ..core.redact import mask_keys
 from ..core.turn import Part, Reading
 from ..detectors.anchors import two_prompts
@@ -21,8 +22,17 @@ class Loss(NamedTuple):
 def losses(before: Sequence[Part], reading: Reading) -> list[Loss]:
     """`before` are the anchors of the earlier prompt. A saved run has its keys masked, so both sides are."""
     masked = Reading(harness=reading.harness, parts=_masked(reading.parts), omitted=reading.omitted)
+    before = list(filter(_is_in_every_session, before))
     found = two_prompts.losses(_masked(_as_read(before, reading)), masked, Call(api=""))
     return [Loss(part, condition) for part, condition in found]
+
+
+def _is_in_every_session(part: Part) -> bool:
+    """One prompt cannot show that a hook always prints the same, and a rehearsal invokes no skill."""
+    kind = part.slot.partition(":")[0]
+    if kind == "hook":
+        return identity_sentence(part.text) is not None
+    return kind != "skill"
 
 
 def _as_read(before: Sequence[Part], reading: Reading) -> list[Part]:

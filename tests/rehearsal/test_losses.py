@@ -66,3 +66,17 @@ def test_what_a_harness_leaves_out_by_design_is_no_loss():
 )
 def test_a_prompt_that_none_knows(before, now, expected):
     assert conditions(general_parts([("system", before)]), general_parts([("system", now)])) == expected
+
+
+@pytest.mark.parametrize(
+    ("slot", "text", "is_lost"),
+    [
+        ("skills", "- refunds: The steps for paying a customer back", True),
+        ("skill:refunds", "Never refund more than 50 pounds.", False),
+        ("hook", "You are Pip, the night clerk.", True),
+        ("hook", "The branch is main, with no changes.", False),
+    ],
+)
+def test_only_text_that_every_session_has_is_missed(slot, text, is_lost):
+    before = Part(name="text", text=text, owner="operator", slot=slot)
+    assert bool(losses([before], Reading(harness="claude-code"))) is is_lost
