@@ -20,6 +20,11 @@ class Block(Struct, frozen=True, omit_defaults=True):
     """The tool's name; for `other`, the format's own name for the block; for thinking, a digest of its signature."""
 
 
+class ToolChange(Struct, frozen=True):
+    action: Literal["add", "remove", "replace"]
+    names: tuple[str, ...]
+
+
 @dataclass(slots=True)
 class Message:
     role: str
@@ -28,6 +33,8 @@ class Message:
     name: str = ""
     memo: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """What readers have worked out. A message is decoded once and shared by every request that repeats it."""
+    tool_changes: tuple[ToolChange, ...] = ()
+    """What it does to the tools on offer, from here on."""
 
     @property
     def texts(self) -> list[str]:
@@ -42,6 +49,8 @@ class Call:
     """Instructions sent apart from the history, a string per block."""
     messages: list[Message] = field(default_factory=list)
     tools: tuple[str, ...] = ()
+    """Those in effect. A wire format gives the declared ones, and the history's changes are then applied."""
+    declared_tools: tuple[str, ...] = ()
     headers: dict[str, str] = field(default_factory=dict)
     """With lower-case names."""
     options: dict[str, Any] = field(default_factory=dict)
@@ -57,7 +66,7 @@ class Call:
     continues_thread: bool = False
     """The server keeps the system text and the tools too, and refuses a call that gives others."""
     cache: str = ""
-    """The id of the reply that made the cache in which the server keeps this call's system text and tools."""
+    """The server's name for a stored prompt and start of a history. It is the id of the reply that made it."""
     host: str = ""
     tools_size: int = 0
     """The bytes of the tools' definitions."""

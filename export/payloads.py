@@ -6,10 +6,11 @@ from typing import Any
 type Json = dict[str, Any]
 
 _HOLDS_PAYLOAD = re.compile(
-    r".*_(?:use|result|call|output)|(?:input_|output_)?(?:image|audio|video|file|document)(?:_url)?"
-    r"|mcp_approval_request|input_json_delta|program|response\.(?:\w*_call\w*\..*|(?:output_)?audio\.delta)"
+    r"(?!model_output$).*_(?:use|result|call|output)|(?:input_|output_)?(?:image|audio|video|file|document)(?:_url)?"
+    r"|mcp_approval_request|input_json_delta|arguments_delta|program"
+    r"|response\.(?:\w*_call\w*\..*|(?:output_)?audio\.delta)"
 )
-"""The types of the blocks, items and events in which all but the frame is a payload."""
+"""The types of the blocks, items and events in which all but the frame is a payload. `model_output` is a reply."""
 _FRAME = frozenset(
     {"type", "role", "name", "namespace", "status", "is_error", "cache_control", "caller", "server_name"}
     | {"id", "call_id", "tool_use_id", "tool_call_id", "toolUseId", "item_id", "tool_name", "server_label"}
@@ -42,6 +43,8 @@ def is_payload(holder: Json, place: str, name: str) -> bool:
     if is_attachment(name, holder[name]):
         return True
     if place in _RESULTS or holder.get("role") in ("tool", "function"):
+        return True
+    if place == "environment" and name in ("sources", "env"):  # Files and variables for an agent that Google runs.
         return True
     if place in _CALLS and name in _ARGUMENTS:
         return True

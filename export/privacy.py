@@ -37,7 +37,9 @@ KINDS = {
     "name": "name",
 }
 _ACCOUNT_FIELD = re.compile(rf"(?:^|[-_])(?:{ACCOUNT_FIELD})$", re.I)
-_STRUCTURE = frozenset({"role", "type", "model", "object", "status", "stop_reason", "finish_reason", "finishReason"})
+_STRUCTURE = frozenset(
+    {"role", "type", "event_type", "model", "object", "status", "stop_reason", "finish_reason", "finishReason"}
+)
 _TOOL_DATA = frozenset({"input", "args", "arguments", "json", "functionResponse"})
 _IDENTIFIER = re.compile(r"[\w$:/.-]{1,64}", re.A)
 _FIELD = re.compile(r"[\w$-]{1,64}", re.A)
@@ -197,7 +199,7 @@ class Privacy:
         if text in ("", REDACTED):
             return text
         if field in _STRUCTURE and _IDENTIFIER.fullmatch(text):
-            return self._cached(text, names=False) if field in ("role", "type") else self.label(text)
+            return self._cached(text, names=False) if field in ("role", "type", "event_type") else self.label(text)
         if self.keeps_text and named.is_secret(field, text):
             return self._pseudonyms.make("key", text)
         is_account = field == "user" or _ACCOUNT_FIELD.search(field)

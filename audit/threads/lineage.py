@@ -67,6 +67,8 @@ def request_keys(clues: Clues, record: TurnRecord) -> Iterator[str]:
     if record.role == "side":
         return
     yield clues.history_key()
+    if clues.call.cache and clues.call.prompt_unknown:
+        yield keys.wanted(keys.reply(clues.call.cache))
     if len(clues.said) >= TAIL:
         yield clues.tail_key(len(clues.said))
     if record.role == "subagent" and record.session_key and record.agent:

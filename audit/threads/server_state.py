@@ -15,6 +15,7 @@ from . import keys
 from .earlier import CLOCK_STEP
 
 _CHAINS = 64
+_CACHES = 8
 _JUST_BEFORE = 1e-7
 
 
@@ -24,20 +25,17 @@ class _Kept:
 
     messages: list[Message]
     system: list[str]
-    tools: tuple[str, ...]
+    declared_tools: tuple[str, ...]
     prompt_unknown: bool
 
 
 class ServerState:
     def __init__(self) -> None:
         self._after: LRUCache[str, _Kept] = LRUCache(_CHAINS)
-        self._caches: LRUCache[str, Call] = LRUCache(_CHAINS)
+        self._caches: LRUCache[str, Call] = LRUCache(_CACHES)
 
     def complete(self, connection: Connection, call: Call, request: Request) -> None:
-        if call.cache and (made := self._call_that_cached(connection, call, request)):
-            call.system, call.tools = made.system + call.system, made.tools + call.tools
-            # Cached contents stay out of the history, which must match whichever cache a call names.
-            call.prompt_unknown = False
+        self._add_cached(connection, call, request)
         if key := keys.kept_by_server(call):
             claims.claim(connection, key)
             _inherit(call, self._kept_for(connection, call, request))
@@ -46,14 +44,27 @@ class ServerState:
         if keys.kept_by_server(call):
             self._after[turn] = _after(call, reply)
 
-    def _call_that_cached(self, connection: Connection, call: Call, request: Request) -> Call | None:
-        """None if the cache was made out of sight."""
-        found = links.newest(connection, keys.reply(call.cache), links.Scope(0, request.time, request.agent), 1)
+    def _add_cached(self, connection: Connection, call: Call, request: Request) -> None:
+        """The prompt stays unknown if the call that made the cache was never seen."""
+        cached = self._cached(connection, call.cache, request) if call.cache else None
+        if cached is None:
+            return
+        call.prompt_unknown = False
+        call.system = cached.system + call.system
+        if not call.previous_id:  # A chain has them from its first call.
+            call.messages = cached.messages + call.messages
+        call.declared_tools = cached.tools + call.declared_tools
+        call.tools = tools_in_effect(call.declared_tools, call.messages)
+
+    def _cached(self, connection: Connection, name: str, request: Request) -> Call | None:
+        """The call that made a cache."""
+        claims.claim(connection, keys.reply(name))
+        found = links.newest(connection, keys.reply(name), links.Scope(0, request.time + CLOCK_STEP, request.agent), 1)
         if not found:
             return None
         turn = found[0].id
         if turn not in self._caches and (stored := _stored(connection, turn)):
-            self._caches[turn] = Call(api=call.api, system=stored[1].system, tools=stored[1].tools)
+            self._caches[turn] = stored[1]
         return self._caches.get(turn)
 
     def _kept_for(self, connection: Connection, call: Call, request: Request) -> _Kept | None:
@@ -66,6 +77,7 @@ class ServerState:
             if (stored := _stored(connection, turn)) is None:
                 break
             request, call, reply = stored
+            self._add_cached(connection, call, request)
             chain[turn] = call, reply
         for call, reply in reversed(chain.values()):
             if keys.kept_by_server(call):
@@ -75,7 +87,7 @@ class ServerState:
 
 
 def _after(call: Call, reply: Reply) -> _Kept:
-    return _Kept([*call.messages, reply.as_message()], call.system, call.tools, call.prompt_unknown)
+    return _Kept([*call.messages, reply.as_message()], call.system, call.declared_tools, call.prompt_unknown)
 
 
 def _inherit(call: Call, kept: _Kept | None) -> None:
@@ -89,8 +101,8 @@ def _inherit(call: Call, kept: _Kept | None) -> None:
     if call.continues_thread and not has_own_prompt:
         call.system = kept.system
     if call.continues_thread:
-        call.tools = call.tools or kept.tools
-    call.tools = tools_in_effect(call)
+        call.declared_tools = call.declared_tools or kept.declared_tools
+    call.tools = tools_in_effect(call.declared_tools, call.messages)
 
 
 def gives_system_text(call: Call) -> bool:

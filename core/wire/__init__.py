@@ -58,7 +58,8 @@ def decode_call(request: Request) -> Call:
         raise DecodeError(f"the body is not a well-formed {wire.name} request") from error
     call.headers = {name.lower(): value for name, value in request.headers}
     call.host = urlsplit(request.url).netloc.rpartition("@")[2].partition(":")[0]
-    call.tools = tools_in_effect(call)
+    call.declared_tools = call.tools
+    call.tools = tools_in_effect(call.tools, call.messages)
     call.tools_size = len(fields.get("tools", b""))
     return call
 

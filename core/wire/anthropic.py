@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .. import rawjson, splice
-from ..call import COMPACTION, Block, Call, Message, Reply, Usage
+from ..call import COMPACTION, Block, Call, Message, Reply, ToolChange, Usage
 from ..rawjson import Fields
 from .base import (
+    AT_A_LIMIT,
     Json,
     WireFormat,
     count,
@@ -22,10 +23,7 @@ from .base import (
     thought,
     tool_call,
 )
-from .tool_changes import ADDED, REMOVED, tool_change, tool_name
-
-LIMITS = ("max_tokens", "model_context_window_exceeded")
-"""The stop reasons of a reply that was cut."""
+from .tool_changes import mcp_name
 
 _LAPSES = "until the next user message"
 
@@ -82,7 +80,7 @@ class AnthropicMessages(WireFormat):
                     reply.id, reply.complete = str(message.get("id", "")), message is event
                     blocks = dict(enumerate(_as_list(message.get("content"))))
                     usage = dict(message.get("usage") or {})
-                    reply.hit_limit = message.get("stop_reason") in LIMITS
+                    reply.hit_limit = message.get("stop_reason") in AT_A_LIMIT
                 case "content_block_start":
                     blocks[event["index"]] = event["content_block"]
                 case "content_block_delta":
@@ -94,7 +92,7 @@ class AnthropicMessages(WireFormat):
                         blocks[event["index"]]["signature"] = delta["signature"]
                 case "message_delta":
                     usage |= {name: value for name, value in (event.get("usage") or {}).items() if value}
-                    reply.hit_limit = (event.get("delta") or {}).get("stop_reason") in LIMITS
+                    reply.hit_limit = (event.get("delta") or {}).get("stop_reason") in AT_A_LIMIT
                     reply.complete = True
                 case "message_stop":
                     reply.complete = True
@@ -115,12 +113,34 @@ def _system(system: Any) -> tuple[str, ...]:
 
 
 def _tools(tools: Any) -> tuple[str, ...]:
-    return tuple(map(tool_name, tools or ()))
+    return tuple(map(_tool, tools or ()))
+
+
+def _tool(tool: Json) -> str:
+    """The name in a definition or in a reference to one."""
+    if "definition" in tool:
+        return _tool(tool["definition"])
+    if server := tool.get("mcp_server_name") or tool.get("server_name"):
+        return mcp_name(server, tool.get("name"))
+    return str(tool.get("name") or tool.get("type"))
+
+
+def _tool_changes(blocks: list[Json]) -> Iterator[ToolChange]:
+    for block in blocks:
+        match block.get("type"):
+            case "tool_addition":
+                yield ToolChange("add", (_tool(block["tool"]),))
+            case "tool_removal":
+                yield ToolChange("remove", (_tool(block["tool"]),))
+            case "compaction":
+                # It carries the changes of the messages that it stands for.
+                yield from _tool_changes(block.get("tool_changes") or [])
 
 
 def _message(message: Json) -> Message:
     name = _LAPSES if message.get("clear_at") == "next_user_message" else ""
-    return Message(str(message["role"]), tuple(map(_block, _as_list(message.get("content")))), name)
+    blocks = _as_list(message.get("content"))
+    return Message(str(message["role"]), tuple(map(_block, blocks)), name, tool_changes=tuple(_tool_changes(blocks)))
 
 
 def _not_lapsed(messages: list[Message]) -> list[Message]:
@@ -141,10 +161,6 @@ def _block(block: Json, streamed: str = "") -> Block:
             return Block("tool_result", result_text(block.get("content")))
         case "compaction":
             return Block("other", plain_text(block.get("content")) + streamed, COMPACTION)
-        case "tool_addition":
-            return tool_change(ADDED, [block["tool"]])
-        case "tool_removal":
-            return tool_change(REMOVED, [block["tool"]])
         case other:
             return opaque(block, other)
 

@@ -56,6 +56,9 @@ class WireFormat(ABC):
         }
 
 
+AT_A_LIMIT = ("max_tokens", "model_context_window_exceeded")
+"""The stop reasons with which Anthropic and Bedrock cut a reply."""
+
 _NOT_CONTENT = ("cache_control", "id", "call_id", "tool_use_id", "status")
 _DECODED_BUDGET = 16 * limits.MB
 _DECODED_OVERHEAD = 1000

@@ -3,15 +3,16 @@
 import base64
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
 
 from .. import rawjson
-from ..call import Block, Call, Message, Reply, Usage
+from ..call import Block, Call, Message, Reply, ToolChange, Usage
 from ..rawjson import Fields
-from .anthropic import LIMITS, AnthropicMessages
+from .anthropic import AnthropicMessages
 from .base import (
+    AT_A_LIMIT,
     Json,
     WireFormat,
     count,
@@ -24,7 +25,7 @@ from .base import (
     result_text,
     tool_call,
 )
-from .tool_changes import ADDED, REMOVED, tool_change
+from .tool_changes import mcp_name
 
 
 def _model(path: str) -> str:
@@ -103,7 +104,7 @@ class BedrockConverse(WireFormat):
         for event in events:
             reply.error = _failure(event) or reply.error
             reply.complete |= "messageStop" in event or "stopReason" in event
-            reply.hit_limit |= event.get("messageStop", event).get("stopReason") in LIMITS
+            reply.hit_limit |= event.get("messageStop", event).get("stopReason") in AT_A_LIMIT
             if "output" in event:
                 reply.blocks = list(_message(event["output"]["message"]).blocks)
             if start := event.get("contentBlockStart"):
@@ -153,9 +154,22 @@ def _tools(config: Any) -> tuple[str, ...]:
 
 
 def _message(message: Json) -> Message:
-    return Message(
-        str(message["role"]), tuple(_block(block) for block in message["content"] if "cachePoint" not in block)
-    )
+    blocks = tuple(_block(block) for block in message["content"] if "cachePoint" not in block)
+    return Message(str(message["role"]), blocks, tool_changes=tuple(_tool_changes(message["content"])))
+
+
+def _tool_changes(blocks: list[Json]) -> Iterator[ToolChange]:
+    for block in blocks:
+        if "toolAddition" in block:
+            yield ToolChange("add", (_referred_to(block["toolAddition"]["tool"]),))
+        elif "toolRemoval" in block:
+            yield ToolChange("remove", (_referred_to(block["toolRemoval"]["tool"]),))
+
+
+def _referred_to(tool: Json) -> str:
+    if server := tool.get("serverName"):
+        return mcp_name(server, tool.get("name"))
+    return str(tool.get("name"))
 
 
 def _block(block: Json) -> Block:
@@ -166,10 +180,6 @@ def _block(block: Json) -> Block:
         return Block("tool_result", result_text(content))
     if "text" in block or "guardContent" in block:
         return Block("text", plain_text(block.get("guardContent") or block))
-    if "toolAddition" in block:
-        return tool_change(ADDED, [block["toolAddition"]["tool"]])
-    if "toolRemoval" in block:
-        return tool_change(REMOVED, [block["toolRemoval"]["tool"]])
     if "citationsContent" in block:
         return Block("text", plain_text(block["citationsContent"].get("content")))
     return Block("thinking") if "reasoningContent" in block else opaque(block, next(iter(block), ""))

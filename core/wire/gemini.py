@@ -23,10 +23,10 @@ class Gemini(WireFormat):
     def with_block(self, body: bytes, text: str, role: str, index: int, *, apart: bool) -> bytes | None:
         fields = rawjson.fields(body)
         name = next((name for name in _SYSTEM if name in fields), _SYSTEM[0])
-        if any(cache in fields for cache in _CACHE):
-            return None  # The API refuses instructions beside a cache.
         if "contents" not in fields or any(field(fields, name, _content).texts):
             return None
+        if any(field(fields, name, cache_name) for name in _CACHE):
+            return None  # The API refuses instructions beside a cache.
         return splice.with_field(body, name, {"parts": [{"text": text}]})
 
     def error(self, message: str) -> Json:
@@ -41,26 +41,28 @@ class Gemini(WireFormat):
         rest |= options(inner, "contents", "tools", *_SYSTEM)
         model = re.search(r"/models/([^/:]+)", path)
         system = next((decoded(inner[name], _content).texts for name in _SYSTEM if name in inner), [])
-        cache = next((cache_name(rest[name]) for name in _CACHE if rest.get(name)), "")
-        makes_cache = path.endswith("/cachedContents")
-        return Call(
+        cache = cache_name(rest.get("cachedContent") or rest.get("cached_content"))
+        call = Call(
             api=self.name,
             model=model[1] if model else str(rest.get("model") or ""),
             system=system,
-            messages=[] if makes_cache and "contents" not in inner else _contents(inner),
             tools=field(inner, "tools", _tools),
             options=rest,
-            purpose="warm-up" if makes_cache else _counting(path),
-            prompt_unknown=bool(cache),
+            purpose="token count" if path.endswith("countTokens") else None,
             cache=cache,
+            prompt_unknown=bool(cache),
         )
+        makes_cache = path.endswith("/cachedContents")
+        if makes_cache:
+            call.model, call.purpose = call.model.rpartition("/")[2], "warm-up"
+        if "contents" in inner or not makes_cache:
+            call.messages = _contents(inner)
+        return call
 
     def reply(self, events: Iterable[Json]) -> Reply:
         reply, pieces = Reply(), list[tuple[Block, list[str]]]()
         for event in (event.get("response", event) for event in events):
             reply.id = str(event.get("responseId") or reply.id)
-            if "cachedContents/" in str(event.get("name")):
-                reply.id, reply.complete = cache_name(event["name"]), True
             if problem := event.get("error") or (event.get("promptFeedback") or {}).get("blockReason"):
                 reply.error = error_text(problem)
             if usage := event.get("usageMetadata"):
@@ -70,6 +72,8 @@ class Gemini(WireFormat):
                     written = count(thoughts + (written or 0))
                 reply.usage = Usage(input=sent or None, output=written, cached=cached)
             reply.complete |= "totalTokens" in event
+            if made := cache_name(event.get("name")):
+                reply.id, reply.complete = made, True
             for candidate in (event.get("candidates") or [])[:1]:
                 reply.complete |= bool(candidate.get("finishReason"))
                 reply.hit_limit |= candidate.get("finishReason") == "MAX_TOKENS"
@@ -81,15 +85,9 @@ class Gemini(WireFormat):
         return reply
 
 
-def cache_name(given: object) -> str:
-    """Vertex puts the project before it, by its name or by its number."""
-    if not given:
-        return ""
-    return f"cachedContents/{str(given).rpartition('/')[2]}"
-
-
-def _counting(path: str) -> str | None:
-    return "token count" if path.endswith("countTokens") else None
+def cache_name(given: Any) -> str:
+    """Without the project that Vertex AI puts first, since that may be given by name or by number."""
+    return f"cachedContents/{str(given).rpartition('/')[2]}" if given else ""
 
 
 def _unwrapped(fields: Fields) -> Fields:

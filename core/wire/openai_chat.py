@@ -22,7 +22,6 @@ from .base import (
     result_text,
     tool_call,
 )
-from .tool_changes import tool_name
 
 _ONLY_ANTHROPIC = re.compile(rb'"type": ?"(?:tool_use|tool_result|thinking)"|"input_schema"')
 
@@ -90,7 +89,10 @@ class ChatCompletions(WireFormat):
 
 
 def tool_names(tools: Any) -> tuple[str, ...]:
-    return tuple(tool_name(tool | (tool.get("function") or tool.get("custom") or {})) for tool in tools or ())
+    return tuple(
+        str((tool.get("function") or tool.get("custom") or tool).get("name") or tool.get("type"))
+        for tool in tools or ()
+    )
 
 
 def content_blocks(content: Any) -> list[Block]:

@@ -2,11 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .. import rawjson, splice
-from ..call import COMPACTION, PRIVILEGED, REFERENCE, Block, Call, Message, Reply, Usage
+from ..call import COMPACTION, PRIVILEGED, REFERENCE, Block, Call, Message, Reply, ToolChange, Usage
 from ..exchange import ANSWERED_LATER
 from ..rawjson import Fields
 from .base import (
@@ -24,10 +24,9 @@ from .base import (
     tool_call,
 )
 from .openai_chat import content_blocks, tool_names
-from .tool_changes import ADDED, REMOVED, REPLACED, tool_change
+from .tool_changes import mcp_name
 
 _PURPOSES = {"compact": "summary", "input_tokens": "token count"}
-_TOOL_UPDATES = {"replace": REPLACED, "remove": REMOVED, "add": ADDED}
 
 
 class Responses(WireFormat):
@@ -61,16 +60,15 @@ class Responses(WireFormat):
         else:
             messages = [field(fields, "input", _bare_input)]
         instructions = field(fields, "instructions", _instructions)
-        inline_tools = (block.text for m in messages[:4] for block in m.blocks if block.name == "additional_tools")
         return Call(
             api=self.name,
             model=str(rest.get("model") or ""),
             system=[instructions] if instructions else [],
             messages=messages,
-            tools=field(fields, "tools", tool_names) + tuple(name for names in inline_tools for name in names.split()),
+            tools=field(fields, "tools", _tools),
             options=rest,
             previous_id=rest.get("previous_response_id"),
-            purpose="warm-up" if rest.get("generate") is False else _PURPOSES.get(path.rpartition("/")[2]),
+            purpose="warm-up" if _is_warm_up(rest) else _PURPOSES.get(path.rpartition("/")[2]),
             prompt_unknown=bool(rest.get("prompt")) or _opens_with_reference(messages),
             conversation=_conversation(rest.get("conversation")),
         )
@@ -108,6 +106,30 @@ class Responses(WireFormat):
         return reply
 
 
+def _is_warm_up(rest: Json) -> bool:
+    return rest.get("generate") is False or bool((rest.get("prompt_cache_options") or {}).get("prewarm"))
+
+
+def _tools(tools: Any) -> tuple[str, ...]:
+    return tuple(map(_tool, tools or ()))
+
+
+def _tool(entry: Json) -> str:
+    """The name in a definition or in a reference to one."""
+    tool = entry.get("reference") or entry.get("definition") or entry
+    if tool.get("type") == "mcp":
+        return mcp_name(tool.get("server_label"), tool.get("name"))
+    (name,) = tool_names([tool])
+    return f"{tool['namespace']}__{name}" if tool.get("namespace") else name
+
+
+def _tool_changes(update: Json) -> Iterator[ToolChange]:
+    if update.get("replace") is not None:
+        yield ToolChange("replace", _tools(update["replace"]))
+    yield ToolChange("remove", _tools(update.get("remove")))
+    yield ToolChange("add", _tools(update.get("add")))
+
+
 def _instructions(value: Any) -> str:
     return plain_text([item.get("content") for item in value] if isinstance(value, list) else value)
 
@@ -136,10 +158,12 @@ def _item(item: Json) -> Message:
     if kind == "reasoning":
         return Message("assistant", (Block("thinking", plain_text(item.get("summary"))),))
     if kind == "additional_tools":
-        return Message("developer", (Block("other", " ".join(tool_names(item.get("tools"))), kind),))
-    if kind == "configuration_update" and item.get("tools"):
-        return Message("developer", _tool_changes(item["tools"]))
+        added = ToolChange("add", _tools(item.get("tools")))
+        return Message("developer", (Block("other", " ".join(added.names), kind),), tool_changes=(added,))
+    if kind == "configuration_update":
+        return Message("developer", (opaque(item, kind),), tool_changes=tuple(_tool_changes(item.get("tools") or {})))
     if kind == "program":
+        # Its fingerprint is left out, so that the same code reads the same each time.
         return Message("assistant", (tool_call(kind, {"code": item.get("code")}),))
     if kind == "program_output":
         return Message("user", (Block("tool_result", result_text(item.get("result"))),))
@@ -154,10 +178,6 @@ def _item(item: Json) -> Message:
     if kind == COMPACTION:
         return Message("developer", (Block("other", str(item.get("encrypted_content") or "")[-200:], kind),))
     return Message("developer", (opaque(item, kind),))
-
-
-def _tool_changes(update: Json) -> tuple[Block, ...]:
-    return tuple(tool_change(kind, update[key]) for key, kind in _TOOL_UPDATES.items() if update.get(key) is not None)
 
 
 def _usage(usage: Json) -> Usage:

@@ -88,3 +88,53 @@ def test_a_history_of_references(kind):
     ]
     found = played([{"input": items[:2]}, {"input": items[:4]}, {"input": items[1:]}], response, url=RESPONSES)
     assert (found.alerts, len(found.sessions)) == ([("anchor_lost", 3)], 1)
+
+
+GEMINI = "https://generativelanguage.googleapis.com/v1beta"
+INSTRUCTED = {"systemInstruction": {"parts": [{"text": WREN}]}}
+CACHED = {"cachedContent": "projects/yard/locations/eu/cachedContents/one"}
+
+
+def cache(name, **body):
+    made = {"name": f"projects/123/locations/eu/cachedContents/{name}"}
+    return exchange({"model": "models/m"} | body, made, url=f"{GEMINI}/cachedContents")
+
+
+def generated(*extras, cached_messages=0):
+    events, history = [], []
+    for turn, extra in enumerate(extras):
+        history.append({"role": "user", "parts": [{"text": SAID[turn]}]})
+        answer = {"role": "model", "parts": [{"text": f"Answer {turn}."}]}
+        body = {"contents": history[cached_messages * ("cachedContent" in extra) :]} | extra
+        reply = {"candidates": [{"content": answer, "finishReason": "STOP"}]}
+        events += exchange(body, reply, url=f"{GEMINI}/models/m:generateContent")
+        history.append(answer)
+    return events
+
+
+@pytest.mark.parametrize(
+    ("last", "alerts"),
+    [
+        ({}, [("anchor_lost", 3)]),
+        ({"cachedContent": "cachedContents/bare"}, [("anchor_lost", 3)]),
+        (INSTRUCTED, []),
+        ({"cachedContent": "cachedContents/unseen"}, []),
+    ],
+    ids=["no cache and no prompt", "a cache with no prompt", "the prompt itself", "a cache that was never seen"],
+)
+def test_a_gemini_cache_holds_the_prompt_that_it_was_made_with(last, alerts):
+    found = audit(cache("one", **INSTRUCTED) + cache("bare") + generated(CACHED, CACHED, last))
+    assert (found.alerts, len(found.sessions)) == (alerts, 1)
+
+
+def test_a_gemini_cache_may_hold_the_start_of_the_history():
+    start = [{"role": "user", "parts": [{"text": SAID[0]}]}, {"role": "model", "parts": [{"text": "Answer 0."}]}]
+    made = cache("one", contents=start, **INSTRUCTED)
+    found = audit(made + generated(INSTRUCTED, CACHED, INSTRUCTED, cached_messages=2))
+    assert (found.findings, found.states) == ([], ["anchored"])
+
+
+def test_a_gemini_cache_that_is_imported_after_its_calls():
+    made, calls = cache("one", **INSTRUCTED), generated(CACHED, CACHED, {})
+    assert audit(calls).alerts == []
+    assert audit(calls + made).alerts == [("anchor_lost", 3)]

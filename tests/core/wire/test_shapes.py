@@ -186,3 +186,60 @@ def test_a_chat_service_is_known_by_its_address(url, format):
 def test_discord_gets_no_url_whose_host_has_no_dot(link, is_url):
     [embed] = discord(Message(title="Lost", tone="critical", paragraphs=["Wren went."], link=link))["embeds"]
     assert ("url" in embed, link in str(embed)) == (is_url, True)
+
+
+def test_a_program_and_its_output_are_tool_steps():
+    program = {"type": "program", "code": "tides()", "fingerprint": "a"}
+    items = [program, program | {"fingerprint": "b"}, program | {"code": "winds()"}]
+    one, same, other, output = call("/v1/responses", input=[*items, {"type": "program_output", "result": "6"}]).messages
+    assert one == same != other
+    assert (one.role, output.role, output.blocks[0].kind, output.blocks[0].text) == (
+        "assistant",
+        "user",
+        "tool_result",
+        "6",
+    )
+    assert reply("openai-responses", {"output": [program]}).tool_calls == list(one.blocks)
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "purpose"),
+    [
+        ("/v1/messages", {"max_tokens": 0}, "warm-up"),
+        ("/v1/messages", {"max_tokens": 16}, None),
+        ("/v1/chat/completions", {"max_tokens": 0}, None),
+        ("/v1/responses", {"prompt_cache_options": {"prewarm": True}}, "warm-up"),
+        ("/v1/responses", {"prompt_cache_options": {"prewarm": False}}, None),
+    ],
+)
+def test_warming_a_cache_is_a_side_call(path, body, purpose):
+    assert call(path, messages=[], **body).purpose == purpose
+
+
+ENDINGS = {
+    "anthropic": lambda why: ("anthropic", {"type": "message", "content": [], "stop_reason": why}),
+    "anthropic stream": lambda why: ("anthropic", {"type": "message_delta", "delta": {"stop_reason": why}}),
+    "converse": lambda why: ("bedrock-converse", {"messageStop": {"stopReason": why}}),
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS.values(), ids=ENDINGS)
+def test_a_full_context_window_cuts_a_reply(ending):
+    assert reply(*ending("model_context_window_exceeded")).hit_limit
+    assert not reply(*ending("end_turn")).hit_limit
+
+
+def test_ollama_says_when_it_cuts_a_reply():
+    assert reply("ollama", {"done": True, "done_reason": "length"}).hit_limit
+    assert not reply("ollama", {"done": True, "done_reason": "stop"}).hit_limit
+
+
+@pytest.mark.parametrize("path", ["/v1beta/models/m:generateContent", "/v1beta/interactions"])
+def test_the_guard_adds_no_instructions_beside_a_gemini_cache(path):
+    def added(**more):
+        body = json.dumps({"contents": []} | more).encode()
+        api = wire.format_of(Request(id="", time=0, url=f"https://x{path}", body=body))
+        return api.with_block(body, "Be brief.", "system", 0, apart=True)
+
+    assert b"Be brief." in added()
+    assert added(cached_content="cachedContents/one") is None
