@@ -15,7 +15,7 @@ from ..core import limits, redact
 from ..core.codings import decompress
 from ..core.digest import short_id
 from ..core.errors import DecodeError
-from ..core.exchange import Event, Intervention, Request, Response, header
+from ..core.exchange import CAPTURE, PROXY, Event, Intervention, Request, Response, header
 from ..core.settings import Settings
 from ..core.tokens import TokenCounter
 from ..core.turn import TurnRecord
@@ -36,7 +36,7 @@ from ..store.claims import BusyError, Claims, claim_all
 from ..store.database import Connection, Database
 from ..store.errors import DatabaseError, is_deadlock, is_store_trouble
 from ..store.prepared import savepoint
-from . import notices
+from . import notices, twins
 from .analysis import Analysis
 from .order import TICK, Backlog, Redo
 from .replay import replay
@@ -209,7 +209,8 @@ class Auditor:
         progress = exchanges.progress(connection, event.id)
         was_waiting = bool(self._backlog)
         if isinstance(event, Request) and progress == "new":
-            self._request(connection, event)
+            if not self._request(connection, event):
+                return None
         elif isinstance(event, Response) and progress == "asked":
             self._response(connection, event)
         else:
@@ -234,13 +235,16 @@ class Auditor:
             self._backlog.redo(connection, Redo([turn]))
         return event
 
-    def _request(self, connection: Connection, request: Request) -> None:
+    def _request(self, connection: Connection, request: Request) -> bool:
+        """Returns whether it was kept."""
         node = None if request.source else self._node
         plain = _plain(replace(request, node=node))
         request = scrubbed_request(plain)
+        if request.inference and self._is_stored_already(connection, request):
+            return False
         exchanges.add_request(connection, request, redacted=request.body != plain.body)
         if not request.inference:
-            return
+            return True
         # A proxy's calls arrive in order, so one that seems earlier than the last shows that the clock stepped back.
         last = node and turns.last_arrival(connection, node, request.time, request.time + CLOCK_STEP)
         position = last + TICK if last else request.time
@@ -248,6 +252,23 @@ class Auditor:
             self._backlog.push(position, request.id)
         else:
             self._analyse(connection, request, position)
+        return True
+
+    def _is_stored_already(self, connection: Connection, request: Request) -> bool:
+        """Of two records of one call the first stays, unless only the second shows the prompt."""
+        if self._backlog and request.via not in (PROXY, CAPTURE):
+            self._work_off(connection)  # Its twin may be among the turns that are undone.
+        try:
+            twin = twins.twin_of(connection, request, partial(self.analysis.read, connection, request))
+        except DecodeError:
+            return False
+        if twin is None:
+            return False
+        if request.unseen or not twin.unseen:
+            return True
+        self._backlog.redo(connection, Redo([twin]))
+        deletion.delete_exchanges(connection, [twin.id])
+        return False
 
     def _response(self, connection: Connection, response: Response) -> None:
         plain = _plain(response)

@@ -68,6 +68,8 @@ def _record(clues: Clues, placement: Placement, position: float) -> TurnRecord:
         session_key=reading.session_key[:200],
         agent=reading.agent[:200],
         origin=clues.origin,
+        via=clip(clues.request.via, 100),
+        unseen=clip(clues.request.unseen, 400),
         marks=list(placement.marks),
         chars=sum(len(text) for _, text in call.privileged()),
         messages=len(call.messages),

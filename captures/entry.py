@@ -1,6 +1,7 @@
 """What every reader of captures yields, and the small conversions that they share."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,6 +11,9 @@ from typing import Any
 from ..core import limits
 from ..core.errors import DecodeError
 from ..core.exchange import Headers
+
+ID = re.compile(r"[\w-]{1,64}", re.ASCII)
+"""What an exchange's id may be: it is part of addresses and file names."""
 
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError)
 """What reading a record of the wrong shape raises."""
@@ -41,6 +45,12 @@ class Entry:
     agent: str = ""
     source: str = ""
     index: int = 0
+    via: str = ""
+    """The kind of record that it was rebuilt from, such as "Claude Code's transcript". Empty for a capture."""
+    unseen: str = ""
+    """Why the record does not show the whole prompt, and which switch would: one or two sentences."""
+    session: str = ""
+    """The record's id for the conversation."""
 
 
 @dataclass

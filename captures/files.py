@@ -15,7 +15,7 @@ from .opening import CaptureFile
 from .timeline import Timeline
 
 MOST_NAMED = 1000
-_MEND = "Give a HAR, mitmproxy, claude-tap or claude-trace capture, or a folder of request bodies."
+_MEND = "Give a HAR, mitmproxy, claude-tap or claude-trace capture, a folder of request bodies, or a harness's records."
 
 
 class Reading:

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from . import har, pairs
 from .blobs import Blobs
-from .entry import MALFORMED, Found, LimitError, Skip, too_large
+from .dispatch import Dispatcher
+from .entry import Found, LimitError, Skip, too_large
 from .jsonstream import Cursor, check_size, lines, parse
 from .opening import CaptureFile
 
 _LISTS = ("entries", "rawPairs", "records", "pairs", "requests", "exchanges", "calls")
-_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 _RECORD = re.compile(r"[^\ufeff\0, \t\n]")
 _BROKEN = "the JSON is cut or broken"
 
@@ -23,18 +22,21 @@ def read_json(capture: CaptureFile) -> Found:
         cursor = Cursor(file)
         if _enter_list(cursor):
             with tempfile.SpooledTemporaryFile(2**24) as scratch:
-                yield from _numbered(cursor, cursor.items(), Blobs(capture, scratch))
+                yield from _numbered(cursor, cursor.items(), Dispatcher(capture.path, Blobs(capture, scratch)))
             if cursor.after_closers() in ("{", "["):
                 yield Skip("another capture follows the first. Save each in a file of its own")
             return
     with capture.text() as file:
         one_to_a_line = _one_to_a_line(lines(file))
+    dispatcher = Dispatcher(capture.path)
     with capture.text() as file:
         if one_to_a_line:
-            yield from _by_line(lines(file))
+            for index, line in enumerate(lines(file)):
+                yield from read_line(line, index, dispatcher)
+            yield from dispatcher.waiting()
         else:
             cursor = Cursor(file)
-            yield from _numbered(cursor, _values(cursor))
+            yield from _numbered(cursor, _values(cursor), dispatcher)
 
 
 def _enter_list(cursor: Cursor, *, in_log: bool = False) -> bool:
@@ -68,16 +70,17 @@ def _values(cursor: Cursor) -> Iterator[Any]:
         yield cursor.value()
 
 
-def _numbered(cursor: Cursor, records: Iterator[Any], blobs: Blobs | None = None) -> Found:
+def _numbered(cursor: Cursor, records: Iterator[Any], dispatcher: Dispatcher) -> Found:
     index = 0
     try:
         for record in records:
-            yield from _entries(record, index, blobs)
+            yield from dispatcher.take(record, index)
             index += 1
     except LimitError:
         raise
     except ValueError:
         yield Skip(f"{_BROKEN} here, and nothing after it was read", index, calls=_calls_left(cursor, index))
+    yield from dispatcher.waiting()
 
 
 def _calls_left(cursor: Cursor, read: int) -> int:
@@ -87,34 +90,16 @@ def _calls_left(cursor: Cursor, read: int) -> int:
     return 1
 
 
-def _by_line(found: Iterator[str | None]) -> Found:
-    for index, line in enumerate(found):
-        try:
-            if line is None:
-                raise too_large()
-            check_size(line)
-            # Files joined end to end may leave a byte-order mark, or no line break, between two records.
-            end = 0
-            while start := _RECORD.search(line, end):
-                record, end = parse(line, start.start())
-                yield from _entries(record, index)
-        except ValueError as error:
-            yield Skip(str(error) if isinstance(error, LimitError) else _BROKEN, index, calls=1)
-
-
-def _entries(record: Any, index: int, blobs: Blobs | None = None) -> Found:
+def read_line(line: str | None, index: int, dispatcher: Dispatcher) -> Found:
+    """None stands for a line past the limit."""
     try:
-        if blobs and isinstance(record, dict) and "record" in record:
-            record = blobs.expand(record["record"])
-        found = (har if har.fits(record) else pairs).entries(record) if isinstance(record, dict) else []
-    except MALFORMED:
-        yield Skip("a part of the record is missing or of the wrong type", index, calls=1)
-        return
-    if not found:
-        yield Skip("it holds no request", index)
-    for entry in found:
-        entry.index = index
-        with suppress(KeyError, TypeError):
-            if len(found) == 1 and _ID.fullmatch(record["_anchorwatch"]["id"]):
-                entry.id = record["_anchorwatch"]["id"]
-        yield entry
+        if line is None:
+            raise too_large()
+        check_size(line)
+        # Files joined end to end may leave a byte-order mark, or no line break, between two records.
+        end = 0
+        while start := _RECORD.search(line, end):
+            record, end = parse(line, start.start())
+            yield from dispatcher.take(record, index)
+    except ValueError as error:
+        yield Skip(str(error) if isinstance(error, LimitError) else _BROKEN, index, calls=1)

@@ -2,8 +2,10 @@
 
 import heapq
 import re
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,7 +15,7 @@ from ..core import limits, rawjson, wire
 from ..core.codings import decompress
 from ..core.digest import digest, short_id
 from ..core.errors import DecodeError
-from ..core.exchange import NO_REPLY_CAPTURED, Event, Request, Response, header
+from ..core.exchange import NO_REPLY_CAPTURED, UNSEEN_PROMPT, VIA, Event, Request, Response, header
 from .entry import Entry, is_call
 
 WINDOW = 512
@@ -25,6 +27,7 @@ _TIE_STEP = 1e-5
 
 _NEEDS_NO_PROMPT = re.compile(r"embed|moderation|rerank|tokenize|/audio/|/images/|/videos", re.IGNORECASE)
 _NAMES_A_MODEL = re.compile(r"[?&](?:model|deployment)=|GenerateContent")
+_REPLY_ID = re.compile(rb'"(?:id|responseId)": ?"([\w.:-]+)"')
 _WHO_ANSWERS = ("model", "agent", "agent_id")
 _WHAT_IS_ASKED = ("input", "inputs", "prompt", "message", "messages", "contents", "instructions", "system_instruction")
 
@@ -49,6 +52,9 @@ class Timeline:
         seen: Counter[str] = Counter()
         for position, entry in enumerate(entries):
             self._last = entry.started or (self._last + _UNTIMED_STEP if self._last else modified)
+            if entry.via:
+                yield rebuilt(entry)
+                continue
             body = _parsed(entry)
             inference = _is_inference(entry, body)
             is_unknown = not inference and _is_unknown_api(entry, body)
@@ -62,6 +68,14 @@ class Timeline:
             if is_unknown:
                 request.inference, request.problem = True, "it calls a model through an API that is not read"
             yield request, response
+
+
+def rebuilt(entry: Entry) -> Exchange:
+    """Of an entry that a reader of records gave. What is known about it goes in headers, so that exports keep it."""
+    assert entry.id
+    notes = {VIA: entry.via, UNSEEN_PROMPT: entry.unseen, "x-session-id": entry.session}
+    headers = [*entry.headers, *((name, text) for name, text in notes.items() if text)]
+    return _exchange(replace(entry, headers=headers), entry.id, entry.started or time.time(), inference=True)
 
 
 def _parsed(entry: Entry) -> Any:
@@ -105,10 +119,10 @@ def _is_unknown_api(entry: Entry, body: Any) -> bool:
     return not body.keys().isdisjoint(_WHO_ANSWERS) and not body.keys().isdisjoint(_WHAT_IS_ASKED)
 
 
-def _exchange(entry: Entry, name: str, time: float, inference: bool) -> Exchange:
+def _exchange(entry: Entry, name: str, started: float, inference: bool) -> Exchange:
     request = Request(
         id=name,
-        time=time,
+        time=started,
         method=entry.method.upper(),
         url=entry.url,
         size=len(entry.body),
@@ -117,10 +131,12 @@ def _exchange(entry: Entry, name: str, time: float, inference: bool) -> Exchange
         entry=entry.index,
         agent=entry.agent,
     )
-    response = Response(id=name, time=entry.ended or time, status=entry.status, size=len(entry.reply))
+    response = Response(id=name, time=entry.ended or started, status=entry.status, size=len(entry.reply))
     if inference:
         request.headers, request.body = entry.headers, entry.body
         request.problem = None if entry.body else "the capture does not hold the request's body"
+        if found := _REPLY_ID.search(entry.reply, 0, 4096):
+            request.reply_id = found[1].decode()
         response.headers, response.body = entry.reply_headers, entry.reply
         response.problem = entry.problem or (None if entry.reply else NO_REPLY_CAPTURED)
     return request, response

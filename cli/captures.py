@@ -57,7 +57,7 @@ def check(
     """
     from ..audit.pipeline import Auditor
     from ..core.settings import load_settings
-    from ..store import exchanges, views
+    from ..store import exchanges, turns, views
     from ..store.database import Database
 
     with Database.in_memory() as database:
@@ -67,10 +67,11 @@ def check(
         with database.read() as connection:
             sessions = views.list_sessions(connection).items[::-1]
             findings = views.list_findings(connection).items[::-1]
-            counts = exchanges.counts(connection)
+            counts, unseen = exchanges.counts(connection), turns.unseen(connection)
     alerting = any(finding["severity"] != "info" for finding in findings)
     if as_json:
-        print(json.dumps({"sessions": sessions, "findings": findings, "exchanges": counts} | asdict(outcome), indent=2))
+        found = {"sessions": sessions, "findings": findings, "exchanges": counts, "unseen": unseen}
+        print(json.dumps(found | asdict(outcome), indent=2))
     elif not counts["recorded"] and not counts["unparsed"]:
         print("No model call could be read, so nothing was audited.")
     elif counts["recorded"]:
@@ -79,11 +80,14 @@ def check(
         output.print_sessions(sessions)
         print()
         output.print_findings([commands.unstored(finding) for finding in findings])
+    for why, count in unseen.items():
+        print(printable(f"anchorwatch: the prompt of {counted(count, 'turn')} is unknown. {why}"), file=sys.stderr)
     if alerting:
         raise typer.Exit(1)
     _refuse_to_pass_unread(outcome)
     if counts["recorded"] and not as_json:
-        print("Nothing alerts in what could be read." if outcome.skipped or outcome.unparsed else "Nothing alerts.")
+        is_whole = not (outcome.skipped or outcome.unparsed or unseen)
+        print("Nothing alerts." if is_whole else "Nothing alerts in what could be read.")
 
 
 def _refuse_to_pass_unread(outcome: _Outcome) -> None:

@@ -28,6 +28,7 @@ _STYLES = {
     "anchored": "green",
     "info": "dim",
     "plain": "dim",
+    "unknown": "dim",
 }
 
 

@@ -9,6 +9,10 @@ ANSWERED_LATER = "the answer was queued, to be fetched later"
 UNSEEN = (NO_REPLY_CAPTURED, ANSWERED_LATER)
 """Reasons why a reply has no content, though the call did not fail."""
 
+PROXY, CAPTURE = "the proxy", "a capture"
+VIA, UNSEEN_PROMPT = "x-anchorwatch-via", "x-anchorwatch-unseen"
+"""Headers of a request that was rebuilt from a record. On a call through the proxy they mean nothing."""
+
 
 class Request(Struct, tag=True, kw_only=True):
     id: str
@@ -31,6 +35,20 @@ class Request(Struct, tag=True, kw_only=True):
     """The address that it came from."""
     credential: str = ""
     """A keyed hash of the credential that it carried."""
+    reply_id: str = ""
+    """Where a file already shows it. It is not stored."""
+
+    @property
+    def via(self) -> str:
+        """The way by which it came."""
+        if self.source is None:
+            return PROXY
+        return header(self.headers, VIA) or CAPTURE
+
+    @property
+    def unseen(self) -> str:
+        """Why its record does not show the whole prompt, and what would."""
+        return "" if self.source is None else header(self.headers, UNSEEN_PROMPT)
 
 
 class Response(Struct, tag=True, kw_only=True):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 type Role = Literal["main", "subagent", "side"]
 type Kind = Literal["human", "heartbeat", "scheduled", "tool_result", "agent"]
-type State = Literal["anchored", "degraded", "lost", "guarded", "plain"]
+type State = Literal["anchored", "degraded", "lost", "guarded", "plain", "unknown"]
 type Owner = Literal["operator", "harness", "agent"]
 type Subject = Literal[
     "name", "character", "rules", "notes", "style", "skills", "invoked skill", "hook", "subagent", ""
@@ -201,6 +201,10 @@ class TurnRecord(Struct, kw_only=True):
     """The operator's name for that agent."""
     origin: str = ""
     """A fingerprint of the node, address, program and credential that the call came from."""
+    via: str = ""
+    """The proxy, a capture, or the kind of record that it was rebuilt from."""
+    unseen: str = ""
+    """Why that record does not show the whole prompt, and what would."""
     revision: str | None = None
     """The agent's revision that was first sent on this turn, if one was."""
     incidents: list[str] = []

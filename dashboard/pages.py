@@ -82,6 +82,7 @@ def session_page(
         more_open=views.count_findings(connection, FindingFilter(session=session["id"], open=True)) - own_shown,
         past=views.list_findings(connection, resolved, limit=_PAST),
         past_loss=_last_loss(connection, resolved),
+        unseen=turns.unseen(connection, session["id"]),
         figure=draw_for_page(drawn, unit, link=link, every_lane=bool(lanes), printed_rows=_PRINTED_ROWS),
         hidden_lanes=0 if lanes else hidden_lanes(drawn),
         earlier=drawn.earlier,

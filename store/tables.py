@@ -157,6 +157,8 @@ turns = Table(
     Column("incidents", JSON, nullable=False, server_default="[]"),
     Column("agent_memory", Text, nullable=False, server_default=""),
     Column("own_agent", Text),
+    Column("via", Captured, nullable=False, server_default=""),
+    Column("unseen", Captured, nullable=False, server_default=""),
     Index("turns_by_time", "time"),
     Index("turns_by_agent", "agent_id", "time"),
     Index("turns_by_thread", "thread", "time"),

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from itertools import batched
 from typing import Any
@@ -29,6 +29,12 @@ _LAST_ARRIVAL = Prepared(
     select(func.max(turns.c.time))
     .join(exchanges, exchanges.c.id == turns.c.id)
     .where(turns.c.time >= bindparam("since"), _UP_TO, exchanges.c.node == bindparam("node"))
+)
+_BY_ANOTHER_WAY = Prepared(
+    select(turns.c.id)
+    .where(turns.c.time.between(bindparam("since"), bindparam("until")))
+    .where(turns.c.via != bindparam("one"), turns.c.via != bindparam("other"))
+    .limit(1)
 )
 _IS_LOOSE = or_(turns.c.thread == turns.c.id, turns.c.role == "side", turns.c.link == "same agent")
 _LOOSE = Prepared(
@@ -61,6 +67,12 @@ def head(connection: Connection, thread: str | None, until: float = math.inf) ->
 
 def any_later(connection: Connection, time: float) -> bool:
     return _ANY_LATER.first(connection, {"time": time}) is not None
+
+
+def any_by_another_way(connection: Connection, ways: Sequence[str], since: float, until: float) -> bool:
+    """Whether a turn between two times came by neither the first nor the last of these ways."""
+    values = {"one": ways[0], "other": ways[-1], "since": since, "until": until}
+    return _BY_ANOTHER_WAY.first(connection, values) is not None
 
 
 def last_arrival(connection: Connection, node: str, since: float, until: float) -> float | None:
@@ -202,3 +214,11 @@ def update_session(connection: Connection, last: TurnRecord) -> None:
     row |= {"agent_id": last.agent_id, "stored": time.time()}
     row |= {name: getattr(last, name) for name in _SESSION_FIELDS}
     _upsert_session(connection.dialect.name).send(connection, row)
+
+
+def unseen(connection: Connection, session: str | None = None) -> dict[str, int]:
+    """Each reason why a record does not show a main turn's prompt, with the number of such turns."""
+    query = select(turns.c.unseen, func.count()).where(turns.c.unseen != "", turns.c.role == "main")
+    if session:
+        query = query.where(turns.c.session == session)
+    return {row[0]: row[1] for row in connection.execute(query.group_by(turns.c.unseen))}

@@ -60,6 +60,7 @@ def decode_call(request: Request) -> Call:
     call.host = urlsplit(request.url).netloc.rpartition("@")[2].partition(":")[0]
     call.declared_tools = call.tools
     call.tools = tools_in_effect(call.tools, call.messages)
+    call.prompt_unknown |= bool(request.unseen)
     call.tools_size = len(fields.get("tools", b""))
     return call
 

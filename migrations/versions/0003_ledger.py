@@ -17,6 +17,8 @@ def upgrade() -> None:
     op.add_column("agents", sa.Column("folder", sa.Text(), nullable=False, server_default=""))
     op.add_column("exchanges", sa.Column("meant", sa.Text()))
     op.add_column("turns", sa.Column("own_agent", sa.Text()))
+    op.add_column("turns", sa.Column("via", sa.Text(), nullable=False, server_default=""))
+    op.add_column("turns", sa.Column("unseen", sa.Text(), nullable=False, server_default=""))
     op.add_column("sessions", sa.Column("stored", sa.Double(), nullable=False, server_default="0"))
     op.add_column("decisions", sa.Column("agent", sa.Text()))
     op.add_column("decisions", sa.Column("shown", sa.Text()))
