@@ -76,21 +76,13 @@ class Sender:
                 return True
             receivers.update(connection, self._webhook, ready=now + self._pace, ready_set=now)
             still_open = leases.still_open(connection, self._webhook, alerts[0].cause) if self._is_chat else 0
-            events = [alert.payload for alert in alerts]
-            names = self._agent_names(connection, events)
+            events = [_with_agent(connection, alert.payload) for alert in alerts]
         if self._webhook.captured_text:
             with self._database.read() as connection:  # It reads whole requests, which is too slow for the write lock.
-                events, names = masking.masked(connection, self._settings, events, names)
-        self._unsaved = alerts, post(client, self._settings, self._webhook, alerts[0].id, events, still_open, names)
+                events = masking.masked(connection, self._settings, events)
+        self._unsaved = alerts, post(client, self._settings, self._webhook, alerts[0].id, events, still_open)
         self._save_attempt()
         return True
-
-    def _agent_names(self, connection: Connection, events: list[Event]) -> dict[str, str]:
-        """Read at sending, so that a rename counts. A name may come from the traffic, so it is captured text."""
-        if not self._is_chat or not self._webhook.captured_text:
-            return {}
-        agents = {event["data"].get("agent_id") for event in events}
-        return {agent: agent_views.name_of(connection, agent) or "" for agent in agents if agent}
 
     def _has_work(self, connection: Connection, now: float, hurry: bool) -> bool:
         if now < receivers.get(connection, self._webhook).ready_at(now):
@@ -121,6 +113,11 @@ class Sender:
                 spent = status == "pending" and now - alert.created > _GIVE_UP_AFTER and alert.attempts >= len(DELAYS)
                 outbox.record_attempt(connection, alert.id, "failed" if spent else status, answer.text, due)
         self._unsaved = None
+
+
+def _with_agent(connection: Connection, event: Event) -> Event:
+    """Read at sending, so that a rename counts. An alert that an earlier release queued has no agent's id."""
+    return event | {"data": event["data"] | agent_views.whereabouts(connection, event["data"].get("agent_id"))}
 
 
 def senders_for(database: Database, settings: Settings) -> dict[str, Sender]:

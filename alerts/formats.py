@@ -12,12 +12,14 @@ from ..core.text import printable, squeeze
 from .message import Message
 
 _PARAGRAPH = 760  # A message has five at most, and Discord's description takes 4,096.
-_COLOURS = {"critical": 0xD92D20, "warning": 0xF79009, "resolved": 0x12B76A}
+_COLOURS = {"critical": 0xD92D20, "warning": 0xF79009, "resolved": 0x12B76A, "notice": 0x98A2B3}
+_SUPPRESS_NOTIFICATIONS = 1 << 12
 _LINKABLE = re.compile(r":(?=//)|(?<=mailto):|(?<=www)\.|\.(?=[a-z]{2,}/)", re.IGNORECASE)
 
 
 def slack(message: Message) -> dict[str, Any]:
-    blocks = [{"type": "header", "text": _plain(message.title, 150)}]
+    # Slack has no silent message, so a notice only goes without the large type.
+    blocks = [{"type": "section" if message.tone == "notice" else "header", "text": _plain(message.title, 150)}]
     blocks += [{"type": "section", "text": _plain(paragraph, _PARAGRAPH)} for paragraph in message.paragraphs]
     if message.link:
         link = f"<{_slack_escape(_address(message.link))}|Open in anchorwatch>"
@@ -46,7 +48,10 @@ def discord(message: Message) -> dict[str, Any]:
         embed["description"] = f"{embed['description']}\n\n`{_address(message.link)}`"
     # A phone's notification shows the content, so the title goes there.
     content = f"**{_fit(message.title, 250, _discord_escape)}**"
-    return {"content": content, "embeds": [embed], "allowed_mentions": {"parse": []}}
+    body: dict[str, Any] = {"content": content, "embeds": [embed], "allowed_mentions": {"parse": []}}
+    if message.tone == "notice":
+        body["flags"] = _SUPPRESS_NOTIFICATIONS
+    return body
 
 
 CHAT: dict[str, Callable[[Message], dict[str, Any]]] = {"slack": slack, "discord": discord}
@@ -65,7 +70,7 @@ def _discord_escape(character: str) -> str:
 
 
 def _address(url: str) -> str:
-    return quote(url, safe=":/%[]@?&=")
+    return quote(url, safe=":/%[]@?&=#")
 
 
 def _fit(text: str, limit: int, escape: Callable[[str], str]) -> str:

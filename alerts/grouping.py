@@ -1,18 +1,21 @@
 """Decides when the alerts of one cause leave, as one chat message."""
 
+from ..core.agent import NOTICE
 from ..core.settings import Webhook
 from ..store import leases
 from ..store.database import Connection
 from ..store.receivers import CLOCK_SLACK
 
 _QUIET, _LONGEST_GATHERING = 2, 30
+_QUIET_BEFORE_NOTICE = 5
 _FIRST_HOLD, _LONGEST_HOLD, _MEMORY = 60, 30 * 60, 2 * 3600
 
 
 def next_group(connection: Connection, webhook: Webhook, now: float, *, hurry: bool) -> leases.Group | None:
     """The oldest group whose cause has stopped spreading and was not told just now."""
     for group in leases.due_groups(connection, webhook, now):
-        gathered = min(group.newest + _QUIET, group.oldest + _LONGEST_GATHERING)
+        quiet = _QUIET_BEFORE_NOTICE if group.event == NOTICE else _QUIET
+        gathered = min(group.newest + quiet, group.oldest + _LONGEST_GATHERING)
         if group.newest > now + CLOCK_SLACK:
             gathered = now  # The clock has stepped back.
         if hurry or now >= max(gathered, _held_until(connection, webhook, group, now)):

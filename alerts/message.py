@@ -1,11 +1,11 @@
 """What an alert says, before a chat format escapes it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from ..core.text import clip, counted, listed
+from ..core.text import clip, clip_middle, counted, listed
 
 type Event = dict[str, Any]
 """The body of a JSON webhook."""
@@ -28,6 +28,7 @@ _HEADLINES = {
 # A list of what may stay, so that a field added to findings later cannot leak.
 OWN_FIELDS = {"id", "kind", "severity", "session", "harness", "turn", "exchange", "opened", "last_seen", "resolved"}
 OWN_FIELDS |= {"acknowledged", "accepted", "agent_id", "entry", "chars_before", "chars_after"}
+OWN_FIELDS |= {"notice", "number", "first_seen", "cause", "commit"}
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Message:
     title: str
     paragraphs: list[str]
     tone: str
-    """A severity, or `resolved`."""
+    """A severity, `resolved` or `notice`."""
     link: str | None
 
 
@@ -60,18 +61,15 @@ def without_captured_text(event: Event) -> Event:
     return event | {"data": kept | ours}
 
 
-def compose(events: Sequence[Event], still_open: int, public_url: str | None, names: Mapping[str, str]) -> Message:
-    """One message for events of one cause. It shows the newest finding that is still open.
-
-    `names` holds the agents' names, by their ids.
-    """
+def compose(events: Sequence[Event], still_open: int, public_url: str | None) -> Message:
+    """One message for events of one cause. It shows the newest finding that is still open."""
     findings = list({event["data"]["id"]: event["data"] for event in events}.values())
     ended = {event["data"]["id"] for event in events if event["type"] == "finding.resolved"}
     lasting = [finding for finding in findings if finding["id"] not in ended]
     shown = (lasting or findings)[-1]
     tone = shown["severity"] if lasting else "resolved"
     label = "Partly resolved" if not lasting and still_open else tone.capitalize()
-    agent = listed(list(dict.fromkeys(clip(_agent(finding, names), 60) for finding in findings)), 3)
+    agent = listed(list(dict.fromkeys(clip(_agent(finding), 60) for finding in findings)), 3)
     paragraphs = [f"Was: {shown['verdict']}" if not lasting else shown["verdict"]]
     if lasting:
         paragraphs += [shown["mend"] and f"Mend: {shown['mend']}", shown["evidence"].get("guard")]
@@ -81,6 +79,9 @@ def compose(events: Sequence[Event], still_open: int, public_url: str | None, na
     if not lasting and shown["resolved"]:
         facts[0] += f", until {_when(shown['resolved'])}"
     facts += [shown["harness"], shown["session"] and f"session {shown['session']}"]
+    if place := whereabouts(shown):
+        facts.append(f"{clip(_agent(shown), 60)} {place}")
+    facts.append(f"See '{shown['command']}'")
     paragraphs.append(" · ".join(filter(None, facts)))
     return Message(
         title=f"{label}: {_headline(shown['kind'])}{_spread(findings)}{f' – {agent}' if agent else ''}",
@@ -90,9 +91,14 @@ def compose(events: Sequence[Event], still_open: int, public_url: str | None, na
     )
 
 
-def _agent(finding: dict[str, Any], names: Mapping[str, str]) -> str:
-    """An alert that an earlier release queued has no agent's id."""
-    return names.get(finding.get("agent_id") or "") or finding["persona"] or str(finding["harness"])
+def whereabouts(data: dict[str, Any]) -> str:
+    host = data["host"] and f"on {clip(data['host'], 60)}"
+    folder = data["folder"] and f"in {clip_middle(data['folder'], 100)}"
+    return " ".join(filter(None, [host, folder]))
+
+
+def _agent(finding: dict[str, Any]) -> str:
+    return finding["agent_name"] or finding["persona"] or str(finding["harness"])
 
 
 def _page(finding: dict[str, Any]) -> str:

@@ -2,7 +2,6 @@
 
 import json
 import logging
-from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,16 +9,19 @@ import httpx
 from standardwebhooks.webhooks import Webhook as Signer
 
 from ..core import commands
+from ..core.agent import NOTICE
 from ..core.finding import Finding
 from ..core.settings import Settings, Webhook
 from ..store import deliveries, findings, views
 from ..store.database import Database
-from . import formats
+from . import formats, masking, notice
 from .answers import Answer, read_answer
-from .message import Event, compose, without_captured_text
+from .message import Event, compose
 
 DELAYS = (1, 2, 5, 10, 30, 60, 120, 300)
 """Seconds between attempts: few at first, since the alert is urgent, and then five minutes."""
+
+_NO_AGENT = {"agent_name": None, "host": None, "folder": None}
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +33,8 @@ def post(
     alert: str,
     events: list[Event],
     still_open: int = 0,
-    names: Mapping[str, str] | None = None,
 ) -> Answer:
-    body, now = json.dumps(_body(settings, webhook, events, still_open, names or {})), datetime.now(UTC)
+    body, now = json.dumps(_body(settings, webhook, events, still_open)), datetime.now(UTC)
     headers = {"content-type": "application/json", "webhook-id": alert, "webhook-timestamp": str(int(now.timestamp()))}
     if webhook.secret:
         headers["webhook-signature"] = Signer(webhook.secret).sign(alert, now, body)
@@ -52,16 +53,23 @@ def post(
     return answer
 
 
-def _body(
-    settings: Settings, webhook: Webhook, events: list[Event], still_open: int, names: Mapping[str, str]
-) -> dict[str, Any]:
+def _body(settings: Settings, webhook: Webhook, events: list[Event], still_open: int) -> dict[str, Any]:
     if not webhook.captured_text:
-        events = [without_captured_text(event) for event in events]
+        events = [masking.without_captured_text(event) for event in events]
     flags = commands.folder_flags(settings.data_dir)
-    events = [event | {"data": commands.completed(event["data"], flags)} for event in events]
+    events = [event | {"data": _NO_AGENT | _with_commands(event, flags)} for event in events]
     if webhook.format not in formats.CHAT:
         return events[0]
-    return formats.CHAT[webhook.format](compose(events, still_open, settings.public_url, names))
+    if events[0]["type"] == NOTICE:
+        return formats.CHAT[webhook.format](notice.compose(events, settings.public_url))
+    return formats.CHAT[webhook.format](compose(events, still_open, settings.public_url))
+
+
+def _with_commands(event: Event, flags: commands.Flags) -> dict[str, Any]:
+    data: dict[str, Any] = event["data"]
+    if event["type"] == NOTICE:
+        return data | {"command": commands.with_flags(f"anchorwatch history {data['agent_id']}", flags)}
+    return commands.completed(data, flags) | {"command": commands.with_flags(commands.to_show(data), flags)}
 
 
 def event_about(finding: Finding) -> Event:

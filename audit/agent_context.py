@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any
 
-from ..core.agent import AgentRecord, Pin, Revision
+from ..core.agent import AgentRecord, Notice, Pin, Revision
 from ..core.finding import Report
 from ..core.turn import Turn, TurnRecord
 from ..detectors.base import Detector
@@ -87,9 +87,11 @@ class AgentContext:
         own = assignments.with_merged(self._connection, self._id)
         return findings.is_accepted_as(self._connection, own, shown, opened, self._turn.record.time)
 
-    def revise(self, revision: Revision) -> None:
+    def revise(self, revision: Revision, notice: Notice | None = None) -> None:
         record = self._turn.record
         record.revision = agents.add_revision(self._connection, record, revision)
+        if notice:
+            self._reporter.notices[record.revision] = notice
 
     def text(self, address: str) -> str:
         return self._texts.text(address)

@@ -145,9 +145,10 @@ class Analysis:
         is_live = backlog is not None and not backlog.has_rewound
         if self._is_silent:
             return Audience([], is_live=False)
+        has_arrived = backlog is not None and clues.request.id in backlog.arrived
         if not is_live and clues.request.source is None:
-            return Audience(self._settings.webhook, is_live)
-        return Audience(self._webhooks, is_live)
+            return Audience(self._settings.webhook, is_live, hears_notices=has_arrived)
+        return Audience(self._webhooks, is_live, hears_notices=has_arrived)
 
     def read(self, connection: Connection, request: Request) -> Clues:
         call = wire.decode_call(request)

@@ -26,6 +26,8 @@ class Audience(NamedTuple):
     webhooks: Sequence[Webhook]
     is_live: bool = True
     """Otherwise the past is being worked out again, and only what differs in the end is told."""
+    hears_notices: bool = False
+    """Only of a call that has just come through the proxy."""
 
 
 class Detection:
@@ -48,6 +50,8 @@ class Detection:
         before = Memories(previous.memory if previous else "", _agent_memory(connection, record, previous))
         after = self._context(connection, reporter, turn, previous).run(self._detectors, before)
         record.memory, record.agent_memory = after.thread, after.agent
+        if audience.hears_notices:
+            reporter.give_notice(audience.webhooks)
         record.notable = record.role == "main" and (reporter.reported or records.stands_out(record, previous))
 
     def of_reply(self, connection: Connection, audience: Audience, turn: Turn, reply: Reply, head: TurnRecord) -> None:

@@ -35,6 +35,7 @@ from ..store import (
 from ..store.claims import BusyError, Claims, claim_all
 from ..store.database import Connection, Database
 from ..store.errors import DatabaseError, is_deadlock, is_store_trouble
+from ..store.notices import withdraw_unfounded
 from ..store.prepared import savepoint
 from . import notices, twins
 from .analysis import Analysis
@@ -245,6 +246,8 @@ class Auditor:
         exchanges.add_request(connection, request, redacted=request.body != plain.body)
         if not request.inference:
             return True
+        if node:
+            self._backlog.arrived.add(request.id)
         # A proxy's calls arrive in order, so one that seems earlier than the last shows that the clock stepped back.
         last = node and turns.last_arrival(connection, node, request.time, request.time + CLOCK_STEP)
         position = last + TICK if last else request.time
@@ -322,6 +325,7 @@ class Auditor:
             findings.update_open(connection, withdrawn.id, resolved=withdrawn.last_seen)
             outbox.withdraw(connection, withdrawn.id)
             findings.delete(connection, withdrawn.id)
+        withdraw_unfounded(connection)
         findings.close_decided(connection)
         agents.forget_idle(connection)
         outbox.tell_differences(connection, of_openings=of_openings)

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from ..core.agent import Notice
 from ..core.finding import Finding, Report
 from ..core.settings import Webhook
 from ..core.turn import Turn, TurnRecord
-from ..store import findings, outbox
+from ..store import findings, notices, outbox
 from ..store.database import Connection
 from .threads.placement import UNSURE, UNSURE_UNTIL_NEXT_TURN
 
@@ -21,6 +22,8 @@ class Reporter:
         self._connection, self._webhooks, self._turn, self._is_live = connection, webhooks, turn, is_live
         self._made: list[tuple[Finding, bool]] = []
         self.reported = False
+        self.notices: dict[str, Notice] = {}
+        """By the ids of their revisions."""
 
     def open(self, report: Report) -> str:
         return self._add(report, resolved=None)
@@ -56,11 +59,7 @@ class Reporter:
 
     def announce(self, previous: TurnRecord | None) -> None:
         """Call it after the last detector: only then is it known who the agent is on this turn."""
-        record, wait = self._turn.record, 0
-        if record.purpose == UNSURE:
-            wait = WAIT_FOR_REPLY if self._turn.reply is None else WAIT_FOR_NEXT_TURN
-        elif record.purpose == UNSURE_UNTIL_NEXT_TURN:
-            wait = LONGEST_WAIT
+        record, wait = self._turn.record, self._wait()
         for finding, is_new in self._made:
             findings.set_persona(self._connection, finding.id, record.persona)
             if finding.alerts and is_new:
@@ -69,3 +68,18 @@ class Reporter:
             outbox.hasten(self._connection, record.id, WAIT_FOR_NEXT_TURN)
         if previous and previous.purpose == UNSURE_UNTIL_NEXT_TURN:
             outbox.hasten(self._connection, previous.id, 0)
+
+    def give_notice(self, webhooks: Sequence[Webhook]) -> None:
+        """Of this turn's revisions, unless they have raised an alert."""
+        if any(finding.alerts and finding.kind.startswith("anchor_") for finding, _ in self._made):
+            return
+        for revision, notice in self.notices.items():
+            notices.announce(self._connection, self._turn.record, revision, notice, webhooks, self._wait())
+
+    def _wait(self) -> int:
+        purpose = self._turn.record.purpose
+        if purpose == UNSURE:
+            return WAIT_FOR_REPLY if self._turn.reply is None else WAIT_FOR_NEXT_TURN
+        if purpose == UNSURE_UNTIL_NEXT_TURN:
+            return LONGEST_WAIT
+        return 0

@@ -87,7 +87,7 @@ def _print_revision(revision: "RevisionView", *, is_search: bool) -> None:
     out = output.console()
     when = f"{output.local_time(revision['first_seen'])}  {revision['id']}"
     out.print(printable(f"{when}  {_headline(revision)}"), style="bold", soft_wrap=True)
-    is_summed_up = revision["number"] == 1 or revision["kind"] == "harness"
+    is_summed_up = revision["number"] == 1 or revision["kind"] != "anchors"
     if is_summed_up and not is_search:
         return
     for source in revision["sources"]:
@@ -109,6 +109,8 @@ def _headline(revision: "RevisionView") -> str:
     on_version = f" (version {version})" if version else ""
     if revision["kind"] == "harness":
         return f"the harness changed its own text: {sizes}{on_version}"
+    if revision["kind"] == "memory":
+        return f"its memory is empty, or no longer sent: {counted(len(revision['removed']), 'sentence')} went"
     anchors = listed(revision["anchors"]) or "the prompt"
     if revision["number"] == 1:
         return f"first seen: {anchors}, {added}{on_version}"

@@ -86,7 +86,7 @@ def log(
 def _lines(alert: "AlertView") -> list[str]:
     from .output import local_time
 
-    event = alert["type"].removeprefix("finding.")
+    event = alert["type"].removeprefix("finding.").replace("revision.created", "notice")
     lines = [f"{alert['status']} {alert['id']}: {alert['kind']} {alert['finding']} {event}, to {alert['webhook']}"]
     first = alert["attempt_count"] - len(alert["attempts"]) + 1
     for number, attempt in enumerate(alert["attempts"], first):
@@ -97,6 +97,8 @@ def _lines(alert: "AlertView") -> list[str]:
         lines.append(f"  {_HELD[alert['state']]}")
     if alert["next_attempt"] and alert["state"] in ("retrying", "paused"):
         lines.append(f"  next attempt from {local_time(alert['next_attempt'])}")
+    if alert["next_attempt"] and alert["state"] == "queued" and event == "notice":
+        lines.append(f"  it leaves from {local_time(alert['next_attempt'])}")
     return lines
 
 

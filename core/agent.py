@@ -11,6 +11,12 @@ type KnownBy = Literal["name", "harness", "folder", "guess"]
 
 type Cause = Literal["operator", "agent", "upgrade", "harness", "unknown"]
 
+type Notice = Literal["edited", "memory_emptied", "new_agent"]
+"""Why the owner is told of a revision."""
+
+NOTICE = "revision.created"
+"""The type of the event that tells them."""
+
 CAUSES = {
     "operator": "by the operator",
     "agent": "by the agent's own tool call",
@@ -59,8 +65,8 @@ class Change(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Revision(Struct, frozen=True, kw_only=True):
-    kind: Literal["anchors", "harness"]
-    """Whether the operator's text changed, or the harness's own text or version."""
+    kind: Literal["anchors", "harness", "memory"]
+    """Whether the operator's text changed, or the harness's own text or version, or the agent's memory went."""
     cause: Cause
     changes: list[Change]
     version_before: str = ""

@@ -68,6 +68,17 @@ def completed[F: Finding](finding: F, flags: Flags) -> F:
     return _with_advice(finding, runnable(advice, flags))
 
 
+def to_show(finding: Finding) -> str:
+    """The command that shows most of a finding. It holds only ids of ours."""
+    if finding["resolved"]:
+        return "anchorwatch findings --open"  # Its session may have been deleted.
+    if finding["session"] is None:
+        return "anchorwatch status"
+    if finding["evidence"].get("last_whole_turn"):
+        return f"anchorwatch diff {finding['session']} --to {finding['turn']}"
+    return f"anchorwatch findings --session {finding['session']}"
+
+
 def unstored[F: Finding](finding: F) -> F:
     """A finding that no store keeps cannot be accepted."""
     return _with_advice(finding, _without_decisions(finding["mend"]))

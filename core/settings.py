@@ -84,6 +84,12 @@ def finding_kind(kind: str) -> str:
     return kind
 
 
+def _on_or_off(value: Any) -> Any:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return value
+
+
 LISTED = BeforeValidator(_as_list)
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Port = Annotated[int, Field(ge=0, le=65535)]
@@ -105,6 +111,7 @@ class Webhook(Table):
     format: Literal["json", "slack", "discord"] = "json"
     secret: Annotated[str, AfterValidator(_signing_secret)] | None = Field(None, repr=False)
     captured_text: bool = True
+    notices: Annotated[Literal["on", "off", "daily"], BeforeValidator(_on_or_off)] = "on"
     kind: Annotated[list[Annotated[str, AfterValidator(finding_kind)]], LISTED] = []
     severity: Annotated[list[Literal["critical", "warning"]], LISTED] = []
     harness: Annotated[list[str], LISTED] = []
@@ -118,6 +125,14 @@ class Webhook(Table):
         if isinstance(table, dict) and (chat := _CHAT_URL.match(str(table.get("url")))):
             return {"format": chat.lastgroup} | table
         return table
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_what_was_chosen(cls, value: Any) -> Any:
+        """A webhook that takes only some findings may well be a pager."""
+        if isinstance(value, dict) and (value.get("kind") or value.get("severity")):
+            return {"notices": "off"} | value
+        return value
 
 
 class Reverse(Table):

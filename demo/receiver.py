@@ -24,7 +24,10 @@ class Delivery:
 
 
 class Receiver:
-    """Answers with `status`: a number, or a function of the attempt's 0-based index. It may be changed at any time."""
+    """Answers with `status`: a number, or a function of the attempt's 0-based index. It may be changed at any time.
+
+    Notices are always taken, and kept apart from the alerts.
+    """
 
     url: str
     port: int
@@ -33,6 +36,7 @@ class Receiver:
         self.status = status
         self.port = port
         self.deliveries: list[Delivery] = []
+        self.notices: list[Delivery] = []
         self._arrival = threading.Condition()
 
     def __enter__(self) -> Self:
@@ -53,6 +57,10 @@ class Receiver:
 
     def _respond(self, handler: Handler) -> None:
         body = handler.read_body()
+        if body.startswith(b'{"type": "revision.created"'):
+            self.notices.append(Delivery(handler.path, handler.lowered_headers(), body, 200))
+            handler.start_reply(200, {"content-length": "0"})
+            return
         with self._arrival:
             status = self.status if isinstance(self.status, int) else self.status(len(self.deliveries))
             self.deliveries.append(Delivery(handler.path, handler.lowered_headers(), body, status))

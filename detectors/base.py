@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from ..core.agent import AgentRecord, Pin, Revision
+from ..core.agent import AgentRecord, Notice, Pin, Revision
 from ..core.finding import Report
 from ..core.settings import Anchor, Settings
 from ..core.turn import Turn, TurnRecord
@@ -61,8 +61,8 @@ class Agent(Protocol):
     def accepted_as(self, shown: str, opened: float) -> bool:
         """Whether, between that time and this turn, they had accepted a finding with this `shown` in its evidence."""
 
-    def revise(self, revision: Revision) -> None:
-        """Record that this turn is the first to show a change of the prompt."""
+    def revise(self, revision: Revision, notice: Notice | None = None) -> None:
+        """Record that this turn is the first to show a change of the prompt, and why its owner should hear of it."""
 
     def text(self, address: str) -> str:
         """Empty if the text has been deleted."""

@@ -66,6 +66,16 @@ def name_of(connection: Connection, agent: str | None) -> str | None:
     return masked(connection.scalar(query))  # type: ignore[no-any-return]
 
 
+def whereabouts(connection: Connection, agent: str | None) -> dict[str, str | None]:
+    """The fields by which an alert or a notice tells which agent it is about."""
+    query = select(_SHOWN_NAME.label("name"), _agent.harness, _agent.host, _agent.folder).select_from(_NAMED)
+    row = connection.execute(query.where(_agent.id == agent)).first()
+    if row is None:
+        return {}
+    name = never_blank(row.name, row.harness)
+    return {"agent_name": masked(name), "host": masked(row.host) or None, "folder": masked(row.folder) or None}
+
+
 def _with_last_turn() -> Select[Any]:
     own = tables.turns.alias().c
     main = select(own.id).where(own.agent_id == _agent.id, own.role == "main")

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import Column, ColumnElement, Connection, func, or_, select
 
+from ..core.agent import NOTICE
 from ..core.finding import Finding
 from ..core.turn import TurnRecord
 from . import agents, exchanges, findings, ledgers, outbox, pieces, prompts, staleness, strays, tables
@@ -110,6 +111,8 @@ def delete_orphaned_alerts(connection: Connection) -> None:
     has_finding = select(tables.findings.c.id).where(tables.findings.c.id == alert.finding).exists()
     has_session = select(tables.sessions.c.id).where(tables.sessions.c.id == session).exists()
     _delete_alerts(connection, ~has_finding, ~has_session, ~_IS_LAST_WORD)
+    has_turn = select(_turn.id).where(_turn.id == alert.finding).exists()
+    _delete_alerts(connection, alert.event == NOTICE, ~has_turn)
 
 
 def _delete_alerts(connection: Connection, *chosen: ColumnElement[bool]) -> None:

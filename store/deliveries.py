@@ -4,14 +4,15 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Literal, TypedDict, get_args
+from typing import Any, Literal, TypedDict, get_args
 from urllib.parse import urlsplit
 
-from sqlalchemy import ColumnElement, Connection, and_, case, func, select
+from sqlalchemy import ColumnElement, Connection, Row, and_, case, func, select
 
+from ..core.agent import NOTICE
 from ..core.errors import UserError
 from ..core.settings import Webhook
-from . import mutes, receivers, tables, views
+from . import leases, mutes, receivers, tables, views
 from .errors import NotFoundError
 from .filters import AlertFilter, Conditions
 from .outbox import webhook_key
@@ -78,13 +79,14 @@ def _page(
     query = select(outbox, _state().label("state"), _ready().label("ready")).where(*conditions)
     rows, following = views.paged(connection, query, outbox.c.created, outbox.c.id, limit, cursor)
     names = {webhook_key(webhook): masked_name(webhook) for webhook in webhooks}
+    daily = {webhook_key(webhook) for webhook in webhooks if webhook.notices == "daily"}
     tried, counts = _attempts(connection, [row.id for row in rows])
     items = [
         AlertView(
             id=row.id,
             type=row.event,
-            finding=row.finding,
-            kind=row.payload["data"]["kind"],
+            finding=row.payload["data"]["id"],
+            kind=row.payload["data"]["notice" if row.event == NOTICE else "kind"],
             session=row.payload["data"]["session"],
             persona=row.payload["data"]["persona"],
             webhook=names.get(row.webhook, f"webhook #{row.webhook[:6]}"),
@@ -93,13 +95,22 @@ def _page(
             can_redeliver=row.webhook in names and row.state in ("delivered", "failed", "retrying"),
             answer=views.masked(row.answer),
             created=views.iso(row.created),
-            next_attempt=views.iso(max(row.due, row.ready or 0)) if row.status == "pending" else None,
+            next_attempt=_next_attempt(row, is_daily=row.webhook in daily),
             attempt_count=counts.get(row.id, 0),
             attempts=tried[row.id],
         )
         for row in rows
     ]
     return views.Page(items, following)
+
+
+def _next_attempt(row: Row[Any], *, is_daily: bool) -> str | None:
+    if row.status != "pending":
+        return None
+    times = [row.due, row.ready or 0]
+    if is_daily and row.event == NOTICE:
+        times.append(leases.end_of_day(row.created))
+    return views.iso(max(times))
 
 
 def _ready() -> ColumnElement[float]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, and_, case, func, or_, select
 
+from ..core.agent import NOTICE
 from ..core.settings import Webhook
 from . import mutes
 from .outbox import webhook_key
@@ -18,7 +19,9 @@ _LONGEST_RETRY = 360
 """Seconds between two attempts at most. A longer pause that a receiver asks for is kept with the receiver."""
 
 _LARGEST_GROUP = 2000  # Ids are bound one by one, and a database takes only so many.
+_DAY = 86_400
 _alert = outbox.c
+_IS_NOTICE = _alert.event == NOTICE
 _CAUSE = func.coalesce(_alert.cause, _alert.id)
 
 
@@ -46,18 +49,21 @@ def any_due(connection: Connection, webhook: Webhook, now: float) -> bool:
 
 
 def longest_wait(connection: Connection, webhooks: Sequence[Webhook] | None, now: float) -> float | None:
-    """The age of the oldest alert that is still to be sent to these webhooks, or to any. A muted one is not waiting."""
+    """The age of the oldest alert that is still to be sent to these webhooks, or to any.
+
+    A muted one is not waiting, nor is a notice that has not been tried, which may be kept for the end of the day.
+    """
     ours = [] if webhooks is None else [_alert.webhook.in_([webhook_key(webhook) for webhook in webhooks])]
-    waiting = _alert.status == "pending", ~mutes.holds_alert(now), *ours
+    waiting = _alert.status == "pending", ~mutes.holds_alert(now), ~and_(_IS_NOTICE, _alert.attempts == 0), *ours
     oldest = connection.scalar(select(func.min(_alert.created)).where(*waiting))
     return None if oldest is None else round(max(now - oldest, 0), 1)
 
 
 def due_groups(connection: Connection, webhook: Webhook, now: float) -> list[Group]:
-    """Oldest first."""
+    """Oldest first, and notices last."""
     first, last = func.min(_alert.created), func.max(_alert.created)
     query = select(_CAUSE, _alert.event, first, last).where(_is_due(webhook, now))
-    return [Group(*row) for row in connection.execute(query.group_by(_CAUSE, _alert.event).order_by(first))]
+    return [Group(*row) for row in connection.execute(query.group_by(_CAUSE, _alert.event).order_by(_IS_NOTICE, first))]
 
 
 def times_told(connection: Connection, webhook: Webhook, group: Group, since: float) -> list[float]:
@@ -98,7 +104,8 @@ def end_abandoned(connection: Connection, webhook: Webhook, now: float) -> None:
 
 def _claim(connection: Connection, *conditions: ColumnElement[bool], now: float, limit: int | None) -> list[Alert]:
     """Lease the oldest alerts, so that no other process sends them. If this one dies, they fall due again."""
-    query = select(*(_alert[name] for name in Alert._fields)).where(*conditions).order_by(_alert.created).limit(limit)
+    query = select(*(_alert[name] for name in Alert._fields)).where(*conditions)
+    query = query.order_by(_IS_NOTICE, _alert.created).limit(limit)
     alerts = [Alert(*row) for row in connection.execute(query.with_for_update(skip_locked=True, of=outbox))]
     if alerts:
         leased = _alert.id.in_([alert.id for alert in alerts])
@@ -115,7 +122,15 @@ def _is_due(webhook: Webhook, now: float) -> ColumnElement[bool]:
         earlier.c.status == "pending",
         earlier.c.created < _alert.created,
     )
-    return and_(_is_pending(webhook), _has_come(now), ~waits.exists(), ~mutes.holds_alert(now))
+    due = [_is_pending(webhook), _has_come(now), ~waits.exists(), ~mutes.holds_alert(now)]
+    if webhook.notices == "daily":
+        due.append(or_(~_IS_NOTICE, _alert.created < end_of_day(now) - _DAY))
+    return and_(*due)
+
+
+def end_of_day(time: float) -> float:
+    """The next midnight in UTC, when daily notices leave."""
+    return time - time % _DAY + _DAY
 
 
 def _has_come(now: float) -> ColumnElement[bool]:

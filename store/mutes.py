@@ -5,8 +5,9 @@ from typing import TypedDict
 
 from sqlalchemy import ColumnElement, Connection, and_, or_, select
 
+from ..core.agent import NOTICE
 from .database import upsert
-from .tables import findings, mutes, outbox
+from .tables import findings, mutes, outbox, turns
 from .views import iso
 
 
@@ -40,4 +41,14 @@ def holds_alert(now: float) -> ColumnElement[bool]:
         or_(mutes.c.session == "", mutes.c.session == findings.c.session),
     )
     muted = select(mutes.c.until).join(findings, covers).where(findings.c.id == outbox.c.finding, mutes.c.until > now)
-    return and_(outbox.c.event == "finding.opened", muted.correlate(outbox).exists())
+    return or_(and_(outbox.c.event == "finding.opened", muted.correlate(outbox).exists()), _holds_notice(now))
+
+
+def _holds_notice(now: float) -> ColumnElement[bool]:
+    """Notices go by the kind of finding that an ordinary edit is."""
+    covers = and_(
+        or_(mutes.c.kind == "", mutes.c.kind == "anchor_edited"),
+        or_(mutes.c.session == "", mutes.c.session == turns.c.session),
+    )
+    muted = select(mutes.c.until).join(turns, covers).where(turns.c.id == outbox.c.finding, mutes.c.until > now)
+    return and_(outbox.c.event == NOTICE, muted.correlate(outbox).exists())

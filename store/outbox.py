@@ -93,7 +93,11 @@ def wants(webhook: Webhook, view: views.FindingView) -> bool:
         (webhook.harness, view["harness"]),
         (webhook.persona, view["persona"] or ""),
     ]
-    return all(not wanted or value.casefold() in map(str.casefold, wanted) for wanted, value in filters)
+    return all(matches(wanted, value) for wanted, value in filters)
+
+
+def matches(wanted: Sequence[str], value: str) -> bool:
+    return not wanted or value.casefold() in map(str.casefold, wanted)
 
 
 def _drop_if_muted(connection: Connection, finding: str) -> None:

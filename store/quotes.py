@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from sqlalchemy import Connection, select
 
@@ -63,19 +64,33 @@ def without_notes(connection: Connection, finding: FindingView, key: bytes) -> F
     """A quote may be cut, or older than any stored prompt. So it stays only if it is seen to be no note."""
     if not quotes_the_prompt(finding):
         return finding
-    ids = turns_quoted(finding)
+    names = [anchor["name"] for anchor in finding["evidence"].get("anchors", ())]
+    return _with_quotes(finding, _withholder(connection, turns_quoted(finding), names, key))
+
+
+def notice_without_notes(connection: Connection, notice: dict[str, Any], ids: list[str], key: bytes) -> dict[str, Any]:
+    """`ids` are the turns that it quotes."""
+    shown = _withholder(connection, ids, [source["name"] for source in notice["sources"]], key)
+
+    def withheld(quoting: dict[str, Any]) -> dict[str, Any]:
+        return quoting | {side: [shown(sentence) for sentence in quoting[side]] for side in ("added", "removed")}
+
+    return withheld(notice) | {"sources": [withheld(source) for source in notice["sources"]]}
+
+
+def _withholder(connection: Connection, ids: list[str], names: list[str], key: bytes) -> Callable[[str], str]:
+    """Gives a quote from these turns' sources of these names as it may leave."""
     notes = notes_of(connection, ids)
-    names_notes = any(is_about_user(anchor["name"]) for anchor in finding["evidence"].get("anchors", ()))
     is_stored = all(turns.get(connection, id) for id in ids)
-    if is_stored and not notes and not names_notes:
-        return finding
+    if is_stored and not notes and not any(map(is_about_user, names)):
+        return lambda quote: quote
     others = (by_sentence(key, text, notes.__contains__) for id in ids for _, text in _parts(connection, id))
     shareable = squeeze(" ".join(map(mask_keys, others)))
 
     def is_withheld(sentence: str) -> bool:
         return squeeze(sentence.removesuffix("…")) not in shareable
 
-    return _with_quotes(finding, lambda quote: by_sentence(key, quote, is_withheld))
+    return lambda quote: by_sentence(key, quote, is_withheld)
 
 
 def without_quotes(finding: FindingView, key: bytes) -> FindingView:

@@ -33,7 +33,7 @@ class RevisionView(TypedDict):
     number: int
     first_seen: str
     kind: str
-    """`anchors` for the operator's text, `harness` for the harness's own text or version."""
+    """`anchors` for the operator's text, `harness` for the harness's own text or version, `memory` for the agent's."""
     cause: str
     version: str | None
     version_before: str | None
@@ -137,6 +137,12 @@ def list_revisions(
     else:
         items, total = _views(connection, known[skip:end], ""), len(known)
     return Page(items, str(end) if end is not None and end < total else None)
+
+
+def get_revision(connection: Connection, agent: str, revision: str) -> RevisionView | None:
+    """None for one that shows nothing."""
+    wanted = [entry for entry in entries(connection, agent) if entry.id == revision]
+    return next(iter(_views(connection, wanted, "")), None)
 
 
 def _views(connection: Connection, some: list[Entry], search: str) -> list[RevisionView]:

@@ -43,6 +43,8 @@ class ThreadMemory(Struct, kw_only=True, omit_defaults=True):
     """The operator's name for the subagent whose thread it is."""
     harness_seen: str = ""
     """A fingerprint of the harness's version and wording on its last turn."""
+    notes_seen: str = ""
+    """A fingerprint of the agent's own memory, as this thread last had it."""
 
 
 class Recorded(Struct, frozen=True, array_like=True):
@@ -54,6 +56,14 @@ class Recorded(Struct, frozen=True, array_like=True):
     """Those that are not there to be rewritten."""
     removed: str = ""
     """With no profile, the last that the history shows as removed, so that it can show their return."""
+
+
+class Notes(Struct, frozen=True, array_like=True):
+    """The memory that an agent keeps for itself, as it was last sent."""
+
+    parts: list[Sent]
+    marks: str
+    session_key: str
 
 
 class Layout(Struct, frozen=True, array_like=True):
@@ -86,6 +96,8 @@ class AgentMemory(Struct, kw_only=True, omit_defaults=True):
     """Sources and requirements whose absence was accepted, until they are back."""
     recorded: dict[str, Recorded] = {}
     harnesses: dict[str, HarnessMemory] = {}
+    notes: dict[str, Notes] = {}
+    """For each folder."""
     self_edits: dict[str, tuple[str, list[str]]] = {}
     """For each open finding, the source and the sentences that the agent took out of it."""
     delegations: list[tuple[str, str]] = []

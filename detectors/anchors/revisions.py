@@ -2,14 +2,15 @@
 
 from msgspec.structs import replace
 
-from ...core.agent import Cause, Change, Revision, Sent
+from ...core.agent import Cause, Change, Notice, Revision, Sent
 from ...core.digest import short_id
 from ...core.fingerprints import by_fingerprint
+from ...core.meant import Intended
 from ...core.text import listed
-from . import baseline, harness_text, reports, self_edits
+from . import agents_notes, baseline, harness_text, meant, reports, self_edits
 from .ledger import Entry
 from .memory import Recorded, Situation
-from .prompt import AT_ONCE, GENERAL, NEVER, ONE_RUN, Source, is_file
+from .prompt import AT_ONCE, GENERAL, NEVER, ONE_RUN, Source, Text, is_file
 from .verdict import Difference
 
 _MOST_SOURCES = 100
@@ -31,7 +32,7 @@ def seen_as(source: Source | None, entry: Entry | None) -> str:
 def begin_anew_if_dormant(situation: Situation) -> None:
     """An agent's history goes with its last session, though its ledger stays."""
     if situation.context.agent.previous is None:
-        situation.agent.recorded, situation.agent.harnesses = {}, {}
+        situation.agent.recorded, situation.agent.harnesses, situation.agent.notes = {}, {}, {}
 
 
 def record(
@@ -45,7 +46,7 @@ def record(
 
     `untaught` is the agent's entry for a prompt with no profile, as it was before this turn.
     """
-    changes = {}
+    changes, has_history = {}, bool(situation.agent.recorded)
     for difference in found:
         if difference not in news and not _is_settling(situation, difference):
             continue
@@ -53,10 +54,10 @@ def record(
             changes[difference] = change
     if of_harness := harness_text.revision(situation):
         _store(situation, of_harness)
+    if of_notes := agents_notes.revision(situation):
+        _store(situation, of_notes, "memory_emptied")
     if changes:
-        causes = {_cause(situation, difference, change, by_agent) for difference, change in changes.items()}
-        cause = causes.pop() if len(causes) == 1 else "unknown"
-        _store(situation, Revision(kind="anchors", cause=cause, changes=list(changes.values())))
+        _store(situation, _of_anchors(situation, changes, by_agent), _notice(situation, changes, has_history))
     _report_edits(situation, news, [difference for difference in news if difference in changes], by_agent)
 
 
@@ -64,9 +65,36 @@ def record_of_subagent(situation: Situation, difference: Difference) -> None:
     change = _revise(situation, difference, None)
     if change is None:
         return
-    _store(situation, Revision(kind="anchors", cause=_cause(situation, difference, change, []), changes=[change]))
+    changes = {difference: change}
+    _store(situation, _of_anchors(situation, changes, []), _notice(situation, changes, has_history=True))
     if _is_edit(difference):
         situation.context.note(reports.edited(situation, [difference], by_agent=False))
+
+
+def _of_anchors(situation: Situation, changes: dict[Difference, Change], by_agent: list[Difference]) -> Revision:
+    causes, traced = set(), []
+    for difference, change in changes.items():
+        intended = _intended(situation, difference)
+        cause = _cause(situation, difference, change, by_agent, intended)
+        causes.add(cause)
+        if intended and cause in ("operator", "agent") and _shows_change(intended, difference, change):
+            traced.append(replace(change, file=intended.path, commit=intended.commit))
+        else:
+            traced.append(change)
+    return Revision(kind="anchors", cause=causes.pop() if len(causes) == 1 else "unknown", changes=traced)
+
+
+def _notice(situation: Situation, changes: dict[Difference, Change], has_history: bool) -> Notice | None:
+    if any(difference.is_loss for difference in changes):
+        return None  # That is an incident's to tell.
+    is_all_new = all(difference.entry is None for difference in changes)
+    if is_all_new and not has_history and situation.agent.sessions == 1:
+        return "new_agent"
+    for difference, change in changes.items():
+        touched = difference.changes.touched if difference.changes else []
+        if _is_edit(difference) and not set(touched).isdisjoint(change.removed):
+            return "edited"
+    return None
 
 
 def _is_settling(situation: Situation, difference: Difference) -> bool:
@@ -76,11 +104,11 @@ def _is_settling(situation: Situation, difference: Difference) -> bool:
     return situation.agent.sessions == 1 and situation.starts_run
 
 
-def _store(situation: Situation, revision: Revision) -> None:
+def _store(situation: Situation, revision: Revision, notice: Notice | None = None) -> None:
     recorded = situation.agent.recorded.values()
     anchors = [sent for source in recorded for sent in source.parts]
     steady = [mark for source in recorded for mark in source.steady.split()]
-    situation.context.agent.revise(replace(revision, anchors=anchors, steady=steady))
+    situation.context.agent.revise(replace(revision, anchors=anchors, steady=steady), notice)
 
 
 def _report_edits(
@@ -194,10 +222,51 @@ def _is_edit(difference: Difference) -> bool:
     return bool(changes.gone or difference.came)
 
 
-def _cause(situation: Situation, difference: Difference, change: Change, by_agent: list[Difference]) -> Cause:
-    source, entry = difference.source, difference.entry
+def _intended(situation: Situation, difference: Difference) -> Intended | None:
+    """What the source's own file or flag held, if that is known."""
+    intended, known = meant.intended_for(situation, difference), situation.turn.meant
+    if intended is None or known is None or intended.state == "link":
+        return None
+    if not intended.path or difference.key == f"file:{intended.path}":
+        return intended
+    # The prompt gives only the file's name, and a file of that name in another folder is another file.
+    if known.folder != situation.context.agent.record.folder:
+        return None
+    return intended
+
+
+def _held(intended: Intended, difference: Difference, change: Change) -> list[bool]:
+    """For each sentence of the ledger that has left the prompt, whether the file or flag still has it."""
+    if difference.changes is None:
+        return []
+    text, changes = Text([intended.text]), difference.changes
+    return [text.holds(mark, changes.wording.get(mark, "")) for mark in change.removed if mark in changes.lines]
+
+
+def _shows_change(intended: Intended, difference: Difference, change: Change) -> bool:
+    """Whether a file has changed as the prompt has."""
+    if not intended.path:
+        return False
+    if held := _held(intended, difference, change):
+        return not any(held)
+    return not by_fingerprint(intended.text).keys().isdisjoint(change.added)
+
+
+def _cause(
+    situation: Situation, difference: Difference, change: Change, by_agent: list[Difference], intended: Intended | None
+) -> Cause:
     if difference in by_agent:
         return "agent"
+    if intended and (held := _held(intended, difference, change)):
+        if all(held):
+            return "harness"
+        if _shows_change(intended, difference, change):
+            return "operator"
+    return _cause_on_the_wire(situation, difference, change)
+
+
+def _cause_on_the_wire(situation: Situation, difference: Difference, change: Change) -> Cause:
+    source, entry = difference.source, difference.entry
     if source is None:
         return "harness" if _was_dropped(situation, difference) else "unknown"
     if source.is_cut:

@@ -111,7 +111,7 @@ def test_no_planted_secret_comes_out_and_delete_leaves_none(tmp_path):
             assert len(marks(model.requests[-1].body.decode())) == 18, "the model gets all that was sent"
             assert marks(in_folder(data)) == marks(PASTED)
 
-            shown = crawl(serve) | {"alerts": repr(receiver.wait_for(1)), "log": serve.output()}
+            shown = crawl(serve) | {"alerts": repr(receiver.wait_for(1) + receiver.notices), "log": serve.output()}
             assert any(path.endswith("/guarded") for path in shown) and any("/diff" in path for path in shown)
             [session] = [session["id"] for session in serve.sessions()]
             for command in (["sessions"], ["findings"], ["diff", session], ["agents"], ["findings", "--json"]):

@@ -1,0 +1,73 @@
+"""Notices of revisions. They wait in the outbox beside the alerts, under the id of their turn."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, false, select
+
+from ..core.agent import NOTICE, Notice
+from ..core.digest import short_id
+from ..core.settings import Webhook
+from ..core.turn import TurnRecord
+from . import agents, revisions, tables, views
+from .database import insert_new
+from .outbox import matches, webhook_key
+from .tables import outbox, turns
+
+_revision = tables.revisions.c
+
+
+def announce(
+    connection: Connection, turn: TurnRecord, revision: str, notice: Notice, webhooks: Sequence[Webhook], wait: float
+) -> None:
+    webhooks = [webhook for webhook in webhooks if _wants(webhook, turn)]
+    if not webhooks or _is_overtaken(connection, turn):
+        return
+    view = revisions.get_revision(connection, turn.agent_id or "", revision)
+    if view is None:
+        return
+    data: dict[str, Any] = {**view, "notice": notice, "agent_id": turn.agent_id, "harness": turn.harness}
+    data["persona"] = views.masked(turn.persona)
+    if notice == "new_agent":
+        # These sentences would be the whole prompt.
+        data |= {"added": [], "sources": [source | {"added": []} for source in data["sources"]]}
+    elif not data["removed"]:
+        return  # The text has only moved to another source.
+    now = time.time()
+    payload = {"type": NOTICE, "timestamp": views.iso(now), "data": data}
+    row = {"finding": turn.id, "event": NOTICE, "payload": payload, "created": now, "due": now + wait, "attempts": 0}
+    for webhook in webhooks:
+        key = webhook_key(webhook)
+        # In chat, those of one cause share a message.
+        cause = "daily" if webhook.notices == "daily" else notice
+        own = {"id": f"msg_{short_id(turn.id, notice, key)}", "webhook": key, "status": "pending", "cause": cause}
+        insert_new(connection, outbox, [row | own])
+
+
+def _wants(webhook: Webhook, turn: TurnRecord) -> bool:
+    if webhook.notices == "off":
+        return False
+    return matches(webhook.harness, turn.harness) and matches(webhook.persona, turn.persona or "")
+
+
+def _is_overtaken(connection: Connection, turn: TurnRecord) -> bool:
+    """A call that comes late shows a change that a later call has shown already."""
+    later = select(_revision.id).where(_revision.agent == turn.agent_id, _revision.first_seen > turn.time)
+    return connection.scalar(later.limit(1)) is not None
+
+
+def withdraw_unfounded(connection: Connection) -> None:
+    """Drop those that still wait although their turn, judged again, shows no revision."""
+    revised = select(turns.c.id).where(turns.c.id == outbox.c.finding, turns.c.revision.is_not(None))
+    waits = outbox.c.status == "pending", outbox.c.event == NOTICE, outbox.c.taken == false()
+    connection.execute(outbox.delete().where(*waits, ~revised.exists()))
+
+
+def turns_quoted(connection: Connection, notice: dict[str, Any]) -> list[str]:
+    """Its own turn, and those that had the text which it shows as removed."""
+    time = connection.scalar(select(turns.c.time).where(turns.c.id == notice["exchange"])) or 0
+    earlier = select(_revision.turn).where(_revision.agent == notice["agent_id"], _revision.first_seen < time)
+    last_revised = connection.scalar(earlier.order_by(_revision.first_seen.desc()).limit(1))
+    previous = agents.last_turn(connection, notice["agent_id"], time - 1e-6)
+    return list(dict.fromkeys(filter(None, [notice["exchange"], last_revised, previous.id if previous else None])))
