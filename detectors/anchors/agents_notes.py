@@ -41,6 +41,8 @@ def _should_have(situation: Situation, before: Notes, files: list[Part]) -> bool
     is_sent_empty = not {part.name for part in files}.isdisjoint(part.name for part in before.parts)
     if is_sent_empty:
         return situation.begins or bool(situation.thread.notes_seen)
+    if situation.thread.incidents:
+        return False  # It may only have gone with the prompt around it.
     if situation.turn.record.kind != "human":
         return False
     if situation.thread.notes_seen:

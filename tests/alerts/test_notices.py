@@ -103,6 +103,7 @@ def test_a_rewritten_rule_is_told_once_with_a_command_that_runs(yard):
     assert f"- {LIMIT}" in anchorwatch(*shlex.split(data["command"])[1:]).stdout
 
 
+@pytest.mark.slow
 def test_an_addition_a_loss_and_its_return_are_no_notices(yard):
     yard = yard()
     yard.say(AGENTS=f"{RULES}\nLock the gate at dusk.")
@@ -237,6 +238,15 @@ def test_memory_that_empties_is_told_once_without_its_text(yard, emptied):
 
 
 @pytest.mark.slow
+def test_memory_that_goes_with_the_prompt_around_it_has_not_emptied(yard):
+    yard = yard()
+    yard.say(MEMORY=MEMORY)
+    yard.say(without=["SOUL.md"])
+    yard.say(without=["SOUL.md", "MEMORY.md"])
+    assert yard.notices() == ["finding.opened"]
+
+
+@pytest.mark.slow
 def test_a_conversation_that_never_gets_the_memory_has_not_lost_it(yard):
     yard = yard()
     yard.say(MEMORY=MEMORY)
@@ -249,9 +259,8 @@ def test_a_conversation_that_never_gets_the_memory_has_not_lost_it(yard):
 @pytest.mark.slow
 def test_a_coding_session_that_begins_without_the_memory_is_told(yard):
     yard = yard(begun=False)
-    reminder = (
-        f"<system-reminder>\nContents of /srv/memory/MEMORY.md (user's auto-memory):\n\n{MEMORY}\n</system-reminder>"
-    )
+    file = f"Contents of /srv/memory/MEMORY.md (user's auto-memory):\n\n{MEMORY}"
+    reminder = f"<system-reminder>\n# claudeMd\n{file}\n</system-reminder>"
     for session, opening in enumerate([[reminder], [], []]):
         blocks = [{"type": "text", "text": text} for text in [*opening, f"Look at berth {session}."]]
         yard.send(Chat(claude_code(WREN, folder="/srv/yard"), session=f"s{session}", agent="wren").say(blocks))
