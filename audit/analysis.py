@@ -147,8 +147,8 @@ class Analysis:
             return Audience([], is_live=False)
         has_arrived = backlog is not None and clues.request.id in backlog.arrived
         if not is_live and clues.request.source is None:
-            return Audience(self._settings.webhook, is_live, hears_notices=has_arrived)
-        return Audience(self._webhooks, is_live, hears_notices=has_arrived)
+            return Audience(self._settings.webhook, is_live, has_arrived=has_arrived)
+        return Audience(self._webhooks, is_live, has_arrived=has_arrived)
 
     def read(self, connection: Connection, request: Request) -> Clues:
         call = wire.decode_call(request)

@@ -26,8 +26,8 @@ class Audience(NamedTuple):
     webhooks: Sequence[Webhook]
     is_live: bool = True
     """Otherwise the past is being worked out again, and only what differs in the end is told."""
-    hears_notices: bool = False
-    """Only of a call that has just come through the proxy."""
+    has_arrived: bool = False
+    """The call has just come through this node's proxy. Only then is the disk read, or a notice sent."""
 
 
 class Detection:
@@ -43,14 +43,14 @@ class Detection:
         """Writes the verdict and the detectors' memories on the record."""
         turn = Turn(clues.call, clues.reading, record, live=clues.request.source is None)
         if turn.live and record.role == "main" and not clues.reading.general:
-            turn.meant = self._meant(connection, clues, is_new=audience.is_live)
+            turn.meant = self._meant(connection, audience, clues)
         if record.thread == record.id:
             turn.folder = folder_of(clues.call)
         reporter = Reporter(connection, audience.webhooks, turn, is_live=audience.is_live)
         before = Memories(previous.memory if previous else "", _agent_memory(connection, record, previous))
         after = self._context(connection, reporter, turn, previous).run(self._detectors, before)
         record.memory, record.agent_memory = after.thread, after.agent
-        if audience.hears_notices:
+        if audience.has_arrived:
             reporter.give_notice(audience.webhooks)
         record.notable = record.role == "main" and (reporter.reported or records.stands_out(record, previous))
 
@@ -68,10 +68,12 @@ class Detection:
             record.agent_memory = after.agent
         record.notable |= reporter.reported and record.role == "main"
 
-    def _meant(self, connection: Connection, clues: Clues, *, is_new: bool) -> Meant | None:
+    def _meant(self, connection: Connection, audience: Audience, clues: Clues) -> Meant | None:
         """The disk is read only as a call comes in. After that, what it held is evidence like the call itself."""
-        if not (is_new and self.reads_disk):
-            return meant.get(connection, clues.request.id)
+        if stored := meant.get(connection, clues.request.id):
+            return stored
+        if not (self.reads_disk and audience.has_arrived):
+            return None
         found = disk.meant_for(clues, DataDir(self._settings.data_dir))
         if found:
             meant.put(connection, clues.request.id, found)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from ..core.harnesses import general
 from ..core.turn import Role, TurnRecord
 from ..store import agents, assignments, exchanges, links, rewinding, turns
 from ..store.database import Connection
@@ -38,13 +39,21 @@ def after_request(connection: Connection, clues: Clues, record: TurnRecord, publ
     if not turns.any_later(connection, record.time):
         return _redo(record, children, [])
     later = _seekers(connection, record, published)
-    later += turns.loosely_placed(connection, record.origin, record.time, record.time + QUOTED_WITHIN)
+    loose = turns.loosely_placed(connection, record.origin, record.time, record.time + QUOTED_WITHIN)
+    later += filter(_may_rest_on_a_quotation, loose)
     last = turns.head(connection, record.thread)
     if record.role == "main":
         last = turns.last_main(connection, record.session)
     if last and last.time > record.time:
         later.append(last)
     return replace(_redo(record, children, later), since=record.time)
+
+
+def _may_rest_on_a_quotation(turn: TurnRecord) -> bool:
+    """A known harness's own session is placed by its keys. Doing each again would make a node's backlog quadratic."""
+    if turn.role != "main" or turn.link or not turn.session_key:
+        return True
+    return turn.harness == general.NAME
 
 
 def after_reply(connection: Connection, record: TurnRecord, reply_id: str, published: list[str]) -> Redo:

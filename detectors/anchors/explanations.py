@@ -61,12 +61,10 @@ def _of_another_folder(situation: Situation, loss: Difference) -> Explanation | 
 
 def _of_flag(situation: Situation, flag: Intended, loss: Difference) -> Explanation | None:
     if not flag.text.strip():
-        return Explanation(
-            f"because {flag.name} was given an empty text", "Check the file or variable that it comes from."
-        )
+        return Explanation("because the flag was given an empty text", "Check the file or variable that it comes from.")
     if is_unexpanded(flag.text):
         return Explanation(
-            f"because {flag.name} was given a command or variable that no shell expanded",
+            "because the flag was given a command or variable that no shell expanded",
             "Launch it through a shell, with that argument in double quotes.",
         )
     meant = situation.turn.meant

@@ -191,12 +191,18 @@ def wait(seconds):
     next(itertools.islice(_ticks, seconds, None))
 
 
-def audit(traffic, **settings):
-    """Audit a chat, or a list of events, in memory."""
+def shared_store():
+    """Empty, and in memory."""
     database = _in_memory()
     with database.write() as connection:
         for table in reversed(tables.metadata.sorted_tables):
             connection.exec_driver_sql(f"DELETE FROM {table.name}")
+    return database
+
+
+def audit(traffic, **settings):
+    """Audit a chat, or a list of events, in memory."""
+    database = shared_store()
     Auditor(database, Settings(**settings)).handle(getattr(traffic, "events", traffic))
     found = Audited(database)
     assert found.counts["unparsed"] == 0

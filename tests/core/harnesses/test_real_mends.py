@@ -1,57 +1,17 @@
 """Each mend that names a flag or a file, followed on the real harness until the anchor is back."""
 
-import subprocess
-from contextlib import contextmanager
-
 import pytest
 
 from anchorwatch.demo.model.server import ScriptedModel
 from support.harness import isolated
-from support.real import KEY, environment_for, installed, write
-from support.serving import ANCHORWATCH, serving
+from support.real import KEY, installed, write
+from support.serving import serving
+from support.stage import Stage, on_loopback, staged
 
 pytestmark = pytest.mark.external
 
 PERSONA = "You are Wren, the assistant at Tidewater Bakery. Keep the order book and be brief."
 RULES = "Write each order down before you confirm it.\nNever sell yesterday's bread as fresh."
-
-
-class Stage:
-    """One harness behind the proxy. `expect` notes the state that the last turn must have led to."""
-
-    def __init__(self, name, program, path, folder, model, serve):
-        self.program, self.model, self.serve = program, model, serve
-        self.home, self.project = folder / "home", folder / "bakery"
-        self.project.mkdir()
-        self.variables, self.seen = environment_for(name, self.home, path, model.url), []
-
-    def run(self, *arguments, **variables):
-        arguments = [f"Is order {len(self.model.requests)} ready?" if word is ... else word for word in arguments]
-        command = [*ANCHORWATCH, "run", "--data-dir", self.serve.data_dir, "--", self.program, *arguments]
-        options = {"cwd": self.project, "stdin": subprocess.DEVNULL, "timeout": 150}
-        subprocess.run(command, env=self.variables | variables, check=True, **options)
-
-    def expect(self, state, *words):
-        """`words` are those of the newest alert that the next steps follow."""
-        self.serve.wait_until_idle()
-        alerts = [finding["summary"] for finding in self.serve.findings() if finding["severity"] == "critical"]
-        assert self.serve.sessions()[0]["state"] == state, (self.serve.sessions(), alerts)
-        assert all(word in alerts[0] for word in words), alerts
-        self.seen.append(state)
-
-    @contextmanager
-    def without(self, file):
-        text = file.read_text()
-        file.unlink()
-        yield
-        file.write_text(text)
-
-    def file_goes_and_returns(self, file, *again):
-        with self.without(file):
-            self.run(*again)
-            self.expect("lost", f"Put {file.name} back")
-        self.run(*again)
-        self.expect("anchored")
 
 
 def claude_flag(stage, flag):
@@ -176,28 +136,11 @@ def nanobot(stage):
     assert [(session["harness"], session["turns"]) for session in stage.serve.sessions()] == [("nanobot", 4)]
 
 
-def on_loopback(folder, host):
-    """Give a name to loopback, in a hosts file that only the namespace sees."""
-    subprocess.run(
-        ["mount", "--bind", write(folder / "hosts", f"127.0.0.1 localhost {host}\n"), "/etc/hosts"], check=True
-    )
-    return host
-
-
 def perform(name, program, path, folder, play, arguments):
     """Runs inside the namespace."""
-
-    def script(request):
-        return f"Order {len(model.requests)} is in the book, and six sacks of flour will come on Friday."
-
-    with (
-        # nanobot goes past any proxy to an address on loopback.
-        ScriptedModel(script, host=on_loopback(folder, "model.test")) as model,
-        serving(folder / "data", "--audit-host", model.host, "--upstream-ca", model.ca_file) as serve,
-    ):
-        stage = Stage(name, program, path, folder, model, serve)
+    with staged(name, program, path, folder) as stage:
         globals()[play](stage, *arguments)
-        return stage.seen, [finding["summary"] for finding in serve.findings() if not finding["resolved"]]
+        return stage.seen, [finding["summary"] for finding in stage.serve.findings() if not finding["resolved"]]
 
 
 PLAYS = [
