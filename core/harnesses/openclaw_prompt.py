@@ -107,7 +107,7 @@ def _file_end(prompt: str, start: int, following: int) -> int:
 
 
 def _file_part(name: str, text: str, mend: str) -> Part:
-    if text.startswith("[MISSING] Expected at:"):
+    if text.startswith(("[MISSING] Expected at:", "[UNREADABLE: ")):
         return Part(name=name, text=text, slot=f"file:{name}")
     if name not in ANCHOR_FILES:
         return Part(name=name, text=text, owner="agent")

@@ -48,7 +48,7 @@ LOADING = Loading(
     total_limit=_TOTAL_LIMIT,
     least_file_limit=_USER_LIMIT,
     total_limit_advice="Shorten {name}, or raise agents.defaults.bootstrapTotalMaxChars.",
-    left_out_advice="Check agents.defaults.contextInjection, the size limits, and any hook that changes the files.",
+    left_out_advice="Check agents.defaults.bootstrapTotalMaxChars and contextInjection, and any bootstrap hook.",
     own_files=_workspace_files,
     cuts=_cuts,
 )

@@ -2,7 +2,7 @@
 
 from ...core.agent import MEANT
 from ...core.meant import Intended, is_mostly_unsent, is_unexpanded, unsent
-from ...core.text import sentences
+from ...core.text import sentences, squeeze
 from . import baseline
 from .ledger import Entry
 from .memory import Situation
@@ -53,7 +53,7 @@ def _judge(situation: Situation, intended: Intended) -> Difference | None:
     )
     if is_cut or (intended.state == "read" and not is_mostly_unsent(intended, flat)):
         return _difference(intended, key)
-    if not _was_due(situation, intended):
+    if not _was_due(situation, intended) or _is_in_a_message(situation, intended):
         return _difference(intended, key, "omitted")
     return _difference(intended, key, "missing", sentences(intended.text))
 
@@ -81,6 +81,13 @@ def _was_due(situation: Situation, file: Intended) -> bool:
     if turn.reading.home:
         return situation.starts_run and file.changed < turn.record.time - _LOADING
     return file.changed < (turn.meant.launched or (situation.thread.began or turn.record.time) - _LOADING)
+
+
+def _is_in_a_message(situation: Situation, file: Intended) -> bool:
+    """A new version of the harness may wrap its rule files in a way that the profile does not know."""
+    messages = (message for message in situation.turn.call.messages if message.role != "assistant")
+    flat = squeeze("\n".join(text for message in messages for text in message.texts))
+    return bool(file.text) and not is_mostly_unsent(file, flat)
 
 
 def _is_from(key: str, file: Intended) -> bool:

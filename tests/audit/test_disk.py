@@ -21,6 +21,7 @@ from support.traffic import WREN, Audited, Chat, claude_code, openclaw, shared_s
 RULES = "Write each booking down before you confirm it.\nNever move a boat in a gale."
 MONEY = "Ask the owner before you refund more than 50 pounds."
 SECRET = "The combination of the safe is in the third drawer."
+WRAPPED = "<system-reminder>\n# claudeMd\nContents of {}/CLAUDE.md (rules):\n\n{}\n</system-reminder>"
 FLAG = "--append-system-prompt"
 
 
@@ -37,7 +38,7 @@ class Machine:
 
     def claude(self, rules="", appended=None, *, session="one", agent="wren", folder=None, **fields):
         talk = Chat(claude_code(appended, folder=folder or self.yard), session=session, agent=agent)
-        loaded = f"<system-reminder>\nContents of {self.yard}/CLAUDE.md (rules):\n\n{rules}\n</system-reminder>"
+        loaded = WRAPPED.format(self.yard, rules)
         blocks = [{"type": "text", "text": text} for text in ([loaded] if rules else []) + [f"Is {session} free?"]]
         return self.take(talk.say(blocks), **fields)
 
@@ -98,6 +99,18 @@ def test_a_call_from_elsewhere_is_not_held_to_our_files(machine, fields):
 def test_a_harness_may_name_its_machine(machine, host, alerts):
     write(machine.yard / "SOUL.md", WREN)
     assert machine.openclaw({"AGENTS.md": RULES}, host=host).alerts == alerts
+
+
+def test_a_link_that_the_harness_does_not_follow(machine, tmp_path):
+    (machine.yard / "SOUL.md").symlink_to(write(tmp_path / "dotfiles/SOUL.md", WREN))
+    [finding] = machine.openclaw({"AGENTS.md": RULES, "SOUL.md": "[UNREADABLE: it is a link]"}).findings
+    assert (finding["kind"], finding["mend"]) == ("anchor_missing", "Replace the link with a copy of the file.")
+
+
+def test_a_file_in_a_wrapping_that_no_profile_knows_was_still_sent(machine):
+    write(machine.yard / "CLAUDE.md", RULES)
+    talk = Chat(claude_code(folder=machine.yard), session="one", agent="wren").say(f"<house>{RULES}</house> Hello?")
+    assert machine.take(talk).findings == []
 
 
 def test_a_file_that_changed_after_the_call_began_proves_nothing(machine):

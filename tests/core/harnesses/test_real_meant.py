@@ -121,15 +121,18 @@ def configure(stage, **defaults):
 
 
 def total_cap(stage):
-    long_rules = "\n".join(f"Shelf {number} is wiped down and counted on day {number}." for number in range(60))
-    write(workspace(stage) / "AGENTS.md", long_rules)
+    def lines(form):
+        return "\n".join(form.format(number) for number in range(60))
+
+    folder = workspace(stage, soul=f"{PERSONA}\n{lines('Greet customer {} by name.')}")
+    write(folder / "AGENTS.md", lines("Shelf {} is wiped down and counted."))
     configure(stage, bootstrapTotalMaxChars=1500)
     turn(stage)
-    assert not stage.has_sent(PERSONA)
+    assert not stage.has_sent("Greet customer 30 by name.")
     alerts_once(stage, "SOUL.md", "total limit", "bootstrapTotalMaxChars")
     configure(stage, bootstrapTotalMaxChars=60_000)
     turn(stage)
-    arrives(stage, PERSONA)
+    arrives(stage, "Greet customer 30 by name.")
 
 
 def linked_soul(stage):
@@ -162,6 +165,7 @@ def four_files(stage):
     turn(stage)
     for file in folder.glob("*.md"):
         file.unlink()
+    write(folder / "MEMORY.md", "The rye comes on Fridays.")  # OpenClaw refuses to run in a folder with nothing left.
     turn(stage)
     alerts_once(stage, "Put AGENTS.md, SOUL.md", "IDENTITY.md", f"back in {folder}")
     workspace(stage)
@@ -230,10 +234,11 @@ def week_of_claude_code(stage):
 
 def week_of_openclaw(stage):
     folder = workspace(stage, soul=f"---\nsummary: who the assistant is\n---\n<!-- By Ada. -->\n{PERSONA}")
-    configure(stage, heartbeat={"every": "4s", "target": "none", "lightContext": True})
+    configure(stage, heartbeat={"every": "20s", "target": "none", "lightContext": True})
     file = stage.home / ".openclaw/openclaw.json"
     gateway = {"mode": "local", "bind": "loopback", "auth": {"mode": "token", "token": "a-fake-gateway-token"}}
-    write(file, json.loads(file.read_text()) | {"gateway": gateway, "discovery": {"mdns": {"mode": "off"}}})
+    tools = {"tools": {"toolSearch": False}}
+    write(file, json.loads(file.read_text()) | {"gateway": gateway, "discovery": {"mdns": {"mode": "off"}}} | tools)
     stage.start("gateway", "run")
 
     def light_heartbeat():
@@ -246,15 +251,14 @@ def week_of_openclaw(stage):
         stage.wait_for(lambda body: text in str(body["messages"]) and PERSONA in str(body["system"]), since=asked)
 
     light_heartbeat()
-    ask("Is the rye ready?")
-    write(folder / "AGENTS.md", f"{RULES}\n{MONEY}")
-    light_heartbeat()
     asked = len(stage.model.requests)
     calls_once(stage, ToolCall("sessions_spawn", {"task": "Count the loaves on the rack."}))
     stage.script = lambda request, spawn=stage.script: spawn(request) if b"Send someone" in request.body else None
     ask("Send someone to count the loaves.")
     stage.wait_for(lambda body: "Count the loaves on the rack." in str(body["messages"][0]), since=asked)
+    write(folder / "AGENTS.md", f"{RULES}\n{MONEY}")
     light_heartbeat()
+    ask("Is the rye ready?")
 
 
 def perform(name, program, path, folder, play, arguments):
@@ -275,13 +279,11 @@ def test_it_is_caught_and_explained_and_the_advice_works(tmp_path, play):
         packages = Path(npm_install("@anthropic-ai/claude-agent-sdk", "0.3.358", node_path())).parent
         arguments = [packages / "@anthropic-ai/claude-agent-sdk/sdk.mjs"]
     expected, alerts, _ = isolated(perform, name, *installed(name), tmp_path, play, arguments)
-    print(alerts)
     assert (len(alerts), alerts) == (1, expected)
 
 
-@pytest.mark.parametrize(
-    ("name", "play"), [("claude-2.1.358", "week_of_claude_code"), ("openclaw", "week_of_openclaw")]
-)
-def test_a_week_of_healthy_acts_sends_no_alert(tmp_path, name, play):
+@pytest.mark.parametrize("name", ["claude-2.1.358", "openclaw"])
+def test_a_week_of_healthy_acts_sends_no_alert(tmp_path, name):
+    play = "week_of_openclaw" if name == "openclaw" else "week_of_claude_code"
     _, alerts, agents = isolated(perform, name, *installed(name), tmp_path, play, [])
     assert (alerts, [agent["state"] for agent in agents["items"]]) == ([], ["anchored"])
