@@ -16,6 +16,8 @@ from .outbox import matches, webhook_key
 from .tables import outbox, turns
 
 _revision = tables.revisions.c
+_DAY = 86400
+_MOST_GUESSED = 5
 
 
 def announce(
@@ -30,6 +32,8 @@ def announce(
     data: dict[str, Any] = {**view, "notice": notice, "agent_id": turn.agent_id, "harness": turn.harness}
     data["persona"] = views.masked(turn.persona)
     if notice == "new_agent":
+        if _is_one_of_a_crowd(connection, turn):
+            return
         # These sentences would be the whole prompt.
         data |= {"added": [], "sources": [source | {"added": []} for source in data["sources"]]}
     elif not data["removed"]:
@@ -49,6 +53,16 @@ def _wants(webhook: Webhook, turn: TurnRecord) -> bool:
     if webhook.notices == "off":
         return False
     return matches(webhook.harness, turn.harness) and matches(webhook.persona, turn.persona or "")
+
+
+def _is_one_of_a_crowd(connection: Connection, turn: TurnRecord) -> bool:
+    """A program that gives each of its users a persona would make a notice of every one."""
+    agent = agents.get(connection, turn.agent_id or "")
+    if agent is None or agent.known_by != "guess":
+        return False
+    told = select(outbox.c.finding).distinct().where(outbox.c.event == NOTICE, outbox.c.created > time.time() - _DAY)
+    of_origin = told.join(turns, turns.c.id == outbox.c.finding).where(turns.c.origin == turn.origin)
+    return len(connection.scalars(of_origin.limit(_MOST_GUESSED)).all()) >= _MOST_GUESSED
 
 
 def _is_overtaken(connection: Connection, turn: TurnRecord) -> bool:

@@ -53,7 +53,10 @@ def _of_another_folder(situation: Situation, loss: Difference) -> Explanation | 
     if loss.key.startswith(f"file:{here}/") and situation.has_had(loss.key):
         return None
     if situation.turn.reading.home:
-        return Explanation(f"because its workspace is {here}, not {home}", f"Set the agent's workspace back to {home}.")
+        cause = f"because its workspace is {here}, not {home}"
+        if loss.source and loss.source.is_template:
+            cause += ", and holds a stock template"
+        return Explanation(cause, f"Set the agent's workspace back to {home}.")
     if not loss.key.startswith(f"file:{home}/"):
         return None
     return Explanation(f"because it ran in {here}, not in {home}", f"Start it in {home}.")

@@ -92,7 +92,8 @@ def _notice(situation: Situation, changes: dict[Difference, Change], has_history
         return "new_agent"
     for difference, change in changes.items():
         touched = difference.changes.touched if difference.changes else []
-        if _is_edit(difference) and not set(touched).isdisjoint(change.removed):
+        # The two may differ: a session that was idle has missed the edits that others have shown.
+        if _is_edit(difference) and touched and change.removed:
             return "edited"
     return None
 

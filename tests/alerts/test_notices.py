@@ -314,3 +314,20 @@ def test_a_sentence_that_the_file_still_has_was_dropped_by_the_harness(on_disk):
     on_disk.say(AGENTS=RULES.replace(LIMIT, ""))
     (notice,) = on_disk.heard()
     assert (notice["data"]["cause"], notice["data"]["sources"][0]["file"]) == ("harness", None)
+
+
+def test_an_edit_that_an_idle_session_sees_first_is_told(yard):
+    yard = yard()
+    idle, yard.chat = yard.chat, Chat()
+    yard.say(AGENTS=RULES.replace(LIMIT, LOOSER))
+    yard.chat = idle
+    yard.say(AGENTS=RULES.replace(LIMIT, LOOSER.replace("5000", "9000")))
+    assert [message["data"]["removed"] for message in yard.heard()] == [[LIMIT], [LOOSER]]
+
+
+def test_a_crowd_of_guessed_agents_floods_nobody(yard):
+    yard = yard(begun=False)
+    for name in ("Ada", "Bruno", "Cleo", "Dirk", "Edda", "Finn", "Greta"):
+        yard.send(Chat(f"You are {name}, a guide.").say())
+    yard.say()
+    assert yard.notices() == ["new_agent"] * 6
