@@ -13,10 +13,11 @@ from .base import Profile, first_texts, last_texts
 from .claude_hooks import PER_MESSAGE_SLOT, hook_texts
 from .claude_layout import is_stock, layout
 from .claude_rules import rule_files
-from .claude_skills import skills
+from .claude_skills import lists_only_its_own, skills
 from .claude_style import STYLE_SLOT, split_style, without_style
 from .general import general_parts
 from .loading import Loading
+from .skill_lists import SKILLS_SLOT, entries_of
 
 NAME = "claude-code"
 SLOT = "system prompt"
@@ -189,12 +190,16 @@ def _read_prompt(reading: Reading, call: Call, body: str, identity: str) -> None
     added = [*hook_texts(call), *skills(call)]
     reading.parts += [*files, *added, *(Part(name="Claude Code", text=_less(text, added)) for text in inside)]
     reading.emptied |= revoked
+    if lists_only_its_own(call) and not any(part.slot == SKILLS_SLOT for part in parts):
+        reading.emptied[SKILLS_SLOT] = ""
 
 
 def _less(notice: str, parts: list[Part]) -> str:
     """A notice without the operator's text."""
     for part in parts:
-        notice = notice.replace(part.text, "", 1)
+        pieces = entries_of(part.text).values() if part.slot == SKILLS_SLOT else [part.text]
+        for piece in pieces:
+            notice = notice.replace(piece, "", 1)
     return without_style(notice)
 
 
@@ -205,9 +210,11 @@ def _system_parts(body: str, identity: str) -> tuple[Part, ...]:
     nested = openclaw.prompt_start(body)
     if nested is not None:
         head = (Part(name="Claude Code", text=body[:nested]),) if nested else ()
-        *inner, last = openclaw.prompt_parts(body[nested:], _OPENCLAW_MEND)
+        every = openclaw.prompt_parts(body[nested:], _OPENCLAW_MEND)
+        *inner, last = (part for part in every if part.slot != SKILLS_SLOT)
+        listed = (part for part in every if part.slot == SKILLS_SLOT)
         text, mark, status = last.text.partition("\ngitStatus: ") if last.holds_files else (last.text, "", "")
-        return *head, *inner, replace(last, text=text), *_own(mark + status)
+        return *head, *inner, replace(last, text=text), *listed, *_own(mark + status)
     if not is_stock(body):
         text = re.split(r"^gitStatus: ", body, maxsplit=1, flags=re.M)[0].strip()
         own = (Part(name="Claude Code", text=body.strip()[len(text) :]),) if text != body.strip() else ()

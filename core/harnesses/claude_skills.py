@@ -1,14 +1,15 @@
 """The operator's skills in Claude Code: their entries in the list, and the text of those that were invoked."""
 
 import re
+from typing import NamedTuple
 
 from ..call import Call, Message
 from ..turn import Part
 from .base import file_name, remembered
 from .claude_reminders import reminders
+from .skill_lists import entries_of, list_part
 
 _LIST = re.compile(r"^The following skills are available[^\n]*\n\n?((?:[^\n]+\n?)+)", re.M)
-_ENTRY = re.compile(r"^(?=- \S+(?:: |$))", re.M)
 # The harness's own entries stand together, around this one.
 _LANDMARK = "- update-config: "
 _OWN_ENTRIES = (
@@ -36,39 +37,50 @@ _ATTACHED = re.compile(r"(?:\n---\n)?\n### Skill: ([^\n]+)\n(?:Path: ([^\n]*)\n)
 _BUNDLED = re.compile(r"^(?:bundled|builtin):|[/\\]bundled-skills[/\\]")
 _CUT = re.compile(r"\[[. ]*skill content truncated")
 
-_LIST_MEND = "Check that the skills are still in .claude/skills. If they are, start a new session."
+
+class _Listed(NamedTuple):
+    text: str
+    is_in_doubt: bool
+    """It stands next to the harness's own entries, so it may be one of those that we do not know."""
 
 
 def skills(call: Call) -> list[Part]:
-    entries: dict[str, str] = {}
+    entries: dict[str, _Listed] = {}
     for listed in remembered(call.messages, "claude-code skill list", _listed):
-        entries |= listed  # A later list names only what is new.
+        entries |= listed or {}  # A later list names only what is new.
     invoked = remembered(call.messages, "claude-code invoked skills", _invoked)
     parts = list({part.slot: part for of_message in invoked for part in of_message}.values())
     if not entries:
         return parts
-    text = "\n".join(entries.values())
-    listing = Part(
-        name="list of skills", text=text, owner="operator", role="user", slot="skills", mend=_LIST_MEND, about="skills"
-    )
-    return [listing, *parts]
+    in_doubt = [entry.text for entry in entries.values() if entry.is_in_doubt]
+    certain = [entry.text for entry in entries.values() if not entry.is_in_doubt]
+    return [list_part([*in_doubt, *certain], ".claude/skills", doubt=len("\n".join(in_doubt))), *parts]
 
 
-def _listed(message: Message) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for reminder in reminders(message):
-        for listing in _LIST.findall(reminder):
-            entries = [entry.strip() for entry in _ENTRY.split(listing)[1:]]
-            found |= {entry.partition(": ")[0]: entry for entry in _operators(entries)}
-    return found
+def lists_only_its_own(call: Call) -> bool:
+    lists = remembered(call.messages, "claude-code skill list", _listed)
+    return {} in lists and not any(lists)
 
 
-def _operators(entries: list[str]) -> list[str]:
+def _listed(message: Message) -> dict[str, _Listed] | None:
+    """None if the message has no list."""
+    listings = [listing for reminder in reminders(message) for listing in _LIST.findall(reminder)]
+    if not listings:
+        return None
+    return {name: entry for listing in listings for name, entry in _operators(entries_of(listing)).items()}
+
+
+def _operators(named: dict[str, str]) -> dict[str, _Listed]:
+    entries = list(named.values())
     own = {at for at, entry in enumerate(entries) if entry.startswith(_OWN_ENTRIES)}
     landmark = next((at for at in own if entries[at].startswith(_LANDMARK)), None)
     if landmark is not None:
         own.update(range(landmark, max(own)))
-    return [entry for at, entry in enumerate(entries) if at not in own and not entry.startswith(_OF_OPENCLAW)]
+    return {
+        name: _Listed(entry, is_in_doubt=not own.isdisjoint((at - 1, at + 1)))
+        for at, (name, entry) in enumerate(named.items())
+        if at not in own and not entry.startswith(_OF_OPENCLAW)
+    }
 
 
 def _invoked(message: Message) -> list[Part]:

@@ -7,6 +7,7 @@ from ..text import without
 from ..turn import Part, Reading, Traits
 from .base import Profile, file_name, first_texts
 from .loading import Loading
+from .skill_lists import with_skills
 
 NAME = "gemini-cli"
 
@@ -54,6 +55,7 @@ class GeminiCli(Profile):
         )
         parts = [Part(name="Gemini CLI", text=head) if _STOCK.match(head) else custom]
         parts += _files(system[len(head) :], "system") + [part for part in _files(setup, "user") if part.slot]
+        parts = with_skills(parts, lambda location: "/builtin/" not in location, ".gemini/skills")
         reading.parts = [part for part in parts if part.text.strip()]
         reading.summary = next((text for text in first_texts(call) if _SUMMARY in text[:2000]), "")
         return reading

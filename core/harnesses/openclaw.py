@@ -10,6 +10,7 @@ from .base import Profile, first_texts, last_texts
 from .folder import folder_in
 from .openclaw_prompt import OWN, RUNTIME, prompt_parts, prompt_start
 from .openclaw_workspace import ANCHOR_FILES, LOADING
+from .skill_lists import SKILLS_SLOT
 
 __all__ = ["NAME", "OpenClaw", "describe", "prompt_parts", "prompt_start", "sign_of_driving"]
 
@@ -119,6 +120,9 @@ class OpenClaw(Profile):
         # A heartbeat or job may run with no workspace files at all, by design. Some files but not others is a loss.
         if own and reading.trigger != "human" and not any(part.name in ANCHOR_FILES for part in reading.parts):
             reading.omitted |= {f"file:{name}" for name in ANCHOR_FILES} | {"declared"}
+        # A job that is allowed only some tools gets no list of skills.
+        if own and reading.trigger != "human":
+            reading.omitted |= {SKILLS_SLOT}
         # Some releases give a subagent the rules and not the persona.
         if own and reading.role == "subagent" and not any(part.about == "character" for part in reading.parts):
             reading.omitted |= {"declared"}

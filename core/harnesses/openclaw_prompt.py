@@ -5,7 +5,9 @@ from functools import lru_cache
 
 from ..turn import Part
 from .base import file_name
+from .folder import folder_in
 from .openclaw_workspace import ANCHOR_FILES
+from .skill_lists import with_skills
 from .templates import begun_as_template
 
 OWN = "OpenClaw"
@@ -56,7 +58,16 @@ def prompt_parts(prompt: str, mend: str = "") -> tuple[Part, ...]:
         parts.append(_file_part(name if own else heading[1], prompt[heading.end() : end].strip(), mend))
         position = end
     parts.append(Part(name=OWN, text=prompt[position:], holds_files=True))
+    workspace = _folder(headings[0]) if headings else ""
+    places = _operators_skills(workspace or folder_in(parts[0].text))
+    parts = with_skills(parts, places.search, "the workspace's skills folder")
     return tuple(part for part in parts if part.text.strip())
+
+
+def _operators_skills(workspace: str) -> re.Pattern[str]:
+    """Where the operator keeps them. OpenClaw's own lie wherever it is installed, and a home folder shows as `~`."""
+    name = re.escape(file_name(workspace) or "workspace")
+    return re.compile(rf"^(?!.*/node_modules/).*/(?:{name}|\.openclaw[\w-]*|\.agents)/skills/")
 
 
 def _file_headings(prompt: str, start: int) -> list[Heading]:

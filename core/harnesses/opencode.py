@@ -7,6 +7,7 @@ from ..turn import Part, Reading, Traits
 from .base import Profile, file_name, first_texts
 from .general import general_parts, session_key
 from .loading import Loading
+from .skill_lists import with_skills
 
 NAME = "opencode"
 
@@ -90,4 +91,6 @@ def _parts(prompt: str, environment: int, role: str) -> list[Part]:
                 about="rules",
             )
         )
-    return [part for part in (*parts, Part(name=NAME, text=prompt[end:], role=role)) if part.text.strip()]
+    parts.append(Part(name=NAME, text=prompt[end:], role=role))
+    parts = with_skills(parts, lambda location: location != "<built-in>", ".opencode/skills")
+    return [part for part in parts if part.text.strip()]

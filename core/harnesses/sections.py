@@ -31,6 +31,8 @@ _FILLED_IN = re.compile(
     re.I,
 )
 
+_PROSE = re.compile(r"^(?:[-*•]|\d+[.)]) |[.!?。！？][\"'”’*_)]*$")
+
 _TAG_LEVEL, _RULED_LEVEL, _LABEL_LEVEL = 0, 1, 8
 _MOST_SECTIONS = 1000
 
@@ -122,3 +124,15 @@ def said(text: str) -> list[str]:
     ruled = {squeeze(match[0]) for match in TITLE.finditer(text) if match["ruled"] or match["underlined"]}
     ruled |= {title.strip("=─═━*_- ") for title in ruled}
     return [unit for unit in sentences(text) if unit not in ruled and not _NOT_A_SENTENCE.fullmatch(unit)]
+
+
+def prose(text: str) -> set[str]:
+    """The sentences that are laid out as a person writes: with a full stop, or as an item of a list."""
+    found: set[str] = set()
+    for paragraph in text.split("\n\n"):
+        units = [unit for unit in said(paragraph) if not unit.endswith(":")]
+        written = [unit for unit in units if _PROSE.search(unit)]
+        # A program may print one whole sentence among its other lines.
+        if len(written) > 1 or written == units:
+            found.update(written)
+    return found

@@ -30,7 +30,7 @@ from .verdict import Difference, verdict
 class Anchors(Detector):
     name = "anchors"
     priority = 10
-    version = 3
+    version = 4
 
     def on_request(self, turn: Turn, context: Context) -> None:
         if turn.call.prompt_unknown:
@@ -131,6 +131,8 @@ def _learn(situation: Situation, found: list[Difference]) -> None:
             # A style that the operator has switched off is gone for good. Text that has only moved is still watched.
             if not difference.is_loss and difference.changes and difference.changes.gone:
                 del ledger[difference.key]
+            elif difference.entry and not difference.entry.lines:
+                del ledger[difference.key]  # All of it has proved to be the harness's.
             continue
         if difference.entry and difference.is_loss:
             continue

@@ -98,21 +98,21 @@ def _launch_flags_before_reset(situation: Situation) -> Ledger:
     """A reset goes on in the same process."""
     before = convert(situation.context.agent.inherited(), ThreadMemory)
     away = {key for incident in before.incidents.values() for key in incident.conditions}
-    flags = (key for key in before.ledger if not is_file(key) and key != GENERAL and not _is_invoked_skill(key))
+    flags = (key for key in before.ledger if not is_file(key) and key != GENERAL and not is_invoked_skill(key))
     return {key: before.ledger[key] for key in flags if before.seen.get(key) and key not in away}
 
 
 def is_shared(situation: Situation, key: str) -> bool:
     """Whether a source is the agent's, and not just this thread's. Plain sessions share a coding harness's folder."""
     known_by = situation.context.agent.record.known_by
-    if _is_invoked_skill(key):
+    if is_invoked_skill(key):
         return False
     if key == GENERAL or known_by == "harness" or _is_named(situation):
         return True
     return known_by == "folder" and key.partition(":")[0] in ("file", "skills", "hook", "subagent")
 
 
-def _is_invoked_skill(key: str) -> bool:
+def is_invoked_skill(key: str) -> bool:
     return key.startswith("skill:")
 
 
@@ -158,13 +158,14 @@ def _learn(situation: Situation, difference: Difference, *, is_later: bool, begi
         return
     if source is None:
         # Text that now stands in the harness's own part of the prompt is still watched.
-        if old and old.sessions_wanted:
+        if old and (old.sessions_wanted or not old.lines):
             forget(agent, difference.key, situation.thread.folder)
         return
     if old is None and situation.turn.record.state == "lost":
         return
     place = _place(source.about, situation.thread.folder)
-    pace = Pace(is_later, AT_ONCE if place in untaught else ONE_RUN, whole_on(situation.context.agent.last_anchored()))
+    least_wait = AT_ONCE if place in untaught else ONE_RUN
+    pace = Pace(is_later, least_wait, whole_on(situation.context.agent.last_anchored()), is_new_session=begins)
     wanted = _sessions_wanted(situation, source, old, begins=begins) if place not in untaught else 0
     if source.key != difference.key:
         forget(agent, difference.key, situation.thread.folder)

@@ -240,7 +240,10 @@ def _having_it(situation: Situation, incident: Incident, found: list[Difference]
         return [one.key for one in found if one.source and one.source.parts[0].role != "user"]
     # A text that is back but cut has a finding of its own.
     gravity = {one.key: GRAVITY[one.condition] for one in found if one.condition != "omitted"}
-    if not all(key in gravity and gravity[key] < GRAVITY[incident.conditions[key]] for key in keys):
+    # A new session is whole without the skills that another had invoked.
+    is_main = situation.turn.record.role == "main"
+    needed = [key for key in keys if not (is_main and baseline.is_invoked_skill(key))]
+    if not all(key in gravity and gravity[key] < GRAVITY[incident.conditions[key]] for key in needed):
         return []
     # In a folder that several personas share, another's presence mends nothing.
     personas = {source.persona for source in situation.prompt.sources.values()}

@@ -19,6 +19,8 @@ class Pace(NamedTuple):
     least_wait: int = AT_ONCE
     """For new sentences, but the one that says who the agent is."""
     turn_before: Whole | None = None
+    is_new_session: bool = False
+    """The agent learns from a session's first turn, for which its hooks have run anew."""
 
 
 def learn(difference: Difference, pace: Pace) -> Entry:
@@ -65,15 +67,23 @@ def _wait(mark: str, source: Source, changes: Changes | None, left: list[str], p
     known = changes.lines.get(mark)
     if known is None:
         return max(_first_wait(mark, sentence, changes, left), pace.least_wait)
-    if known.wait == NEVER and not changes.is_general:
+    if known.wait == NEVER and not changes.may_be_filled_in:
         return sentence.wait  # The owner has made a template their own.
+    if _is_commands_output(sentence, changes) and not pace.is_new_session:
+        return known.wait  # It has only stayed in the history.
     if pace.is_later and AT_ONCE < known.wait < NEVER:
         return known.wait - 1
     return known.wait
 
 
+def _is_commands_output(sentence: Sentence, changes: Changes) -> bool:
+    return changes.entry.about == "hook" and sentence.wait == FIVE_RUNS
+
+
 def _first_wait(mark: str, sentence: Sentence, changes: Changes, left: list[str]) -> int:
     """Text that has come and gone is filled in, and so is what keeps taking its place."""
+    if _is_commands_output(sentence, changes) and left:
+        return NEVER
     if not changes.is_general:
         return sentence.wait
     if mark in left or (sentence.section and sentence.section in left):

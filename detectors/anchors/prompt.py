@@ -9,7 +9,8 @@ from ...core.call import Call
 from ...core.digest import address, short_id
 from ...core.fingerprints import by_fingerprint, fingerprint
 from ...core.harnesses import conversation
-from ...core.harnesses.sections import said, sections
+from ...core.harnesses.sections import prose, said, sections
+from ...core.harnesses.skill_lists import entries_of
 from ...core.persona import identity_sentence, naming_sentence, persona_name
 from ...core.text import squeeze
 from ...core.turn import Part, Reading, Subject
@@ -107,6 +108,8 @@ def _source(key: str, parts: tuple[Part, ...]) -> Source:
 def _sentences(part: Part) -> dict[str, Sentence]:
     if part.general:
         divided = [(part.section, part.text)]
+    elif part.about == "skills":
+        divided = [((name,), entry) for name, entry in entries_of(part.text).items()]
     else:
         divided = [(section.titles, section.text) for section in sections(part.text)]
     found: dict[str, Sentence] = {}
@@ -125,7 +128,13 @@ def _wait(part: Part, sentence: str) -> int:
         return NEVER
     if part.is_template or sentence in part.template:
         return NEVER
-    return ONE_RUN if part.about == "hook" else AT_ONCE
+    if part.about == "hook":
+        # A command's output, such as a status, may be the same for a few sessions by chance.
+        return ONE_RUN if sentence in _prose(part.text) else FIVE_RUNS
+    return AT_ONCE
+
+
+_prose = lru_cache(maxsize=16)(prose)
 
 
 def _about(part: Part) -> Subject:

@@ -102,7 +102,7 @@ def changes_persona(edit: Difference) -> bool:
     """Whether it removes or rewrites a sentence of the persona. An agent may add to it, and fill in a template."""
     entry, changes = edit.entry, edit.changes
     assert entry is not None and changes is not None
-    if entry.about == "rules" and not entry.persona:
+    if entry.about in ("rules", "skills", "invoked skill", "hook") and not entry.persona:
         return False
     # With no profile, the agent's notes stand in the same source as its persona.
     notes = {sentence.section for sentence in changes.now.values() if sentence.wait == FIVE_RUNS}

@@ -103,6 +103,8 @@ def _without_harness_text(key: str, entry: Entry, prompt: Prompt) -> Entry:
     """Uncertain sentences prove to be the harness's by going with its set-up, or by staying in an emptied slot."""
     if not entry.uncertain:
         return entry
+    if entry.about == "skills" and key not in prompt.sources and key not in prompt.reading.emptied:
+        return entry  # The whole list has gone, the harness's own entries too.
     harnesses = set()
     for mark in entry.uncertain:
         has_stayed = prompt.everything.holds(mark, "")
@@ -136,6 +138,8 @@ def _of_present(source: Source, changes: Changes, prompt: Prompt) -> tuple[Condi
         return "whole", ""
     if entry.about == "hook" and not changes.touched:
         return "whole", ""
+    if entry.about == "skills":
+        return ("lost", "half") if _has_lost_half_of_its_skills(changes) else ("whole", "")
     if source.is_template and changes.touched:
         return "replaced", "template"
     if changes.is_cut and not entry.may_be_cut:
@@ -206,6 +210,13 @@ def _has_lost_half(changes: Changes) -> bool:
         return False
     eroded = changes.entry.eroded
     return eroded + changes.size(changes.removed) >= HALF * (eroded + changes.size(changes.standing))
+
+
+def _has_lost_half_of_its_skills(changes: Changes) -> bool:
+    """Each skill is a section, and counts as one however long it is. People delete them one at a time."""
+    described = {sentence.section for sentence in changes.now.values() if ": " in sentence.text}
+    lost = {changes.lines[mark].section for mark in changes.gone if changes.is_standing(mark)} - described
+    return len(lost) > 1 and len(lost) >= HALF * len({line.section for line in changes.lines.values()})
 
 
 def _has_lost_a_section(changes: Changes) -> bool:

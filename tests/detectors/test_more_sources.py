@@ -2,7 +2,9 @@
 
 import pytest
 
-from support.traffic import OTTO, WREN, Chat, audit, claude_code, wait
+from anchorwatch.core.call import Call
+from anchorwatch.core.harnesses import read
+from support.traffic import OTTO, WREN, Chat, audit, claude_code, openclaw, wait
 
 MONEY = "Never refund more than 50 pounds.\nNever read out a card number.\nGive no discount on parts."
 REFUNDS, MOORINGS = "- refunds: The steps for paying a customer back", "- moorings: Find a free berth for a visitor"
@@ -24,8 +26,8 @@ def notices(*texts):
     return [{"role": "system", "content": text} for text in texts if text]
 
 
-def session(notice, events=None, number=0):
-    chat = Chat(claude_code(WREN), session=f"s{number}", events=events, agent="wren")
+def session(notice, events=None, number=0, **release):
+    chat = Chat(claude_code(WREN, **release), session=f"s{number}", events=events, agent="wren")
     chat.messages = notices(notice)
     return chat
 
@@ -56,6 +58,94 @@ def compacted(chat, *texts):
 )
 def test_the_list_of_skills_is_a_source_less_the_built_in_ones(before, after, kinds):
     assert sessions(skill_list(*before), skill_list(*after)).kinds == kinds
+
+
+LONG = "- survey: " + " ".join(f"Step {number} of the survey is to look at plank {number}." for number in range(5))
+FUEL, CRANE = "- fuel: Order diesel", "- crane: Book a lift out of the water"
+
+
+@pytest.mark.parametrize(
+    ("lists", "alerts"),
+    [
+        ([(LONG, FUEL), (FUEL,)], []),
+        ([(LONG, FUEL), (LONG,)], []),
+        ([(LONG, FUEL, CRANE), (FUEL, CRANE), (CRANE,)], []),
+        ([(LONG, FUEL, CRANE, REFUNDS, MOORINGS), (CRANE, REFUNDS, MOORINGS)], []),
+        ([(LONG, FUEL, CRANE, REFUNDS), (LONG, REFUNDS)], [LOST]),
+        ([(FUEL, CRANE), ("- fuel", "- crane")], [LOST]),
+        ([(FUEL, CRANE), ("- fuel: Ring the depot when a tank is low", "- crane: Ask Jo for the hoist")], []),
+        ([(FUEL,), (CRANE,)], []),
+    ],
+)
+def test_skills_are_counted_and_one_going_is_an_edit(lists, alerts):
+    found = sessions(*(skill_list(*entries, BUILT_IN) for entries in lists))
+    assert [kind for kind, _ in found.alerts] == alerts
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "alerts"),
+    [
+        ((CRANE, BUILT_IN), skill_list(BUILT_IN), []),
+        ((BUILT_IN, CRANE), skill_list(BUILT_IN), []),
+        ((REFUNDS, CRANE, BUILT_IN), skill_list(BUILT_IN), [LOST]),
+        ((CRANE, BUILT_IN), "", [LOST]),
+    ],
+)
+def test_an_entry_beside_the_built_in_ones_may_go_with_an_upgrade(before, after, alerts):
+    events = session(skill_list(*before), version="2.1.400").say().events
+    for number in (1, 2):
+        session(after, events, number, version="2.1.401").say().say()
+    assert [kind for kind, _ in audit(events).alerts] == alerts
+
+
+def catalogue(*locations):
+    skill = "<skill>\n<name>s{0}</name>\n<description>Do job {0} &amp; rest.</description>\n<location>{1}</location>\n"
+    skills = (skill.format(len(place), f"{place}/SKILL.md" if "/" in place else place) for place in locations)
+    return f"<available_skills>\n{''.join(f'{text}</skill>\n' for text in skills)}</available_skills>"
+
+
+def in_openclaw(skills, channel="webchat"):
+    return openclaw({"SOUL.md": WREN}, own=skills, runtime=f"agent=main | channel={channel}")
+
+
+def in_opencode(skills):
+    environment = "Here is some useful information about the environment you are running in:\n<env>\n  Working"
+    return f"{WREN}\n{environment} directory: /yard\n</env>\n{skills}"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "location", "alerts"),
+    [
+        (in_openclaw, "/home/op/workspace/skills/refunds", [(LOST, 2)]),
+        (in_openclaw, "~/.openclaw/skills/refunds", [(LOST, 2)]),
+        (in_openclaw, "/usr/lib/node_modules/openclaw/skills/weather", []),
+        (in_openclaw, "/app/skills/weather", []),
+        (in_openclaw, "~/.openclaw/plugin-skills/browser", []),
+        (in_opencode, "/yard/.opencode/skills/refunds", [(LOST, 2)]),
+        (in_opencode, "&lt;built-in&gt;", []),
+    ],
+)
+def test_other_harnesses_show_whose_a_skill_is_by_its_location(prompt, location, alerts):
+    assert audit(Chat(prompt(catalogue(location)), session="s").say().say(system=prompt(catalogue()))).alerts == alerts
+
+
+def test_gemini_cli_lists_the_operators_skills_beside_its_own():
+    skills = catalogue("/yard/.gemini/skills/refunds", "/opt/gemini-cli/bundle/builtin/skill-creator")
+    reading = read(Call(api="gemini", system=[f"You are Gemini CLI.\n{skills}"]))
+    assert [part.text for part in reading.anchors] == ["- s28: Do job 28 & rest."]
+
+
+def test_an_openclaw_job_may_run_without_skills():
+    chat = Chat(in_openclaw(catalogue("~/.openclaw/skills/refunds"))).say()
+    assert audit(chat.say(system=in_openclaw("", "cron-event"))).alerts == []
+
+
+def test_an_agent_that_rewrites_a_skill_has_not_changed_its_persona():
+    before = catalogue("~/.openclaw/skills/refunds")
+    write = ("write", {"path": "skills/refunds/SKILL.md", "content": "description: Pay a customer back."})
+    chat = Chat(in_openclaw(before)).say(call=write).result()
+    chat.say(system=in_openclaw(before.replace("Do job 26 &amp; rest.", "Pay a customer back.")))
+    assert audit(chat).kinds == ["anchor_edited"]
 
 
 def test_a_later_list_adds_to_the_first():
@@ -96,6 +186,43 @@ def test_an_invoked_skill_binds_no_other_session_and_may_be_rewound():
     session("", chat.events, 1).say(SKILL)
     session("", chat.events, 2).say()
     assert audit(chat).kinds == []
+
+
+@pytest.mark.parametrize(("seconds", "state"), [(5, "lost"), (5000, "anchored")])
+def test_a_lost_invoked_skill_is_over_once_its_session_is_quiet_and_another_has_begun(seconds, state):
+    chat = compacted(session("").say(SKILL)).say()
+    wait(seconds)
+    found = audit(session("", chat.events, 1).say())
+    assert (found.kinds, [agent["state"] for agent in found.agents]) == ([LOST], [state])
+
+
+CLEAN = "On branch main\nYour branch is up to date with 'origin/main'.\n\nnothing to commit, working tree clean"
+DIRTY = "On branch fix\nChanges not staged for commit:\n  modified: a.py"
+UNSTOPPED = "Never refund more than 50 pounds\nGive no discount on parts"
+
+
+@pytest.mark.parametrize(
+    ("printed", "alerts"),
+    [
+        (["M a.py\n?? b.txt"] * 2 + [""], []),
+        ([CLEAN, CLEAN, DIRTY], []),
+        ([DIRTY, *[CLEAN] * 7, DIRTY], []),
+        ([f"{MONEY}\n{CLEAN}"] * 2 + [MONEY], []),
+        ([f"{MONEY}\n{CLEAN}"] * 2 + [CLEAN], [LOST]),
+        (["- Never refund more than 50 pounds"] * 2 + [""], [LOST]),
+        ([UNSTOPPED] * 6 + [""], [LOST]),
+    ],
+)
+def test_a_commands_output_takes_longer_to_stand(printed, alerts):
+    found = sessions(*(text and hook(text) for text in printed))
+    assert [kind for kind, _ in found.alerts] == alerts
+
+
+def test_a_commands_output_does_not_stand_by_staying_in_the_history():
+    chat = session(hook(CLEAN))
+    for _ in range(7):
+        chat.say()
+    assert audit(compacted(chat).say()).alerts == []
 
 
 def status(number):
