@@ -98,7 +98,7 @@ def _judge(situation: Situation, requirement: Requirement) -> Difference:
         if not lacking:
             situation.thread.seen[requirement.key] = requirement.fingerprint
             return Difference(requirement.key, entry, None)
-        if _is_too_soon(situation, requirement):
+        if _is_too_soon(situation, requirement) or _is_left_out(situation, lacking):
             return Difference(requirement.key, entry, None, "omitted")
         condition = _condition(situation, requirement, lacking)
     except TimeoutError:
@@ -116,6 +116,14 @@ def _is_too_soon(situation: Situation, requirement: Requirement) -> bool:
     if not turn.live or met == requirement.fingerprint:
         return False
     return requirement.written > turn.record.time - 1 or (met is not None and not situation.starts_run)
+
+
+def _is_left_out(situation: Situation, lacking: list[str]) -> bool:
+    """Whether the sentences stand in a hook's text or a list of skills that this kind of turn never has."""
+    omitted = [entry for key, entry in situation.thread.ledger.items() if key in situation.turn.reading.omitted]
+    parts = [part for entry in omitted if entry.about in ("hook", "skills") for part in entry.parts]
+    left_out = Text([situation.context.text(part.address) for part in parts])
+    return all(sentence in left_out.flat for sentence in lacking)
 
 
 def _condition(situation: Situation, requirement: Requirement, lacking: list[str]) -> Condition:

@@ -177,6 +177,29 @@ def test_pinning_all_requires_every_sentence_but_the_date(store):
     assert [bool(finding["resolved"]) for finding in store.alerts()] == [True]
 
 
+def test_pinning_all_leaves_out_an_invoked_skill_and_a_hooks_changing_output(store):
+    def run(status, *said):
+        chat = Chat(claude_code(WREN), session=f"s{store.files}")
+        chat.messages = [{"role": "system", "content": f"SessionStart:startup hook success: {status}"}]
+        store.add(chat.say(*said).say(), "--agent", "wren")
+
+    run("M a.py")
+    run("M a.py", "Base directory for this skill: /yard/refunds\n\nNever refund more than 50 pounds.")
+    assert "Pinned 5 sentences" in store.run("pin", "wren", "--all")
+    run("M b.py")
+    assert store.alerts() == []
+
+
+def test_a_pinned_skill_is_not_missed_in_a_job_that_has_no_skills(store):
+    skill = "<name>refunds</name><description>Pay back.</description><location>~/.agents/skills/r/SKILL.md</location>"
+    listed = openclaw({"SOUL.md": WREN}, own=f"<available_skills><skill>{skill}</skill></available_skills>")
+    store.add(Chat(listed).say(), "--agent", "wren")
+    assert "Pinned 6 sentences" in store.run("pin", "wren", "--all")
+    job = openclaw({"SOUL.md": WREN}, runtime="agent=main | channel=cron-event")
+    store.add(Chat(job).say(), "--agent", "wren")
+    assert store.alerts() == []
+
+
 def test_a_pin_whose_removal_was_accepted_is_not_held_until_it_is_back(store):
     store.run_once(WREN)
     store.run("pin", "wren", PRICES)

@@ -55,8 +55,20 @@ def test_text_is_spliced_into_a_string_however_it_is_spelt(string, text, ascii_o
     assert is_only_added_to(body, changed)
 
 
+SKILL = "<name>refunds</name><description>Pay back.</description><location>~/.agents/skills/r/SKILL.md</location>"
+WITH_SKILLS = openclaw({"SOUL.md": WREN}, own=f"<available_skills><skill>{SKILL}</skill></available_skills>")
+
+
+def test_a_list_of_skills_that_goes_alone_is_not_put_back(database):
+    chat = Chat(WITH_SKILLS, headers=ID).say().say(system=openclaw({"SOUL.md": WREN}))
+    assert guarded(database, chat.events) == [None, None]
+    assert Audited(database).alerts == [("anchor_lost", 2)]
+
+
 @pytest.mark.parametrize(
-    "text", [WREN, "说话简短。", openclaw({"SOUL.md": WREN, "AGENTS.md": OTTO})], ids=["persona", "short", "nested"]
+    "text",
+    [WREN, "说话简短。", openclaw({"SOUL.md": WREN, "AGENTS.md": OTTO}), WITH_SKILLS],
+    ids=["persona", "short", "nested", "nested with skills"],
 )
 def test_appended_text_is_put_back_in_its_place_on_every_turn(database, text):
     chat = Chat(claude_code(text), session="s").say().say(system=claude_code()).say(HEARTBEAT, "HEARTBEAT_OK").say()
