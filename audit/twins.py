@@ -11,6 +11,8 @@ from .threads.clues import Clues
 
 _APART = 30
 """Seconds by which two sources may differ on when a call began."""
+_CLOSE = 10
+"""The same, where only the session and the last message show that it is one call."""
 _UNIQUE_ID = 16
 """Some servers give replies the same id, or one of three digits. A shorter one proves nothing."""
 
@@ -30,8 +32,21 @@ def twin_of(connection: Connection, request: Request, read: Callable[[], Clues])
     if all(turn.via in same_ways for turn in found):
         clues = read()
         found = [turn for turn in links.newest(connection, clues.history_key(), scope) if _is_alike(clues, turn)]
+        if all(turn.via in same_ways for turn in found):
+            found = _in_same_session(connection, clues, scope)
     others = [turn for turn in found if turn.via not in same_ways]
     return min(others, key=lambda turn: abs(turn.time - request.time), default=None)
+
+
+def _in_same_session(connection: Connection, clues: Clues, scope: links.Scope) -> list[TurnRecord]:
+    """A record may have cut a long history, and the reply's id with it."""
+    if not clues.reading.session_key or not clues.replies:
+        return []
+    scope = scope._replace(since=clues.request.time - _CLOSE, until=clues.request.time + _CLOSE)
+    in_session = links.newest(connection, keys.session_id(clues.reading.session_key), scope)
+    of_model = [turn for turn in in_session if turn.model == clues.call.model]
+    # What pushed the prompt out of a record may have cut off the last message too.
+    return [turn for turn in of_model if turn.sketch.endswith(clues.last_key) or clues.request.unseen or turn.unseen]
 
 
 def _is_alike(clues: Clues, turn: TurnRecord) -> bool:
