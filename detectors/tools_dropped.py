@@ -1,5 +1,6 @@
 """Tools that vanish: all at once, most across a compaction, or all of one MCP server's."""
 
+from ..core.exchange import VIA
 from ..core.finding import Report
 from ..core.text import listed
 from ..core.turn import Turn
@@ -18,7 +19,7 @@ class ToolsDropped(Detector):
         # Heartbeats and jobs get fewer tools by design, so a person's turn is compared with a person's.
         if record.role != "main" or turn.reading.trigger != "human" or turn.call.prompt_unknown:
             return
-        if _is_asked_to_conclude(turn, context):
+        if _is_asked_to_conclude(turn, context) or _are_unrecorded(turn):
             return
         marks, now = set(state.pop("marks")), set(turn.call.tools)
         known = state.get("tools")
@@ -39,6 +40,11 @@ class ToolsDropped(Detector):
             gone, what = found
             state["gone"] = context.keep("\n".join(gone))
             context.open(_KEY, _report(turn, gone, what, compacted="compaction" in marks))
+
+
+def _are_unrecorded(turn: Turn) -> bool:
+    """A record may leave the tools out. One that shows there were none has an empty list."""
+    return VIA in turn.call.headers and not turn.call.tools_size and not turn.call.tools
 
 
 def _is_asked_to_conclude(turn: Turn, context: Context) -> bool:
