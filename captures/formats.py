@@ -7,8 +7,10 @@ from . import flows, rawhttp
 from .entry import Found, Skip, as_bytes
 from .jsonfiles import read_json
 from .opening import CaptureFile
+from .records.openclaw.table import TrajectoryTable
 
 EMPTY = "the file is empty"
+_SQLITE = "SQLite format 3\0"
 _JSON = re.compile(r"[\s\ufeff]*(?:\{|\[\s*[\[{\]])")
 
 
@@ -16,7 +18,11 @@ def read_file(capture: CaptureFile) -> Found:
     """Raises DecodeError for a file that cannot be read at all, or that breaks a limit."""
     with capture.text() as file:
         start = file.read(65536)
-    if flows.START.match(start):
+    if start.startswith(_SQLITE):
+        table = TrajectoryTable(capture.path)
+        yield from table.read_on()
+        yield from table.waiting()
+    elif flows.START.match(start):
         yield from flows.read_flows(capture)
     elif _JSON.match(start):
         yield from read_json(capture)

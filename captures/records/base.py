@@ -57,3 +57,12 @@ class Place:
     def files(self, environment: Mapping[str, str] = os.environ) -> list[Path]:
         folder = self.folder(environment)
         return sorted(path for pattern in self.patterns for path in folder.glob(pattern) if path.is_file())
+
+
+def home(environment: Mapping[str, str], variable: str, usual: str = "") -> Path:
+    """The folder that a harness's variable names, or else the usual one under the user's home."""
+    own = Path(environment.get("HOME") or Path.home())
+    given = environment.get(variable, "").strip()
+    if given == "~" or given.startswith("~/"):
+        return own / given[2:]
+    return Path(given) if given else own / usual

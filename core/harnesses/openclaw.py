@@ -76,6 +76,7 @@ class OpenClaw(Profile):
         reading.parts += [Part(name=OWN, text=t, role=role) for role, t in call.privileged()[len(leading) :]]
         runtime = describe(reading, call, prompt)
         reading.session_key = runtime.get("sessionId") or str(call.options.get("prompt_cache_key") or "")
+        reading.session_key = reading.session_key or call.headers.get("x-session-id", "")
         opening = [self.unwrap(text).strip() for text in first_texts(call, 4)]
         reading.summary = next((text for text in opening if text.startswith(_SUMMARY)), "")
         # The session id outlives /new, so only the history shows that a new conversation began.
