@@ -1,16 +1,20 @@
-"""A folder of captures: a file for each call, two files for each call, or whole capture files."""
+"""A folder of captures: a file or two for each call, whole capture files, or a harness's records."""
 
 import itertools
 import re
-from contextlib import suppress
+from collections.abc import Generator
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import cast
 
 from ..core import rawjson
 from ..core.errors import DecodeError
 from . import pairs, rawhttp
-from .entry import MALFORMED, Entry, Found, Skip
+from .entry import MALFORMED, Entry, Found, LimitError, Skip
 from .formats import read_file
+from .merging import by_time
 from .opening import CaptureFile
+from .records.claude_code.folders import set_apart
 
 _SIDE = re.compile(r"(?<![a-z])(?:(req(?:uest)?)|res(?:p|ponse)?|reply)(?![a-z])")
 
@@ -22,24 +26,55 @@ def natural(path: Path) -> list[list[str | int]]:
 
 
 def read_folder(folder: Path) -> Found:
-    paths = sorted(sorted(path for path in folder.rglob("*") if path.is_file()), key=natural)
+    """Captures come in the order of their names, and then records in the order of their calls."""
+    everything = sorted(sorted(path for path in folder.rglob("*") if path.is_file()), key=natural)
+    paths, bodies = set_apart(everything)
+    numbers = {path: number for number, path in enumerate(everything)}
     replies = _replies(paths, folder)
     paired = set(replies.values())
-    for index, path in enumerate(paths):
+    records: list[tuple[float, Path]] = []
+    no_captures: list[Skip] = []
+    for path in paths:
         if path in paired:
             continue
-        try:
-            found = read_file(CaptureFile(path))
-            start = list(itertools.islice(found, 2))
-            if len(start) == 1 and isinstance(entry := start[0], Entry):
-                entry.source, entry.index = str(folder), index
-                if path in replies:
-                    yield from _add_reply(entry, replies[path])
-            for item in itertools.chain(start, found):
-                item.source = item.source or str(path)
-                yield item
-        except (DecodeError, OSError) as error:
-            yield _skip(error, path)
+        with closing(_read(path)) as found:
+            start = _up_to_first_call(found)
+            if not start:
+                continue
+            first = start[-1]
+            if isinstance(first, Skip):
+                no_captures += cast(list[Skip], start)
+            elif first.via:
+                records.append((first.started or 0, path))
+            else:
+                start += itertools.islice(found, 1)
+                if len(start) == 1:
+                    first.source, first.index = str(folder), numbers[path]
+                    if path in replies:
+                        yield from _add_reply(first, replies[path])
+                yield from itertools.chain(start, found)
+    # A harness keeps notes and settings among its records.
+    yield from (skip for skip in no_captures if not records or skip.calls)
+    yield from by_time(records, _read)
+    yield from itertools.chain(*bodies)
+
+
+def _read(path: Path) -> Generator[Entry | Skip]:
+    try:
+        for item in read_file(CaptureFile(path)):
+            item.source = item.source or str(path)
+            yield item
+    except (DecodeError, OSError) as error:
+        yield _skip(error, path)
+
+
+def _up_to_first_call(found: Found) -> list[Entry | Skip]:
+    start = []
+    for item in found:
+        start.append(item)
+        if isinstance(item, Entry):
+            break
+    return start
 
 
 def _replies(paths: list[Path], folder: Path) -> dict[Path, Path]:
@@ -70,4 +105,5 @@ def _add_reply(entry: Entry, path: Path) -> Found:
 
 
 def _skip(error: DecodeError | OSError, path: Path) -> Skip:
-    return Skip(getattr(error, "strerror", None) or str(error), source=str(path))
+    is_no_capture = isinstance(error, DecodeError) and not isinstance(error, LimitError)
+    return Skip(getattr(error, "strerror", None) or str(error), source=str(path), calls=0 if is_no_capture else 1)
