@@ -53,6 +53,8 @@ class Place:
     """Under that folder. They have no `**`, so that a watcher can tell which folders to look at."""
     open: Callable[[Path], Source] | None = None
     """None for files of JSON lines."""
+    why_unusable: str = ""
+    """What its records lack and what would help, for the places in `unusable.py`."""
 
     def files(self, environment: Mapping[str, str] = os.environ) -> list[Path]:
         folder = self.folder(environment)

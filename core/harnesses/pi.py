@@ -32,9 +32,10 @@ class Pi(Profile):
 
     def read(self, call: Call) -> Reading | None:
         leading, version = call.leading(), _VERSION.match(call.headers.get("user-agent", ""))
+        is_named = version or call.headers.get("user-agent") == NAME
         prompt = "\n\n".join(text for text in leading if not text.startswith("You are Claude Code, Anthropic's"))
         if (
-            not (version or _STOCK.match(prompt) or ("\n</model>\n" in prompt and "\n<cwd>\n" in prompt))
+            not (is_named or _STOCK.match(prompt) or ("\n</model>\n" in prompt and "\n<cwd>\n" in prompt))
             or "inside OpenClaw" in prompt[:200]
         ):
             return None
