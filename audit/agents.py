@@ -64,7 +64,7 @@ def _known_by_its_place(clues: Clues, earlier: Earlier, placement: Placement, na
 
 
 def _has_only_templates(clues: Clues) -> bool:
-    personas = [part for part in clues.reading.anchors if part.about != "notes"]
+    personas = [part for part in clues.reading.anchors if part.about not in ("notes", "skills")]
     return bool(personas) and all(part.is_template and not persona_name(part.text) for part in personas)
 
 

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from ..core import commands, limits, naming
+from ..core import commands, naming
 from ..core.errors import UserError
 from ..core.text import counted, printable
 from . import alerts, options
@@ -25,9 +25,6 @@ app = typer.Typer()
 
 Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Capture files or folders.", show_default=False)]
 
-# A batch holds the store's write lock, which a running auditor needs too.
-_BATCH_EVENTS = 128
-_BATCH_BYTES = 8 * limits.MB
 _MOST_PRINTED = 20
 
 
@@ -142,11 +139,12 @@ def import_(
 def _audit(paths: list[Path], agent: str, auditor: "Auditor", database: "Database") -> _Outcome:
     """Pass the captures to the auditor, and say on standard error what it did not get or could not read."""
     from ..captures.files import MOST_NAMED, Reading, describe
+    from .batches import batches
 
     reading, outcome = Reading(), _Outcome()
     seen: dict[str, _Seen] = {}
     failures: list[UserError] = []
-    for request in auditor.handle_batches(_batches(_events(paths, agent, reading, outcome, seen, failures))):
+    for request in auditor.handle_batches(batches(_events(paths, agent, reading, outcome, seen, failures))):
         seen[request.id].file["new"] += 1
     if failures:
         raise failures[0]
@@ -215,18 +213,6 @@ def _warn(what: str, named: list[str], count: int) -> None:
         print(printable(f"anchorwatch: {what} {line}"), file=sys.stderr)
     if count > _MOST_PRINTED:
         print(f"anchorwatch: {what} {count - _MOST_PRINTED:,} more, {count:,} in all", file=sys.stderr)
-
-
-def _batches(events: Iterable["Event"]) -> Iterator[list["Event"]]:
-    batch, size = [], 0
-    for event in events:
-        batch.append(event)
-        size += len(event.body)
-        if len(batch) >= _BATCH_EVENTS or size >= _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 @contextmanager

@@ -28,6 +28,7 @@ from . import (
     records,
     rehearse,
     rules,
+    scan,
     service,
     stats,
     upkeep,
@@ -41,6 +42,8 @@ _EXAMPLES = """Examples:
 
 anchorwatch demo
 
+anchorwatch scan
+
 anchorwatch run --webhook https://hooks.example.org/agents -- claude
 
 anchorwatch check capture.har
@@ -48,7 +51,7 @@ anchorwatch check capture.har
 anchorwatch rules audit .
 """
 _PANELS = {
-    "Watch an agent": (demo, rehearse, service, env, doctor),
+    "Watch an agent": (demo, scan, rehearse, service, env, doctor),
     "Look into it": (captures, agents, records, judge, probe),
     "Alerts": (alerts, mutes),
     "Evidence": (export, verify, stats, experiment, rules),

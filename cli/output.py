@@ -106,8 +106,8 @@ def print_findings(findings: Sequence["FindingView"]) -> None:
     for finding in findings:
         status = "" if finding["severity"] == "info" else ", resolved" if finding["resolved"] else ", open"
         entry = f", entry {finding['entry']} of {finding['source']}" if finding["source"] else ""
-        place = f"session {finding['session']}" if finding["session"] else f"since {local_time(finding['opened'])}"
-        where = printable(f"  {finding['id']} ({place}{status}{entry})")
+        place = f"session {finding['session']}, " if finding["session"] else "since "
+        where = printable(f"  {finding['id']} ({place}{local_time(finding['opened'])}{status}{entry})")
         out.print(
             Text.assemble((f"{finding['severity']} {finding['kind']}", _STYLES[finding["severity"]]), (where, "dim"))
         )

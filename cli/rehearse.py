@@ -3,7 +3,7 @@
 import signal
 import sys
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -66,6 +66,7 @@ def rehearse(
     from ..rehearsal import known_agent, launch, reports, verdict
     from ..rehearsal.plan import PLAYED, Plan
     from ..store.database import Database
+    from .scratch_dashboard import show_in_dashboard
 
     # However the rehearsal is ended, the harness and the scratch copy must go with it.
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -111,7 +112,7 @@ def rehearse(
         else:
             _show(result, changes)
         if dashboard:
-            _show_in_dashboard(folder)
+            show_in_dashboard(folder)
     if result.inconclusive and not result.has_loss:
         raise UserError(printable(result.inconclusive))
     raise typer.Exit(int(result.has_loss))
@@ -172,17 +173,3 @@ def _show_changes(changes: "Changes") -> None:
     print("  Tokens, estimated: " + ", ".join(f"{whose} {a:,} → {b:,}" for whose, (a, b) in changes.tokens.items()))
     if changes.text:
         print("  --json lists every changed line.")
-
-
-def _show_in_dashboard(folder: Path) -> None:
-    import os
-
-    from ..core.datadir import DataDir
-    from ..demo.stage import serving
-
-    with (
-        serving(DataDir(folder), ["--config", os.devnull], folder / "dashboard.log") as (serve, instance),
-        suppress(KeyboardInterrupt),
-    ):
-        print(f"\nDashboard: {instance.dashboard_login}  (Ctrl-C ends it)", file=sys.stderr, flush=True)
-        serve.wait()

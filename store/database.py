@@ -97,6 +97,13 @@ class Database:
         metadata.create_all(database.engine, checkfirst=False)
         return database
 
+    @classmethod
+    def scratch(cls) -> "Database":
+        """Like one in memory, but what outgrows SQLite's cache goes to a file that has no name and ends with us."""
+        database = cls(make_url("sqlite://"), poolclass=StaticPool, creator=lambda: sqlite3.connect(""))
+        metadata.create_all(database.engine, checkfirst=False)
+        return database
+
     @property
     def file(self) -> Path | None:
         """Where an SQLite store lies."""
