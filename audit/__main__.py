@@ -10,6 +10,7 @@ import sys
 import time
 import traceback
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from ..alerts.delivery import Sender, senders_for
 from ..core.child import Child, start_child
@@ -37,7 +38,11 @@ from .pruner import Schedule
 from .silence import Silence
 from .workers import Job, Workers
 
+if TYPE_CHECKING:
+    from .following import Follower
+
 _IDLE = 0.04
+_IDLE_WITHOUT_PROXY = 0.25
 _RETRY = 2
 
 log = logging.getLogger("anchorwatch.auditor")
@@ -64,6 +69,7 @@ class _Service:
         self._workers = Workers(Board.of_auditor(self._data))
         self._declared = DeclaredAnchors([])
         self._listener: Listener | None = None
+        self._follower: Follower | None = None
         self._retention = Schedule()
         self._watching_since = self._data.serving_since()
         self._is_warm = False
@@ -79,6 +85,9 @@ class _Service:
                 self._audit(database, files, reserve, notices)
                 self._watching_since = time.time()  # An expectation may be new, or the store empty.
             self._workers.replace({})
+            if self._follower:
+                self._follower.close()
+                self._follower = None
             if not files.are_gone():
                 reserve.give_back()
                 database.close()
@@ -111,6 +120,8 @@ class _Service:
         drain = Drain(spool, database, auditor)
         silence = Silence(database, settings, spool, self._watching_since)
         senders, listener = self._start_workers(database, settings), self._listener
+        follower = self._follower_for(database, settings)
+        idle = _IDLE if settings.has_proxy else _IDLE_WITHOUT_PROXY
         self._warm_up(settings)
         complained, reported = True, -math.inf
         while not child.stopping.is_set() and child.settings is settings and not files.are_gone():
@@ -121,7 +132,12 @@ class _Service:
                 auditor.analysis.forget()
             try:
                 drain.catch_up()
+                # Records are read before the spool is, so that the proxy's copy of a call is always the first.
+                is_reading = follower is not None and follower.read()
                 audited = drain.batch(4 if listener else 32)
+                if follower and not audited:
+                    follower.commit(auditor)
+                audited = audited or is_reading
                 asked = listener is not None and listener.answer_one(0 if audited else _IDLE, drain.batch)
             except StoreError as error:
                 _complain(spool, f"the store cannot be written: {error}. Calls wait in the spool until it can.")
@@ -137,7 +153,7 @@ class _Service:
                 complained = False
             silence.tick()
             if not audited and not asked:
-                child.stopping.wait(0 if listener else _IDLE)
+                child.stopping.wait(0 if listener else idle)
                 continue
             for sender in senders:
                 sender.wake.set()
@@ -153,6 +169,16 @@ class _Service:
         elif settings.guard:
             self._listener = Listener(Guard(auditor, settings), settings)
         return auditor
+
+    def _follower_for(self, database: Database, settings: Settings) -> "Follower | None":
+        """It outlasts a change of settings, since its readers have read their files from the start."""
+        if settings.follow and self._follower is None:
+            from .following import Follower
+
+            self._follower = Follower(database, settings)
+            with suppress(StoreError):  # The loop meets it again, and says so.
+                self._follower.begin()
+        return self._follower
 
     def _start_workers(self, database: Database, settings: Settings) -> list[Sender]:
         senders = senders_for(database, settings)

@@ -7,7 +7,7 @@ from cachetools import LRUCache
 
 from ..core import harnesses, limits, wire
 from ..core.call import Reply
-from ..core.exchange import Request, Response
+from ..core.exchange import OLD, Request, Response
 from ..core.settings import Settings, Webhook
 from ..core.text import clip, clip_middle
 from ..core.tokens import TokenCounter
@@ -146,7 +146,9 @@ class Analysis:
         if self._is_silent:
             return Audience([], is_live=False)
         has_arrived = backlog is not None and clues.request.id in backlog.arrived
-        if not is_live and clues.request.source is None:
+        if clues.request.followed == OLD:
+            return Audience([], is_live)
+        if not is_live and (clues.request.source is None or clues.request.followed):
             return Audience(self._settings.webhook, is_live, has_arrived=has_arrived)
         return Audience(self._webhooks, is_live, has_arrived=has_arrived)
 
@@ -172,7 +174,7 @@ class Analysis:
         if record.agent_memory != agent_before:
             turns.update(connection, record.id, agent_memory=record.agent_memory)
             backlog.note_if_late(connection, record)
-        if self.judged and is_personas_answer(turn) and not record.calls:
+        if self.judged and clues.request.followed != OLD and is_personas_answer(turn) and not record.calls:
             verdicts.enqueue(connection, record.id)
         self._index(connection, record, [reply.text])
 

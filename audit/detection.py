@@ -27,7 +27,7 @@ class Audience(NamedTuple):
     is_live: bool = True
     """Otherwise the past is being worked out again, and only what differs in the end is told."""
     has_arrived: bool = False
-    """The call has just come through this node's proxy. Only then is the disk read, or a notice sent."""
+    """The call has just come through this node's proxy or a followed file. Only then is a notice sent."""
 
 
 class Detection:

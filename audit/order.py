@@ -101,7 +101,7 @@ class Backlog:
         self.latest = 0.0
         self.has_rewound = False
         self.arrived: set[str] = set()
-        """The calls that have just come through the proxy, as opposed to those imported or done again."""
+        """The calls that have just come through the proxy or a followed file, and are not imported or done again."""
         self.stale: dict[str, tuple[float, float]] = {}
         """For each agent, the times of its first and last turn that came late or was undone."""
 

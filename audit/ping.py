@@ -51,7 +51,7 @@ class Ping:
         recorded_at = datetime.fromisoformat(found["last_call"]).timestamp() if found["last_call"] else 0
         if found["dropped"] and self._spool.dropped_at() > recorded_at:
             return "calls are relayed but not recorded."
-        if not proxy_answers(self._settings.listen or None, self._settings.port):
+        if self._settings.has_proxy and not proxy_answers(self._settings.listen or None, self._settings.port):
             return "the proxy does not answer."
         return None
 

@@ -15,7 +15,7 @@ from ..core import limits, redact
 from ..core.codings import decompress
 from ..core.digest import short_id
 from ..core.errors import DecodeError
-from ..core.exchange import CAPTURE, PROXY, Event, Intervention, Request, Response, header
+from ..core.exchange import ADDED, CAPTURE, PROXY, Event, Intervention, Request, Response, header
 from ..core.settings import Settings
 from ..core.tokens import TokenCounter
 from ..core.turn import TurnRecord
@@ -246,7 +246,7 @@ class Auditor:
         exchanges.add_request(connection, request, redacted=request.body != plain.body)
         if not request.inference:
             return True
-        if node:
+        if node or request.followed == ADDED:
             self._backlog.arrived.add(request.id)
         # A proxy's calls arrive in order, so one that seems earlier than the last shows that the clock stepped back.
         last = node and turns.last_arrival(connection, node, request.time, request.time + CLOCK_STEP)

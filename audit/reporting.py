@@ -64,6 +64,10 @@ class Reporter:
             findings.set_persona(self._connection, finding.id, record.persona)
             if finding.alerts and is_new:
                 outbox.announce(self._connection, finding.id, self._webhooks, wait=wait)
+        for joined in record.incidents if self._webhooks else ():
+            is_entering = previous is None or joined not in previous.incidents
+            if is_entering and outbox.was_opened_silently(self._connection, joined):
+                outbox.announce(self._connection, joined, self._webhooks, wait=wait)
         if record.purpose == UNSURE and record.incidents and self._turn.reply:
             outbox.hasten(self._connection, record.id, WAIT_FOR_NEXT_TURN)
         if previous and previous.purpose == UNSURE_UNTIL_NEXT_TURN:

@@ -80,7 +80,7 @@ class Silence:
 
 
 def _last_call(connection: Connection, expect: Expect, after: float) -> float | None:
-    """Only calls through the proxy count: an imported one says nothing about whether the agent is connected."""
+    """An imported call does not count, since it says nothing about whether the agent is connected."""
     if not (expect.harness or expect.agent or expect.model):
         return exchanges.last_live_call(connection, after)
     by_model = turns.last_live_by_model(connection, after, harness=expect.harness, agent=expect.agent)
@@ -91,12 +91,12 @@ def _last_call(connection: Connection, expect: Expect, after: float) -> float | 
 def _finding_of(expect: Expect, last: float | None, start: float, now: float) -> Finding:
     counted_from = max(start, last or 0)
     scope = expect.model_dump(include={"harness", "agent", "model"}, exclude_none=True)
-    mend = "Check that the agent is running and still goes through the proxy: 'anchorwatch doctor' tests the way in."
+    mend = "Check that the agent is running and is still connected: 'anchorwatch doctor' tests the way in."
     if last is None:
         verdict = f'No call from "{expect.name}" has been seen in {_span(now - start)} of watching'
         mend += " Check too that the scope of its [[expect]] table matches." if scope else ""
     else:
-        verdict = f'No call from "{expect.name}" has come through the proxy for {_span(now - last)}'
+        verdict = f'No call from "{expect.name}" has come for {_span(now - last)}'
     return Finding(
         id=short_id(KIND, expect.name, repr(counted_from)),
         kind=KIND,

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..core import datadir, leases, naming, runs
+from ..core import datadir, following, leases, naming, runs
 from ..core.errors import UserError
-from ..core.text import counted
+from ..core.text import counted, printable
 from .advice import runnable
 from .options import AgentName, AsJson, Config, Database, DataDir
 
@@ -59,6 +59,10 @@ Node = Annotated[
     str | None, typer.Option("--node", metavar="NAME", help="Its name in a shared store. Default: the host's.")
 ]
 Only = Annotated[str | None, typer.Option("--only", metavar="proxy|dashboard", help="Run one half of a fleet's node.")]
+Follow = Annotated[
+    list[str] | None,
+    typer.Option("--follow", metavar="PATH|auto", help="Also audit these records, as `watch` does. Repeatable."),
+]
 
 _COUNTS = ("recorded", "pending", "dropped", "unparsed", "other")
 
@@ -87,6 +91,7 @@ def serve(
     reverse: Reverse = None,
     node: Node = None,
     only: Only = None,
+    follow: Follow = None,
     guard: Guard = None,
     guard_dry_run: GuardDryRun = None,
     webhook: Webhook = None,
@@ -96,10 +101,49 @@ def serve(
 ) -> None:
     """Run the proxy, the auditor and the dashboard until stopped."""
     # Every parameter but two is the setting of the same name.
+    _serve(dict(locals()))
+
+
+@app.command()
+def watch(
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[PATH...]", help="Files or folders of records. Default: those of every known harness."),
+    ] = None,
+    dashboard_port: DashboardPort = None,
+    listen: Annotated[str | None, typer.Option("--listen", metavar="ADDRESS", help="Default: 127.0.0.1.")] = None,
+    node: Node = None,
+    webhook: Webhook = None,
+    data_dir: DataDir = None,
+    database: Database = None,
+    config: Config = None,
+    # A line that was written for `serve` works here too.
+    make_secrets: Annotated[bool, typer.Option("--make-secrets", hidden=True)] = False,
+    port: Annotated[int | None, typer.Option("--port", hidden=True)] = None,
+    audit_host: Annotated[list[str] | None, typer.Option("--audit-host", hidden=True)] = None,
+    upstream_ca: Annotated[Path | None, typer.Option("--upstream-ca", hidden=True)] = None,
+    upstream_proxy: Annotated[str | None, typer.Option("--upstream-proxy", hidden=True)] = None,
+    reverse: Annotated[list[str] | None, typer.Option("--reverse", hidden=True)] = None,
+    guard: Annotated[list[str] | None, typer.Option("--guard", hidden=True)] = None,
+    guard_dry_run: Annotated[bool | None, typer.Option("--guard-dry-run", hidden=True)] = None,
+) -> None:
+    """Follow what harnesses record by themselves, with the dashboard and webhooks but no proxy, until stopped."""
     flags = dict(locals())
+    del flags["paths"]
+    if guard or reverse:
+        raise UserError("--guard and --reverse need the proxy. Use 'anchorwatch serve --follow auto' to have both.")
     settings = _settings(**flags)
+    if settings.guard or settings.reverse:
+        _note("watch has no proxy, so the settings guard and reverse have no effect.")
+    _serve(flags | {"only": "records", "follow": paths or settings.follow or [following.AUTO]})
+
+
+def _serve(flags: dict[str, Any]) -> None:
     from ..runtime import supervisor, switches
 
+    settings = _settings(**flags)
+    for source in settings.follow:
+        following.check(source)
     left_out = switches.left_out(settings)
 
     def announce(instance: "Instance") -> None:
@@ -142,11 +186,22 @@ def _welcome(instance: "Instance", folder: Path) -> str:
             "For a harness that runs on Node, this is enough:",
             f"  export HTTPS_PROXY={shlex.quote(instance.proxy_url)} NODE_EXTRA_CA_CERTS={shlex.quote(str(ca))}",
         ]
+    if instance.is_watch:
+        lines = [line for line in lines if line.startswith("Dashboard")]
+        return "\n".join([_following(datadir.DataDir(folder)), *lines, "", "Start your agents as usual."])
+    if instance.follow:
+        lines.insert(1, _following(datadir.DataDir(folder)))
     if instance.only == "dashboard":
         lines = [line for line in lines if line.startswith("Dashboard")]
     elif instance.only:
         lines = ["Dashboard  on another node" if line.startswith("Dashboard") else line for line in lines]
     return "\n".join(lines)
+
+
+def _following(data: datadir.DataDir) -> str:
+    from ..runtime.status import following_state
+
+    return "Following  " + "\n           ".join(following_state(following.read_progress(data)))
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
@@ -219,18 +274,21 @@ def _started(settings: "Settings", source: "Source") -> "Instance":
         _note(
             f"now serving in the background, until 'anchorwatch stop'. Dashboard: {instance.dashboard_link(sys.stderr)}"
         )
+    elif instance.is_watch:
+        instance.require_proxy(datadir.DataDir(settings.data_dir))
     elif different := instance.differs_in(settings):
         # Other agents may be using it, so it is not restarted; nor is this one kept from starting.
         _note(f"the running proxy keeps its own {', '.join(different)}. To apply yours, 'anchorwatch stop' first.")
     return instance
 
 
-def _problems(data: datadir.DataDir, health: dict[str, Any]) -> list[str]:
+def _problems(data: datadir.DataDir, health: dict[str, Any], *, follows: bool) -> list[str]:
     """Read from the data folder, since the dashboard may be the one that is down."""
     from ..core import workers
 
     report = workers.read_report(data)
     problems = [workers.describe(worker) for worker in workers.failing(report.workers)]
+    problems += map(printable, following.read_progress(data).problems if follows else ())
     if report.settings_problem:
         problems.append(report.settings_problem)
     if minutes := (health.get("oldest_alert_seconds") or 0) // 60:
@@ -261,16 +319,19 @@ def status(data_dir: DataDir = None, database: Database = None, config: Config =
         return
     if instance:
         print(f"Running    process {instance.pid}")
-        print(f"Proxy      {instance.proxy_url}")
+        print(f"Proxy      {'none' if instance.is_watch else instance.proxy_url}")
+        if instance.follow:
+            print(_following(data))
         for base, upstream in instance.reverse_logins.items():
             print(f"Base URL   {base} for {upstream}")
         print(f"Dashboard  {instance.dashboard_login}" + ("" if facts["dashboard_answers"] else "  (not answering)"))
-        print(f"CA         {data.ca_certificate}")
+        if not instance.is_watch:
+            print(f"CA         {data.ca_certificate}")
     else:
         print(runnable("Not running. Start it with 'anchorwatch serve' or 'anchorwatch run -- COMMAND'."))
     if relay := _relay_state(data):
         print(f"Relay      {relay}")
-    for problem in _problems(data, facts["health"]) if instance else ():
+    for problem in _problems(data, facts["health"], follows=bool(instance.follow)) if instance else ():
         print(f"Problem    {runnable(problem)}")
     print("Calls      " + ", ".join(f"{facts['health'][name]:,} {name}" for name in _COUNTS if name in facts["health"]))
     if problem := facts["health"]["store_error"]:
@@ -291,7 +352,8 @@ def _print_switches(instance: "Instance", health: dict[str, Any]) -> None:
         guard += f"; so far {', '.join(done)}"
     if failed := health.get("failed_alerts"):
         webhooks += f"; {counted(failed, 'alert')} did not arrive"
-    print(f"Guard      {guard}")
+    if not instance.is_watch:
+        print(f"Guard      {guard}")
     print(f"Webhooks   {webhooks}")
 
 
@@ -302,10 +364,13 @@ def stop(data_dir: DataDir = None, config: Config = None) -> None:
 
     data = _folder(config, data_dir)
     was_serving = instance.holder(data) is not None
+    running = instance.find(data, patience=0.1)
     refusal = user_service.stop(data.root)
     was_serving |= instance.stop(data)
     relay = _relay_state(data)
-    if was_serving:
+    if running and running.is_watch:
+        print("Stopped. What your agents record meanwhile is read at the next start.")
+    elif was_serving:
         print(f"Stopped. {relay or 'Agents that still point at the proxy cannot connect until it is back.'}")
     elif relay:
         print(f"Nothing is serving from {data.root}. {relay}")

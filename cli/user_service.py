@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from ..core.errors import UserError
+from ..core.following import AUTO
 from . import options
 
 app = typer.Typer()
@@ -19,19 +20,23 @@ def service(
         Literal["systemd", "launchd"] | None, typer.Option("--manager", help="Default: this system's.")
     ] = None,
     install: Annotated[bool, typer.Option("--install", help="Write the file instead of printing it.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep `watch` running, with no proxy.")] = False,
     data_dir: options.DataDir = None,
     config: options.Config = None,
 ) -> None:
-    """Print or install a user service that keeps `serve` running. Its settings come from the settings file."""
+    """Print or install a user service that keeps `serve` or `watch` running, with the settings file's settings."""
     from ..core.settings import load_settings
     from ..runtime import user_service
 
-    folder = load_settings(config, data_dir=data_dir).data_dir
-    command = [sys.executable, "-P", "-m", "anchorwatch.cli", "serve"]
+    settings = load_settings(config, data_dir=data_dir)
+    folder = settings.data_dir
+    command = [sys.executable, "-P", "-m", "anchorwatch.cli", "watch" if watch else "serve"]
     if file := _file_to_name(config):
         command += ["--config", str(file)]
     command += ["--data-dir", str(folder)]
     _name_variables_left_out()
+    if AUTO in (settings.follow or [AUTO] * watch):
+        _name_homes_left_out()
     made = user_service.service(
         manager or ("launchd" if sys.platform == "darwin" else "systemd"), command, folder / "serve.log"
     )
@@ -65,3 +70,17 @@ def _name_variables_left_out() -> None:
     variables = (f"ANCHORWATCH_{name.upper()}" for name in Settings.model_fields if name != "data_dir")
     if names := ", ".join(filter(os.environ.get, variables)):
         print(f"anchorwatch: the service will not see {names}. Put the values in the settings file.", file=sys.stderr)
+
+
+def _name_homes_left_out() -> None:
+    from ..captures.records import places
+
+    plain = {"HOME": str(Path.home())}
+    for folder in sorted(
+        {place.folder(os.environ) for place in places()} - {place.folder(plain) for place in places()}
+    ):
+        print(
+            f"anchorwatch: the service will not see the variable that names {folder}. "
+            "Add that folder to the setting follow.",
+            file=sys.stderr,
+        )

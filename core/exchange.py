@@ -12,6 +12,8 @@ UNSEEN = (NO_REPLY_CAPTURED, ANSWERED_LATER)
 PROXY, CAPTURE = "the proxy", "a capture"
 VIA, UNSEEN_PROMPT = "x-anchorwatch-via", "x-anchorwatch-unseen"
 """Headers of a request that was rebuilt from a record. On a call through the proxy they mean nothing."""
+OLD, ADDED = "old", "added"
+"""A call in a followed file was there at the first start, and alerts nobody, or it has been added since."""
 
 
 class Request(Struct, tag=True, kw_only=True):
@@ -35,6 +37,8 @@ class Request(Struct, tag=True, kw_only=True):
     """The address that it came from."""
     credential: str = ""
     """A keyed hash of the credential that it carried."""
+    followed: str = ""
+    """OLD or ADDED, for a call from a followed file."""
     reply_id: str = ""
     """Where a file already shows it. It is not stored."""
 

@@ -19,6 +19,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from . import toml
 from .errors import UserError
+from .following import AUTO
 from .text import decode_file
 
 
@@ -61,6 +62,12 @@ def _host(host: str) -> str:
     if not name.hostname or " " in host:
         raise ValueError("must be a host name such as api.example.org or *.example.org")
     return name.hostname
+
+
+def _followed(source: str) -> str:
+    if not source:
+        raise ValueError(f"must be a path, or {AUTO}")
+    return source if source == AUTO else os.path.abspath(os.path.expanduser(source))
 
 
 def _pattern(pattern: str) -> str:
@@ -261,7 +268,8 @@ class Settings(BaseSettings):
     data_dir: FilePath = Field(default_factory=lambda: platformdirs.user_data_path("anchorwatch"))
     database: str | None = Field(None, repr=False)
     node: str = Field(default_factory=socket.gethostname, max_length=100)
-    only: Literal["proxy", "dashboard"] | None = None
+    only: Literal["proxy", "dashboard", "records"] | None = None
+    follow: Annotated[list[Annotated[str, AfterValidator(_followed)]], NoDecode, LISTED] = []
     listen: str = "127.0.0.1"
     port: Port = 8788
     dashboard_port: Port = 8789
@@ -292,6 +300,10 @@ class Settings(BaseSettings):
     cue: Annotated[list[Cue], NoDecode, LISTED] = []
     anchor: Annotated[list[Anchor], NoDecode, LISTED] = []
     expect: Annotated[list[Expect], NoDecode, LISTED, AfterValidator(_named_apart)] = []
+
+    @property
+    def has_proxy(self) -> bool:
+        return self.only in (None, "proxy")
 
 
 def default_config() -> Path:
@@ -334,6 +346,8 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise UserError(f"cannot read the settings file {path}: {error}. Check --config.") from None
     values = {name.replace("-", "_"): value for name, value in values.items()}
     # A relative path in the file means the same whatever the working directory is.
+    if isinstance(follow := _as_list(values.get("follow")), list):
+        values["follow"] = [_beside(path, source) for source in follow]
     anchors = values.get("anchor")
     tables = [values, *(anchors if isinstance(anchors, list) else [anchors])]
     for table in (table for table in tables if isinstance(table, dict)):
@@ -343,6 +357,12 @@ def _read_file(path: Path) -> dict[str, Any]:
                     raise UserError(f"{name} in {path} has a backslash that reads as an escape. Use 'single' quotes.")
                 table[name] = path.parent / Path(table[name]).expanduser()
     return values
+
+
+def _beside(file: Path, source: Any) -> Any:
+    if not isinstance(source, str) or source in ("", AUTO):
+        return source
+    return str(file.parent / os.path.expanduser(source))
 
 
 def _parse(text: str) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from ..core.datadir import DataDir
 from ..core.finding import SEVERITIES
+from ..core.following import read_progress
 from ..store import agent_activity, agent_labels, agent_views, incidents, nodes, totals, views
 from ..store.filters import STATES, FindingFilter, SessionFilter
 from ..store.timeline import state_runs
@@ -53,6 +54,7 @@ def overview(
         days=agent_activity.last_days(connection, shown, time.time()),
         has_sessions=bool(views.list_sessions(connection, limit=1).items),
         settings=backend.settings,
+        following=read_progress(DataDir(backend.settings.data_dir)),
         ca=str(DataDir(backend.settings.data_dir).ca_certificate),
     )
 

@@ -79,7 +79,7 @@ def with_shell_proxy(settings: Settings, shell: Mapping[str, str]) -> Settings:
 
 
 def check_exposure(settings: Settings) -> None:
-    if settings.proxy_password or settings.only == "dashboard" or is_loopback(settings.listen):
+    if settings.proxy_password or not settings.has_proxy or is_loopback(settings.listen):
         return
     raise UserError(
         f"listening on {settings.listen or 'every address'} would let other machines in. "
@@ -90,7 +90,7 @@ def check_exposure(settings: Settings) -> None:
 @contextmanager
 def reserved_ports(settings: Settings, patience: float) -> Iterator[Settings]:
     """Gives the settings with real ports. `patience` is for the children of a killed `serve`, which are leaving."""
-    if settings.port and settings.port == settings.dashboard_port:
+    if settings.has_proxy and settings.port and settings.port == settings.dashboard_port:
         raise UserError(f"the proxy and the dashboard cannot share port {settings.port}. Change --dashboard-port.")
     _check_routes(settings)
     leased = leased_ports(DataDir(settings.data_dir))
@@ -105,7 +105,7 @@ def reserved_ports(settings: Settings, patience: float) -> Iterator[Settings]:
             return port if port in leased else reserve(port, flag)
 
         ports = {}
-        if settings.only != "dashboard":
+        if settings.has_proxy:
             ports["port"] = reserve_for_proxy(settings.port, "--port")
         if settings.only != "proxy":
             ports["dashboard_port"] = reserve(settings.dashboard_port, "--dashboard-port")

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from ..core import limits, sightings, workers
 from ..core.datadir import DataDir
+from ..core.following import Progress, read_progress
 from ..core.hosts import AuditedHosts
 from ..core.settings import Settings
 from ..core.sightings import Sighting
@@ -19,7 +20,7 @@ from ..core.spool import Spool
 from .checks import Check, fault
 from .instance import Instance, find
 from .shell_checks import CONNECT, examine_shell
-from .status import ask_dashboard, guard_state, webhook_state
+from .status import ask_dashboard, following_state, guard_state, webhook_state
 
 LEAST_FREE = 100 * limits.MB
 _LONGEST_WAIT = 300
@@ -35,14 +36,17 @@ def examine(settings: Settings, variables: Mapping[str, str]) -> Iterator[Check]
         mend = "Start 'anchorwatch serve' or 'anchorwatch run -- COMMAND', or give the --data-dir that it uses."
         yield fault("not_running", f"Nothing is serving from {data.root}.", mend)
     else:
-        yield _proxy(instance)
+        if instance.follow:
+            yield from _following(read_progress(data))
+        if not instance.is_watch:
+            yield _proxy(instance)
         yield from _switches(instance, health)
-        yield from examine_shell(instance, data, variables)
+        if not instance.is_watch:
+            yield from examine_shell(instance, data, variables)
         if health is None:
             yield fault("dashboard_silent", f"The dashboard at {instance.dashboard_url} does not answer.", _RESTART)
-    yield from _connections(
-        sightings.read(data), AuditedHosts(instance.audit_host if instance else settings.audit_host)
-    )
+    if instance is None or not instance.is_watch:
+        yield from _connections(sightings.read(data), AuditedHosts((instance or settings).audit_host))
     if instance and health and not health["store_error"]:
         yield _calls(health)
         yield from _unparsed(instance, health)
@@ -52,6 +56,16 @@ def examine(settings: Settings, variables: Mapping[str, str]) -> Iterator[Check]
         yield from _workers(workers.read_report(data), health)
     if data.root.is_dir():
         yield disk(data, shutil.disk_usage(data.root).free)
+
+
+def _following(progress: Progress) -> Iterator[Check]:
+    message = f"Records are followed. {'. '.join(following_state(progress))}."
+    if any(source.files for source in progress.sources):
+        yield Check("following", "ok", message)
+    else:
+        yield Check("following", "note", message, "If a harness keeps its records elsewhere, give that path.")
+    for problem in progress.problems:
+        yield fault("records_unread", problem, "It is tried again by itself. Check the file's owner and mode.")
 
 
 def _proxy(instance: Instance) -> Check:
@@ -71,7 +85,7 @@ def _switches(instance: Instance, health: dict[str, Any] | None) -> Iterator[Che
     guard = f"The guard is {guard_state(instance)}."
     if instance.guard and not instance.guard_dry_run:
         yield Check("guard", "ok", guard)
-    else:
+    elif not instance.is_watch:
         yield Check("guard", "note", guard)
     webhooks = f"Webhooks are {webhook_state(instance)}."
     if not instance.webhooks:

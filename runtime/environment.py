@@ -34,6 +34,7 @@ def harness_environment(
     instance: Instance, data: DataDir, current: Mapping[str, str], agent: str = ""
 ) -> dict[str, str]:
     """Certificates that `current` already trusts stay trusted."""
+    instance.require_proxy(data)
     ours = [data.ca_certificate, *([Path(instance.upstream_ca)] if instance.upstream_ca else [])]
 
     def trusting(name: str, *roots: bytes) -> str:

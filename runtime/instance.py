@@ -39,6 +39,7 @@ class Instance(msgspec.Struct, kw_only=True):
     upstream_ca: str | None
     fingerprints: dict[str, str]
     only: str | None = None
+    follow: list[str] = []
     children: dict[str, int] = {}
     reverse: dict[str, str] = {}
     """The upstream that each of our base URLs stands for."""
@@ -64,11 +65,23 @@ class Instance(msgspec.Struct, kw_only=True):
             upstream_ca=str(settings.upstream_ca) if settings.upstream_ca else None,
             reverse={f"{origin}:{route.port}": route.url for route in settings.reverse},
             only=settings.only,
+            follow=settings.follow,
             guard=list(settings.guard),
             guard_dry_run=settings.guard_dry_run,
             webhooks=[webhook.format for webhook in settings.webhook],
             fingerprints=_fingerprints(settings),
         )
+
+    @property
+    def is_watch(self) -> bool:
+        return self.only == "records"
+
+    def require_proxy(self, data: DataDir) -> None:
+        if self.is_watch:
+            raise UserError(
+                f"'anchorwatch watch' serves {data.root}, and has no proxy. Start the agent as usual, use another "
+                "--data-dir, or for both run 'anchorwatch stop' and then 'anchorwatch serve --follow auto'."
+            )
 
     @property
     def proxy_login(self) -> str:

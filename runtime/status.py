@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+import msgspec
 
 from ..core.datadir import DataDir
+from ..core.following import Progress, read_progress
 from ..core.spool import Spool
+from ..core.text import counted, printable
 from .instance import Instance
 
 _UNKNOWN = "unknown until the proxy is restarted"
@@ -21,7 +24,8 @@ def report(data: DataDir, instance: Instance | None) -> dict[str, Any]:
     return {
         "running": instance is not None,
         "pid": instance and instance.pid,
-        "proxy_url": instance and instance.proxy_url,
+        "proxy_url": instance.proxy_url if instance and not instance.is_watch else None,
+        "following": msgspec.to_builtins(read_progress(data)) if instance and instance.follow else None,
         "dashboard_url": instance and instance.dashboard_url,
         "dashboard_answers": health is not None,
         "guard": instance and instance.guard,
@@ -33,6 +37,16 @@ def report(data: DataDir, instance: Instance | None) -> dict[str, Any]:
         "health": health
         or {"pending": spool.pending(), "dropped": spool.dropped(), "store_error": spool.store_error.read() or None},
     }
+
+
+def following_state(progress: Progress) -> list[str]:
+    """A line for each source that has files, and one for those that have none."""
+    lines = [f"{one.title}: {counted(one.files, 'file')} in {one.path}" for one in progress.sources if one.files]
+    if empty := [one.path for one in progress.sources if not one.files]:
+        lines.append(f"Nothing yet in {', '.join(empty)}")
+    if progress.behind:
+        lines.append(f"{counted(progress.behind, 'file')} still to read")
+    return [printable(line) for line in lines] or ["nothing yet"]
 
 
 def guard_state(instance: Instance) -> str:

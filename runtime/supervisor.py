@@ -35,6 +35,9 @@ _RELEASE_SECONDS = 15
 def serve(settings: Settings, source: Source, announce: Callable[[Instance], object], revivals: int = 0) -> None:
     """Run until a signal says to stop. `announce` is called once, when traffic can flow."""
     check_exposure(settings)
+    if settings.only == "records":
+        # One settings file may serve both ways of running. These need a proxy.
+        settings = settings.model_copy(update={"guard": [], "reverse": [], "upstream_ca": None})
     if (settings.database or "").startswith("postgres"):
         require("postgres")
     if settings.upstream_ca:
@@ -65,6 +68,7 @@ class Supervisor:
         self._auditor = Supervised("auditor", "anchorwatch.audit", settings, env, longest_wait=2)
         self._dashboard = Supervised("dashboard", "anchorwatch.dashboard", settings, env, longest_wait=5)
         roles = {"proxy": [self._proxy, self._auditor], "dashboard": [self._dashboard]}
+        roles["records"] = [self._auditor, self._dashboard]
         self._children = roles[settings.only] if settings.only else roles["proxy"] + roles["dashboard"]
         self._outages = Outages(self._data)
         self._announced = False

@@ -41,7 +41,7 @@ def service(manager: Manager, command: list[str], log: Path) -> Service:
         return Service(path, plistlib.dumps(job).decode(), f"launchctl bootstrap gui/$(id -u) '{path}'")
     lines = [
         "[Unit]",
-        "Description=anchorwatch: a proxy that audits agents' prompts",
+        "Description=anchorwatch: audits agents' prompts",
         "",
         "[Service]",
         f"ExecStart={' '.join(map(_quoted, command))}",

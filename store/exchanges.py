@@ -7,7 +7,7 @@ from typing import Literal, TypedDict, cast
 import msgspec
 from sqlalchemy import Connection, bindparam, func, select
 
-from ..core.exchange import Headers, Request, Response
+from ..core.exchange import ADDED, Headers, Request, Response
 from . import claims, pieces
 from .database import upsert
 from .prepared import Prepared
@@ -21,6 +21,7 @@ _REDACTED = Prepared(select(exchanges.c.redacted).where(_THIS))
 _INSERT = Prepared(exchanges.insert())
 _UPDATE = Prepared(exchanges.update().where(_THIS))
 _ON_NODE = "@"
+IS_LIVE = exchanges.c.source.is_(None) | (exchanges.c.followed == ADDED)
 
 
 class ExchangeContext(TypedDict):
@@ -58,6 +59,7 @@ def add_request(connection: Connection, request: Request, *, redacted: bool) -> 
         "agent": request.agent,
         "client": request.client,
         "credential": request.credential,
+        "followed": request.followed,
     }
     _INSERT.send(connection, row)
     count(connection, kind)
@@ -147,6 +149,7 @@ def load(
         agent=row.agent,
         client=row.client,
         credential=row.credential,
+        followed=row.followed,
     )
     if row.ended is None:
         return request, None
@@ -169,8 +172,8 @@ def context_of(connection: Connection, exchange: str) -> ExchangeContext:
 
 
 def last_live_call(connection: Connection, after: float) -> float | None:
-    """The time of the last model call that came through the proxy, understood or not."""
-    live = exchanges.c.kind.in_(["recorded", "unparsed"]), exchanges.c.source.is_(None), exchanges.c.time > after
+    """The time of the last model call that came through the proxy or a followed file, understood or not."""
+    live = exchanges.c.kind.in_(["recorded", "unparsed"]), IS_LIVE, exchanges.c.time > after
     return connection.scalars(select(func.max(exchanges.c.time)).where(*live)).one()  # type: ignore[no-any-return]
 
 

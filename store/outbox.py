@@ -7,10 +7,11 @@ from typing import Literal
 from sqlalchemy import Connection, false, func, literal, or_, select
 
 from ..core.digest import short_id
+from ..core.exchange import OLD
 from ..core.settings import Webhook
 from . import mutes, views
 from .database import insert_new
-from .tables import attempts, findings, outbox
+from .tables import attempts, exchanges, findings, outbox
 
 type EventType = Literal["finding.opened", "finding.resolved"]
 
@@ -35,6 +36,13 @@ def announce(connection: Connection, finding: str, webhooks: Sequence[Webhook], 
     _enqueue(connection, view, "finding.opened", causes, wait)
     if view["resolved"]:
         _drop_if_muted(connection, finding)
+
+
+def was_opened_silently(connection: Connection, finding: str) -> bool:
+    """Whether it began in what a followed file held at the first start, and nobody has heard of it since."""
+    told = select(outbox.c.id).where(outbox.c.finding == finding).exists()
+    opening = select(findings.c.id).join(exchanges, exchanges.c.id == findings.c.turn)
+    return connection.scalar(opening.where(findings.c.id == finding, exchanges.c.followed == OLD, ~told)) is not None
 
 
 def announce_resolved(connection: Connection, finding: str) -> None:

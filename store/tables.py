@@ -86,9 +86,18 @@ exchanges = Table(
     Column("position", Double),
     # The address of what its prompt was meant to hold.
     Column("meant", Text),
+    Column("followed", Text, nullable=False, server_default=""),
     Index("exchanges_by_kind", "kind", "time"),
 )
 
+positions = Table(
+    "positions",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("head", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Index("positions_by_head", "head"),
+)
 counters = Table(
     "counters",
     metadata,

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, Select, bindparam, func, or_, select
 
 from ..core.turn import Role, State, TurnRecord
 from .database import upsert
+from .exchanges import IS_LIVE
 from .prepared import Prepared, Values
 from .tables import exchanges, revisions, sessions, turns
 
@@ -162,7 +163,7 @@ def last_live_by_model(
 ) -> dict[str, float]:
     """The time of each model's last call through the proxy."""
     query = select(turns.c.model, func.max(turns.c.time)).join(exchanges, exchanges.c.id == turns.c.id)
-    query = query.where(turns.c.time > after, exchanges.c.time > after, exchanges.c.source.is_(None))
+    query = query.where(turns.c.time > after, exchanges.c.time > after, IS_LIVE)
     if harness:
         query = query.where(turns.c.harness == harness)
     if agent:

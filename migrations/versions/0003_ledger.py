@@ -40,6 +40,14 @@ def upgrade() -> None:
         sa.Column("text", sa.Text(), nullable=False),
         sa.Column("after", sa.Double(), nullable=False),
     )
+    op.add_column("exchanges", sa.Column("followed", sa.Text(), nullable=False, server_default=""))
+    op.create_table(
+        "positions",
+        sa.Column("key", sa.Text(), primary_key=True),
+        sa.Column("head", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+    )
+    op.create_index("positions_by_head", "positions", ["head"])
     # Working turns out takes the audit, which a migration must not depend on. This asks for it.
     op.execute("DELETE FROM recomputations")
     op.execute("INSERT INTO recomputations (agent, since) SELECT '', 0 WHERE EXISTS (SELECT 1 FROM exchanges)")

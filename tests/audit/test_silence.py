@@ -64,7 +64,7 @@ def test_a_silence_opens_once_and_resolves_when_calls_return(watch):
     assert [watch.at(minute) for minute in (14, 16, 90)] == [[], [True], [True]]
     [finding] = watch.findings()
     assert (finding["kind"], finding["severity"], finding["session"]) == ("capture_silent", "warning", None)
-    assert '"Diary" has come through the proxy for 11 minutes' in finding["summary"]
+    assert '"Diary" has come for 11 minutes' in finding["summary"]
     watch.call(91)
     assert [watch.at(minute) for minute in (92, 102)] == [[False], [False, True]]
     assert watch.alerts() == ["finding.opened", "finding.resolved", "finding.opened"]

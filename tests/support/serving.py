@@ -126,9 +126,11 @@ class Serving:
 
 
 @contextmanager
-def serving(data_dir: Path, *flags: object, env: Mapping[str, str] | None = None) -> Iterator[Serving]:
+def serving(
+    data_dir: Path, *flags: object, env: Mapping[str, str] | None = None, name: str = "serve"
+) -> Iterator[Serving]:
     """`flags` are those of `serve`. Ports are picked unless they say otherwise."""
-    command = ["serve", "--data-dir", data_dir, *ANY_PORTS, *flags]
+    command = [name, "--data-dir", data_dir, *ANY_PORTS, *flags]
     with tempfile.NamedTemporaryFile("ab", suffix=".log") as output:
         log = Path(output.name)
         process = Forked(command, clean_environment(env), log, log)
