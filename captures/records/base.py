@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from ..entry import Entry, Found, Skip
+from ..entry import Entry, Found, Skip, as_time
 
 
 class RecordReader(ABC):
@@ -68,3 +68,11 @@ def home(environment: Mapping[str, str], variable: str, usual: str = "") -> Path
     if given == "~" or given.startswith("~/"):
         return own / given[2:]
     return Path(given) if given else own / usual
+
+
+def time_of(value: Any) -> float:
+    """For a record that begins a call. With no time, an old call would pass for one just made."""
+    time = as_time(value)
+    if time is None:
+        raise ValueError("the record has no time")
+    return time

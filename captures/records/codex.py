@@ -9,8 +9,8 @@ from typing import Any
 from ...core.digest import short_id
 from ...core.exchange import Headers
 from ...core.harnesses.codex import Codex
-from ..entry import Entry, as_bytes, as_text, as_time
-from .base import Place, RecordReader, home
+from ..entry import Entry, as_bytes, as_text
+from .base import Place, RecordReader, home, time_of
 
 VIA = "Codex's rollout"
 _NOT_SENT = "internal_chat_message_metadata_passthrough"
@@ -36,7 +36,7 @@ class Rollout(RecordReader):
         return record.get("type") == "session_meta" and isinstance(record.get("payload"), dict)
 
     def take(self, record: dict[str, Any], index: int) -> Iterator[Entry]:
-        payload, time = record["payload"], as_time(record.get("timestamp"))
+        payload, time = record["payload"], time_of(record["timestamp"])
         match record["type"], payload.get("type"):
             # A fork goes on with a copy of its parent's records, this one included.
             case "session_meta", _ if not self._session:
@@ -77,7 +77,7 @@ class Rollout(RecordReader):
         client = f"codex/{meta.get('cli_version')}"
         self._headers = [("user-agent", as_text(client)), ("x-codex-turn-metadata", as_text(thread))]
 
-    def _add(self, item: Item, index: int, time: float | None) -> None:
+    def _add(self, item: Item, index: int, time: float) -> None:
         texts = _texts(item)
         if item.get("role") == "developer" and texts == [self._instructions]:
             self._instructions = ""  # Newer models get it as a message.
@@ -92,7 +92,7 @@ class Rollout(RecordReader):
             self._call = Entry(id=name, url="/v1/responses", headers=self._headers, via=VIA, index=index)
             self._is_a_persons = is_a_persons
         if self._call:
-            self._call.started = time or self._call.started
+            self._call.started = time
 
     def _compact(self, compaction: Item) -> None:
         self._output = []  # The summary, which answers a call that is not recorded.
@@ -106,7 +106,7 @@ class Rollout(RecordReader):
         start = as_bytes({"model": self._model, "instructions": self._instructions})[:-1]
         return replace(call, body=b'%b,"input":[%b]}' % (start, b",".join(self._history)), session=self._session)
 
-    def _answered(self, time: float | None, reply_id: Any = None, usage: Any = None) -> Iterator[Entry]:
+    def _answered(self, time: float, reply_id: Any = None, usage: Any = None) -> Iterator[Entry]:
         if not self._output:
             return
         if self._call:

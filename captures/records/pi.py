@@ -9,7 +9,7 @@ from typing import Any
 from ...core.digest import short_id
 from ..entry import Entry, as_bytes, as_time
 from . import pi_messages
-from .base import Place, RecordReader, home
+from .base import Place, RecordReader, home, time_of
 from .pi_messages import Message
 
 VIA = "pi's session file"
@@ -18,6 +18,7 @@ _UNSEEN = "Older releases of pi keep no prompt in their session files. Upgrade p
 
 @dataclass(frozen=True)
 class _Prompt:
+    text: str = ""
     texts: tuple[str, ...] = ()
     sections: dict[str, str | None] = field(default_factory=dict)
     tools: dict[str, bytes] = field(default_factory=dict)
@@ -30,10 +31,9 @@ class _Prompt:
             tools[tool["name"]] = as_bytes({"name": tool["name"], "description": tool.get("description")})
         content = message.get("content") or ""
         texts = [content] if isinstance(content, str) else [block["text"] for block in content]
-        return _Prompt((*before.texts, *texts), before.sections | (message.get("sections") or {}), tools)
-
-    def text(self) -> str:
-        return "\n\n".join(filter(None, [*self.texts, *self.sections.values()]))
+        sections = before.sections | (message.get("sections") or {})
+        text = "\n\n".join(filter(None, [*before.texts, *texts, *sections.values()]))
+        return _Prompt(text, (*before.texts, *texts), sections, tools)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,11 +50,14 @@ class _Node:
     call: Entry | None = None
     """The call that the entries since the last reply ask for, with no body yet."""
 
-    def history(self) -> list[bytes]:
+    def history(self, known: "_Node", its_history: list[bytes]) -> list[bytes]:
+        """A call mostly goes on from the last one, whose history need not be gathered again."""
         newest_first: list[bytes] = []
         compaction = None
         node: _Node | None = self
         while node:
+            if node is known and compaction is None:
+                return [*its_history, *reversed(newest_first)]
             if not node.first_kept:
                 newest_first += reversed(node.messages)
             elif compaction is None:
@@ -71,6 +74,7 @@ class SessionFile(RecordReader):
         self._session = self._folder = ""
         self._nodes: dict[str, _Node] = {}
         self._last = _Node()
+        self._gathered: tuple[_Node, list[bytes]] = self._last, []
         self._is_edited = False
 
     @staticmethod
@@ -102,7 +106,7 @@ class SessionFile(RecordReader):
         self._nodes[node.id] = self._last = node
 
     def waiting(self) -> list[Entry]:
-        return [self._request(self._last, self._last.call)] if self._last.call else []
+        return [self._request(self._last, self._last.call, self._last.model)] if self._last.call else []
 
     def _parent(self, record: dict[str, Any]) -> _Node:
         """The entry before stands in for one whose line is damaged. The first format had no tree at all."""
@@ -111,24 +115,27 @@ class SessionFile(RecordReader):
         return self._nodes.get(record.get("parentId", ""), self._last)
 
     def _began(self, record: dict[str, Any], index: int) -> Entry:
+        started = time_of(record["timestamp"])
         # Not by the session, since a fork copies its parent's entries.
-        name, started = short_id(VIA, record.get("id"), record["timestamp"]), as_time(record["timestamp"])
+        name = short_id(VIA, record.get("id"), round(started * 1000))
         return Entry(id=name, url=pi_messages.URL, via=VIA, session=self._session, started=started, index=index)
 
-    def _request(self, node: _Node, call: Entry) -> Entry:
+    def _request(self, node: _Node, call: Entry, model: str) -> Entry:
         call = replace(call, headers=[("user-agent", "pi")])
+        history = node.history(*self._gathered)
+        self._gathered = node, history
         if node.prompt is None:
-            body = pi_messages.body(node.model, f"<cwd>\n{self._folder}\n</cwd>", node.history())
+            body = pi_messages.body(model, f"<cwd>\n{self._folder}\n</cwd>", history)
             return replace(call, body=body, unseen=_UNSEEN)
         tools = b"[%b]" % b",".join(node.prompt.tools.values())
-        return replace(call, body=pi_messages.body(node.model, node.prompt.text(), node.history(), tools))
+        return replace(call, body=pi_messages.body(model, node.prompt.text, history, tools))
 
     def _answered(self, node: _Node, call: Entry, record: dict[str, Any]) -> Entry:
         reply = record["message"]
         if self._is_edited:
             # Less was sent than the history here holds, and its count would look like a prompt that the server dropped.
             reply = reply | {"usage": None}
-        request = self._request(replace(node, model=str(reply.get("model") or node.model)), call)
+        request = self._request(node, call, str(reply.get("model") or node.model))
         started = as_time(reply.get("timestamp")) or call.started
         return replace(pi_messages.answered(request, reply), started=started, ended=as_time(record["timestamp"]))
 

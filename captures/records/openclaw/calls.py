@@ -8,8 +8,9 @@ from typing import Any
 
 from ....core.digest import short_id
 from ....core.harnesses.openclaw_prompt import RUNTIME
-from ...entry import Entry, as_time
+from ...entry import Entry
 from .. import pi_messages
+from ..base import time_of
 from ..pi_messages import Message
 
 _MOST_SESSIONS = 200
@@ -57,11 +58,9 @@ def is_whole(messages: Any) -> bool:
 
 def began(record: Record, index: int, via: str, *, step: int = 0) -> Entry:
     """`step` counts the calls that one record tells of."""
-    started = as_time(record["ts"])
-    if started is None:
-        raise ValueError("the record has no time")
+    started = time_of(record["ts"])
     session = str(record.get("sessionId") or "")
-    name = short_id(via, session, record.get("runId"), record["ts"], step)
+    name = short_id(via, session, record.get("runId"), round(started * 1000), step)
     return Entry(id=name, url=pi_messages.URL, via=via, session=session, started=started, index=index)
 
 
