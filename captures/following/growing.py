@@ -44,6 +44,8 @@ class Stamp(NamedTuple):
 
 def stamp_of(path: str) -> Stamp | None:
     """None for what is no plain file: a read of a pipe would wait."""
+    if path.endswith(".zst"):
+        return None  # Codex packs a rollout that has ended, so it holds nothing new.
     try:
         found = os.stat(path)
     except OSError:

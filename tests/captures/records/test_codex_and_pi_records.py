@@ -8,8 +8,10 @@ import pytest
 
 from anchorwatch.captures.dispatch import Dispatcher
 from anchorwatch.captures.files import read_capture
+from anchorwatch.captures.following.growing import stamp_of
 from anchorwatch.captures.records import places
 from anchorwatch.captures.records.unusable import UNUSABLE
+from anchorwatch.core.codings import zstd
 from anchorwatch.demo.model.server import ScriptedModel
 from support.harness import isolated
 from support.real import environment_for, installed, write
@@ -118,6 +120,13 @@ def test_a_waiting_call_is_the_one_that_is_answered(tmp_path, records):
         answered |= {(entry.id, entry.body) for entry in dispatcher.take(record, index)}
         waited |= {(entry.id, entry.body) for entry in dispatcher.waiting()}
     assert (len(answered), waited) == (2, answered)
+
+
+def test_a_packed_rollout_is_read_but_not_followed(tmp_path):
+    packed = write(tmp_path / ".codex/sessions/2026/12/31/rollout-a.jsonl.zst", "")
+    packed.write_bytes(zstd.compress("\n".join(map(json.dumps, rollout())).encode()))
+    assert [file for place in places() for file in place.files({"HOME": str(tmp_path)})] == [packed]
+    assert (len(audit(list(read_capture(packed))).turns), stamp_of(str(packed))) == (1, None)
 
 
 def test_records_with_no_prompt_are_found_but_not_read(tmp_path):
