@@ -8,6 +8,7 @@ from .entry import Found, Skip, as_bytes
 from .jsonfiles import read_json
 from .opening import CaptureFile
 from .records.openclaw.table import TrajectoryTable
+from .records.otlp import binary
 
 EMPTY = "the file is empty"
 _SQLITE = "SQLite format 3\0"
@@ -24,6 +25,8 @@ def read_file(capture: CaptureFile) -> Found:
         yield from table.waiting()
     elif flows.START.match(start):
         yield from flows.read_flows(capture)
+    elif _is_binary_otlp(capture):
+        yield from binary.read(capture)
     elif _JSON.match(start):
         yield from read_json(capture)
     elif rawhttp.REQUEST.search(rawhttp.with_line_feeds(as_bytes(start[:2048]))):
@@ -36,3 +39,8 @@ def read_file(capture: CaptureFile) -> Found:
         yield Skip(EMPTY)
     if capture.damaged:
         yield Skip("the compressed data ends early or is damaged")
+
+
+def _is_binary_otlp(capture: CaptureFile) -> bool:
+    with capture.binary() as file:
+        return binary.fits(file.read(65536))

@@ -13,7 +13,9 @@ PROXY, CAPTURE = "the proxy", "a capture"
 VIA, UNSEEN_PROMPT = "x-anchorwatch-via", "x-anchorwatch-unseen"
 """Headers of a request that was rebuilt from a record. On a call through the proxy they mean nothing."""
 OLD, ADDED = "old", "added"
-"""A call in a followed file was there at the first start, and alerts nobody, or it has been added since."""
+"""A call in a followed file was there at the first start, and alerts nobody, or was added or posted since."""
+SERVICE, STATED_ROLE = "x-anchorwatch-service", "x-anchorwatch-role"
+"""What telemetry says of a call: the service that made it, and the harness's own word for its role."""
 
 
 class Request(Struct, tag=True, kw_only=True):
@@ -38,7 +40,7 @@ class Request(Struct, tag=True, kw_only=True):
     credential: str = ""
     """A keyed hash of the credential that it carried."""
     followed: str = ""
-    """OLD or ADDED, for a call from a followed file."""
+    """OLD or ADDED, for a call from a followed file. A posted one is ADDED."""
     reply_id: str = ""
     """Where a file already shows it. It is not stored."""
 

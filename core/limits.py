@@ -28,6 +28,12 @@ CAPTURE_ENTRY = 256 * MB
 CAPTURE_VALUES = 3_000_000
 """JSON values in one such entry, which may hold a whole WebSocket's messages."""
 
+POSTED = 64 * MB
+"""A batch that is posted to an ingest route, both as it travels and decompressed."""
+
+OTLP_FIELDS = 1_000_000
+"""Fields in one batch of OTLP as protobuf."""
+
 TABLE = 256 * MB
 """A table for `stats` or `coding score`, once unzipped. It is held in memory."""
 

@@ -9,7 +9,7 @@ from rapidfuzz import fuzz
 from ...core.agent import agent_id_of
 from ...core.call import Call
 from ...core.digest import digest, short_id
-from ...core.exchange import Request
+from ...core.exchange import SERVICE, Request
 from ...core.harnesses import KEY_SIZE, conversation
 from ...core.harnesses.folder import folder_of
 from ...core.harnesses.sections import said
@@ -43,7 +43,8 @@ class Clues:
     @cached_property
     def program(self) -> str:
         """The client's own name, which an upgrade does not change."""
-        return _VERSION.sub("", self.call.headers.get("user-agent", "")[:200])
+        headers = self.call.headers
+        return headers.get(SERVICE) or _VERSION.sub("", headers.get("user-agent", "")[:200])
 
     @cached_property
     def origin(self) -> str:

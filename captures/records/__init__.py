@@ -6,7 +6,7 @@ from typing import Any
 
 from .base import Place, RecordReader
 
-_MODULES: tuple[str, ...] = ("claude_code", "openclaw", "codex", "pi")
+_MODULES: tuple[str, ...] = ("claude_code", "openclaw", "codex", "pi", "otlp", "litellm")
 """Each has READERS, and PLACES if its records are found unasked."""
 
 

@@ -3,6 +3,7 @@
 import re
 
 from ..call import Call
+from ..exchange import STATED_ROLE
 from ..text import without
 from ..turn import Part, Reading, Traits
 from .base import Profile, file_name, first_texts
@@ -35,7 +36,10 @@ class GeminiCli(Profile):
         version = _VERSION.search(client)
         reading = Reading(harness=NAME, version=version[1] if version else "")
         reading.session_key = str(call.options.get("session_id") or "")
-        if not call.tools and not _STOCK.match(system):
+        # Its telemetry leaves out the tools, and says what the call is for.
+        if (stated := call.headers.get(STATED_ROLE)) in ("main", "subagent"):
+            reading.role = "main" if stated == "main" else "subagent"
+        elif not call.tools and not _STOCK.match(system):
             reading.role, reading.purpose = "side", "summary" if _SUMMARY in system else "helper"
         elif "complete_task" in call.tools:
             reading.role = "subagent"
