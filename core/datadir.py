@@ -30,6 +30,10 @@ class DataDir:
         return self.root / "dashboard.token"
 
     @property
+    def ingest_token(self) -> Path:
+        return self.root / "ingest.token"
+
+    @property
     def serve_lock(self) -> Path:
         return self.root / "serve.lock"
 

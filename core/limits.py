@@ -31,6 +31,9 @@ CAPTURE_VALUES = 3_000_000
 POSTED = 64 * MB
 """A batch that is posted to an ingest route, both as it travels and decompressed."""
 
+POSTED_SECONDS = 30
+"""How long its body may take to arrive."""
+
 OTLP_FIELDS = 1_000_000
 """Fields in one batch of OTLP as protobuf."""
 
@@ -50,6 +53,7 @@ DRAIN_SECONDS = 30
 
 PAST_BODY = f"the body is over the limit of {BODY // MB} MB"
 PAST_DECOMPRESSED = f"larger than the limit of {DECOMPRESSED // MB} MB once decompressed"
+PAST_POSTED = f"it is over the limit of {POSTED // MB} MB, as sent or once decompressed"
 PAST_EVENT = f"an event is larger than the limit of {EVENT // MB} MB"
 PAST_DEPTH = f"JSON nested deeper than the limit of {JSON_DEPTH}"
 PAST_VALUES = f"more JSON values than the limit of {JSON_VALUES:,}"

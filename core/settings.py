@@ -275,6 +275,7 @@ class Settings(BaseSettings):
     dashboard_port: Port = 8789
     public_url: HttpUrl | None = None
     dashboard_token: str | None = Field(None, repr=False)
+    ingest_token: str | None = Field(None, repr=False)
     proxy_password: str | None = Field(None, repr=False)
     audit_host: Annotated[list[Annotated[str, AfterValidator(_host)]], NoDecode, LISTED] = []
     upstream_ca: FilePath | None = None

@@ -1,4 +1,4 @@
-"""The spool: a file per event, written by the proxy and freed by the auditor once its work is committed."""
+"""The spool: a file per event, written by the proxy or an ingest route, and freed by the auditor once committed."""
 
 import os
 import time
@@ -57,7 +57,8 @@ class Note:
 
 
 class Spool:
-    def __init__(self, data: DataDir) -> None:
+    def __init__(self, data: DataDir, *, of_posts: bool = False) -> None:
+        """`of_posts` is for the process that takes posted records, which writes beside the proxy."""
         self.folder = data.spool
         self.in_hand = Note(data.root / "in-hand")
         """The event that the auditor is working on, and which try this is."""
@@ -67,7 +68,9 @@ class Spool:
         """Which store the events belong in."""
         self._dropped = Note(data.root / "dropped")
         self._spooled = Note(data.root / "spooled")
-        """How many requests were ever put."""
+        self._posted = Note(data.root / "posted")
+        """How many requests were ever put. Each writing process has a note of its own."""
+        self._own_count = self._posted if of_posts else self._spooled
         self._backlog = Note(data.root / "backlog")
         """For a long backlog: how many of those are done with, and the oldest event. It holds while that is there."""
         self._last = 0
@@ -91,8 +94,8 @@ class Spool:
             self.folder.mkdir(mode=0o700, exist_ok=True)  # Someone has removed it.
             write_private(path, data)
         if isinstance(event, Request):
-            self._requests = (self._requests or self._spooled.number()) + 1
-            self._spooled.write(str(self._requests))
+            self._requests = (self._requests or self._own_count.number()) + 1
+            self._own_count.write(str(self._requests))
         return len(data)
 
     def waiting(self) -> list[Path]:
@@ -122,10 +125,13 @@ class Spool:
             return sorted(name for name in os.listdir(self.folder) if name.endswith(_SUFFIX))
         return []
 
+    def _ever_put(self) -> int:
+        return self._spooled.number() + self._posted.number()
+
     def _note_backlog(self, names: Sequence[str]) -> int | None:
         if len(names) <= _GLANCE:
             return None
-        done = self._spooled.number() - _exchanges_in(names)
+        done = self._ever_put() - _exchanges_in(names)
         self._backlog.write(f"{done} {names[0]}")
         return done
 
@@ -133,7 +139,7 @@ class Spool:
         """How many exchanges wait, and the oldest event. It takes no longer for a long backlog."""
         done, _, oldest = self._backlog.read().partition(" ")
         if oldest.endswith(_SUFFIX) and os.path.exists(self.file(oldest)):
-            return max(self._spooled.number() - int(done), 1), oldest
+            return max(self._ever_put() - int(done), 1), oldest
         names = self._names()
         self._note_backlog(names)
         return _exchanges_in(names), next(iter(names), None)
@@ -188,6 +194,9 @@ class Spool:
 
     def spooled_at(self) -> float:
         return self._spooled.written_at()
+
+    def posted_at(self) -> float:
+        return self._posted.written_at()
 
     def dropped_at(self) -> float:
         return self._dropped.written_at()

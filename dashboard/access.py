@@ -12,6 +12,7 @@ from ..core.digest import short_id
 from ..core.hosts import is_loopback
 from ..core.login import cookie_for, is_same, is_valid_pass
 from ..core.settings import Settings
+from . import ingest
 from .backend import TheBackend
 from .rendering import local_path, render
 
@@ -23,6 +24,7 @@ _OPEN_PATHS = ("/healthz", "/readyz", "/login", "/logout")
 _HOW_TO_ASK = (
     "Send the dashboard's token as a bearer token. It is in dashboard.token in the data folder, unless you set one."
 )
+_HOW_TO_POST = "Send the ingest token as a bearer token. It is in ingest.token in the data folder, unless you set one."
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -36,6 +38,7 @@ class Gate:
         if not settings.dashboard_token:
             raise ValueError("the dashboard cannot run without a token")
         self._token = settings.dashboard_token
+        self._ingest_token = settings.ingest_token
         self._public_host = urlsplit(settings.public_url or "").netloc
         self._on_loopback = is_loopback(settings.listen)
 
@@ -55,9 +58,19 @@ class Gate:
         path = request.url.path
         if path in _OPEN_PATHS or path.startswith("/static/"):
             return None
+        if request.method == "POST" and path.startswith("/v1/"):
+            return self._sender_refusal(request)
         if path.startswith(("/api/", "/metrics")):
             return self._program_refusal(request)
         return self._page_refusal(request)
+
+    def _sender_refusal(self, request: Request) -> Response | None:
+        bearer = _BEARER.sub("", request.headers.get("authorization", ""))
+        if not self._ingest_token or not is_same(bearer, self._ingest_token):
+            return ingest.refusal(request, 401, _HOW_TO_POST, {"www-authenticate": "Bearer"})
+        if request.url.path not in ingest.PATHS:
+            return ingest.refusal(request, 404, f"Records are taken only at {', '.join(ingest.PATHS)}.")
+        return None
 
     def _program_refusal(self, request: Request) -> Response | None:
         if self._is_owner(request) or is_same(request.query_params.get("token", ""), self._token):

@@ -22,6 +22,7 @@ from . import (
     deliveries,
     downloads,
     exports,
+    ingest,
     metrics,
     overview,
     pages,
@@ -36,6 +37,7 @@ from .rendering import render
 def create_app(settings: Settings) -> FastAPI:
     app = FastAPI(title="anchorwatch", version=version("anchorwatch"), docs_url=None, redoc_url=None)
     app.state.backend = Backend(settings)
+    app.state.ingest = ingest.Ingest(settings)
     for module in (
         metrics,
         api,
@@ -50,6 +52,7 @@ def create_app(settings: Settings) -> FastAPI:
         exports,
         actions,
         access,
+        ingest,
     ):
         app.include_router(module.router)
     app.include_router(agent_actions.forms)

@@ -34,6 +34,7 @@ class SpoolWriter:
         self._bytes_out = 0
         self._size = spool.size()
         self._recount_at = 0.0
+        self._posted_at = spool.posted_at()
         self._dropped = spool.dropped()
         self._dropped_ids: set[str] = set()
         self._failing = False
@@ -110,11 +111,16 @@ class SpoolWriter:
         # Our sum only grows, while the auditor frees files. Look at the folder when the sum says that it is full.
         began = time.monotonic()
         recently = self._failing and began < self._recount_at
-        if self._size + needed > self._limit and not recently:
+        if (self._size + needed > self._limit and not recently) or self._misses_posts(began):
+            self._posted_at = self._spool.posted_at()
             self._size = self._spool.size()
             # A long backlog is slow to count, and is counted that much less often.
             self._recount_at = began + max(_RECOUNT_SECONDS, 20 * (time.monotonic() - began))
         return self._size + needed <= self._limit
+
+    def _misses_posts(self, now: float) -> bool:
+        """The ingest routes write to the spool too, which our sum does not see."""
+        return now >= self._recount_at and self._spool.posted_at() != self._posted_at
 
     def _count_drop(self, problem: str) -> None:
         self._dropped += 1

@@ -23,15 +23,23 @@ log = logging.getLogger(__name__)
 
 def with_token(settings: Settings) -> Settings:
     """The dashboard needs one even on loopback, which every account on the machine can reach."""
-    if settings.dashboard_token or settings.only == "proxy":
+    if settings.only == "proxy":
         return settings
+    data = DataDir(settings.data_dir)
+    dashboard = settings.dashboard_token or _token(data.dashboard_token)
+    ingest = settings.ingest_token or _token(data.ingest_token)
+    if ingest == dashboard:
+        raise UserError("ingest_token is the dashboard's token, so senders could read every call. Choose another.")
+    return settings.model_copy(update={"dashboard_token": dashboard, "ingest_token": ingest})
+
+
+def _token(path: Path) -> str:
     try:
-        token = _kept_secret(DataDir(settings.data_dir).dashboard_token)
+        return _kept_secret(path)
     except UserError as error:
         # A full disk must not keep the proxy from starting.
         log.warning("%s This start has a token of its own.", error)
-        token = secrets.token_urlsafe(32)
-    return settings.model_copy(update={"dashboard_token": token})
+        return secrets.token_urlsafe(32)
 
 
 def with_secrets(settings: Settings) -> Settings:

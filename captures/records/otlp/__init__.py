@@ -1,6 +1,6 @@
 """OpenTelemetry's traces and logs, a batch to a record. Each convention or emitter has a file here."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -57,8 +57,12 @@ class Otlp(RecordReader):
             self._has_logs |= not item.is_span
             yield from entries
 
+    def unanswered(self, but: Container[str | None] = ()) -> list[Entry]:
+        """The calls whose requests are whole, less those with these ids."""
+        return [entry for harness in self._harnesses for entry in harness.waiting() if entry.id not in but]
+
     def waiting(self) -> Iterator[Entry | Skip]:
-        unanswered = [entry for harness in self._harnesses for entry in harness.waiting()]
+        unanswered = self.unanswered()
         yield from unanswered
         for call in self._gathering.values():
             yield Skip("a call's events end with no reply, so some may be missing", call.first.index, calls=1)

@@ -1,7 +1,8 @@
-"""Gemini CLI's telemetry: a log event with the history, the next with the system text, and a later one with the reply."""
+"""Gemini CLI's telemetry: a log event each for a call's history, its system text and its reply."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from cachetools import LRUCache
@@ -28,6 +29,7 @@ class _Call:
     request: Item
     details: Item | None = None
 
+    @cached_property
     def entry(self) -> Entry:
         request = self.request
         entry = _entry(request, self.details, request.get("request_text"))
@@ -51,20 +53,20 @@ class GeminiCli:
             earlier = self._open.pop(key, None)
             self._open[key], self._last[item.session] = _Call(item), key
             if earlier and earlier.request.started != item.started:
-                yield earlier.entry()
+                yield earlier.entry
             if len(self._open) > _MOST_OPEN:
-                yield self._open.pop(next(iter(self._open))).entry()
+                yield self._open.pop(next(iter(self._open))).entry
         elif item.name == DETAILS:
             call = self._open.get(self._last.get(item.session, ()))
             if call and not call.details:
                 call.details = item
         elif item.name in ("gemini_cli.api_response", "gemini_cli.api_error") and key in self._open:
-            yield _answered(self._open.pop(key).entry(), item)
+            yield _answered(self._open.pop(key).entry, item)
         elif item.name == "llm_call" and item.session not in self._last:
             yield _entry(item, item, item.get("gen_ai.input.messages"))
 
     def waiting(self) -> list[Entry]:
-        return [call.entry() for call in self._open.values() if call.details]
+        return [replace(call.entry) for call in self._open.values() if call.details]
 
 
 def _entry(item: Item, details: Item | None, history: Any) -> Entry:

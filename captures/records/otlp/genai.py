@@ -56,7 +56,7 @@ def _is_broken(given: Any) -> bool:
 
 
 def _unseen(item: Item, messages: list[Json]) -> str:
-    if item.get(f"{_SYSTEM}_ref", f"{_MESSAGES}_ref") and not item.get(_MESSAGES):
+    if any(item.get(f"{name}_ref") and not item.get(name) for name in (_SYSTEM, _MESSAGES)):
         return _ELSEWHERE
     if item.get("anthropic.content.truncated") or any(_is_broken(item.get(name)) for name in (_SYSTEM, _MESSAGES)):
         return CUT

@@ -42,5 +42,3 @@ def _blocks(text: Any) -> Any:
     if isinstance(blocks, list) and blocks and all(isinstance(block, dict) and "type" in block for block in blocks):
         return blocks
     return text
-
-
