@@ -166,6 +166,8 @@ def _side_purpose(call: Call, body: str, identity: str) -> str:
         return "summary" if request_class == "compaction" else "helper"
     if call.tools or is_stock(body) or request_class or any(m.role == "assistant" for m in call.messages[:-1]):
         return ""
+    if call.prompt_unknown:
+        return ""  # Its tools and history may only be missing from the record.
     # What is left has no tools and no history: a helper call, or the first turn of an SDK agent with its tools off.
     framed = any(m.role == "system" for m in call.messages) or any(t.startswith("<system-reminder>") for t in texts)
     by_sdk = "Agent SDK" in identity and "haiku" not in call.model and not _SIDE_PROMPT.search(body[:400])

@@ -127,8 +127,9 @@ def _last_whole(situation: Situation, worse: list[Difference]) -> Whole | None:
                 return incident.whole
         if loss.rule == "half" and loss.entry.before_erosion:
             return loss.entry.before_erosion
-        if situation.has_had(loss.key):
-            return whole_on(situation.context.previous)
+        previous = situation.context.previous
+        if situation.has_had(loss.key) and not (previous and previous.unseen):
+            return whole_on(previous)
         return whole_on(situation.context.agent.last_anchored())
     return None
 

@@ -148,6 +148,12 @@ def test_a_body_that_claude_code_cut_is_unknown(audited, cut):
     assert (states(found), found.findings) == (["anchored", "unknown", "anchored"], [])
 
 
+def test_a_loss_is_measured_from_the_last_prompt_that_was_seen(audited):
+    calls = [genai(0, PERSONA), made.bare(1), genai(2, None)]
+    found = audited([traces([span(turn, given | {"session.id": "one"}) for turn, given in enumerate(calls)])])
+    assert f"{len(PERSONA)} → 0 characters" in found.findings[0]["summary"]
+
+
 def test_claude_codes_spans_prove_nothing(audited):
     spans = [
         span(at, genai(at, text) | {"session.id": "s"}, name="claude_code.llm_request") for at, text in enumerate(LOSS)

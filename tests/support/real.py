@@ -21,6 +21,7 @@ PACKAGES = {
     "smolagents": ("smolagents[openai]", "1.26.0", "python"),
     "langgraph": ("langgraph", "1.3.6", "python"),
     "autogen": ("autogen-agentchat", "0.7.5", "python"),
+    "traced": ("pydantic-ai-slim[openai]", "2.85.0", "python"),
 }
 FROM_PYPI = {
     "hermes": [],
@@ -28,6 +29,11 @@ FROM_PYPI = {
     "smolagents": [],
     "langgraph": ["langchain-openai==1.8.11"],
     "autogen": ["autogen-ext[openai]==0.7.5"],
+    "traced": [
+        "openinference-instrumentation-openai==0.1.81",
+        "opentelemetry-sdk==1.46.2",
+        "opentelemetry-exporter-otlp-proto-http==1.46.2",
+    ],
 }
 """With what else each needs."""
 QUIET = (

@@ -9,6 +9,7 @@ from cachetools import LRUCache
 
 from ....core.digest import short_id
 from ...entry import Entry, as_bytes, as_seconds, as_text
+from ..claude_code.headers import URL, headers
 from ..shapes import Json, label, parsed
 from .content import Content, entry_of
 from .items import Item
@@ -68,13 +69,14 @@ def _asked(item: Item) -> Entry:
 
 
 def _entry(item: Item, content: Content) -> Entry:
-    entry = entry_of(item, replace(content, url="/v1/messages"))
-    entry.headers = [
-        ("user-agent", f"claude-cli/{label(item.resource.get('service.version'))}"),
-        ("x-claude-code-session-id", item.session),
-    ]
-    if subagent := item.get("agent_id"):
-        entry.headers.append(("x-claude-code-agent-id", label(subagent)))
+    entry = entry_of(item, replace(content, url=URL))
+    entry.headers = headers(
+        version=label(item.resource.get("service.version")),
+        entrypoint=label(item.get("app.entrypoint")),
+        session=item.session,
+        source=label(item.get("query_source", "query_source_safe")),
+        subagent=label(item.get("agent_id")),
+    )
     return entry
 
 

@@ -10,7 +10,7 @@ from cachetools import LRUCache
 from ....core.digest import short_id
 from ....core.exchange import STATED_ROLE
 from ...entry import Entry, as_bytes, as_status, as_text
-from ..shapes import label, parsed
+from ..shapes import Json, label, parsed
 from . import genai
 from .content import Content, entry_of
 from .items import DETAILS, Item
@@ -74,7 +74,7 @@ def _entry(item: Item, details: Item | None, history: Any) -> Entry:
     contents = parsed(history)
     if not isinstance(contents, list):
         contents = []
-    request = {"contents": contents, "session_id": item.session}
+    request: Json = {"contents": contents, "session_id": item.session}
     if system:
         request["systemInstruction"] = {"parts": [{"text": text} for text in system]}
     if isinstance(tools := parsed(item.get("gen_ai.tool.definitions")), list):

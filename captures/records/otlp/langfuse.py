@@ -10,7 +10,7 @@ _NO_MESSAGES = "The Langfuse generation's input is masked, cut or no list of mes
 
 
 def is_call(item: Item) -> bool:
-    return item.get("langfuse.observation.type") == "generation"
+    return item.attributes.get("langfuse.observation.type") == "generation"
 
 
 def content(item: Item) -> Content:

@@ -12,7 +12,7 @@ _HIDDEN = "OpenInference hid the messages. Unset OPENINFERENCE_HIDE_INPUTS and t
 
 
 def is_call(item: Item) -> bool:
-    return item.get("openinference.span.kind") == "LLM"
+    return item.attributes.get("openinference.span.kind") == "LLM"
 
 
 def content(item: Item) -> Content:
