@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from ..core import limits
 from ..core.codings import decompress
 from ..core.errors import DecodeError
-from ..core.exchange import Request, Response
+from ..core.exchange import ADDED, Request, Response
 from ..core.redact import scrub_headers
 from ..core.spool import Spool
 from .entry import MALFORMED, Entry, LimitError, Skip
@@ -71,8 +71,9 @@ class Posted:
     def _queue(self, entry: Entry, kind: str, *, is_answered: bool) -> None:
         entry.source = f"POST /v1/{kind}"
         request, response = rebuilt(entry)
+        request.headers, request.entry, request.followed = scrub_headers(request.headers), None, ADDED
         if not self._asked.pop(request.id, False):
-            self._unwritten.append(replace(request, headers=scrub_headers(request.headers), entry=None))
+            self._unwritten.append(request)
         if is_answered:
             self._unwritten.append(replace(response, time=max(response.time, request.time)))
         else:
