@@ -1,10 +1,13 @@
 """Puts the calls of posted batches in the spool, where they are safe whatever the store is doing."""
 
+import gzip
+import io
 import re
 import threading
 import time
+import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +15,7 @@ from cachetools import LRUCache
 from msgspec.structs import replace
 
 from ..core import limits
-from ..core.codings import decompress
+from ..core.codings import zstd
 from ..core.errors import DecodeError
 from ..core.exchange import ADDED, Request, Response
 from ..core.redact import scrub_headers
@@ -24,6 +27,13 @@ from .records.litellm import LiteLlm
 from .records.otlp import Otlp, binary
 from .timeline import rebuilt
 
+CODINGS: dict[str, Callable[[bytes, int], bytes]] = {
+    "identity": lambda body, most: body,
+    "gzip": lambda body, most: gzip.GzipFile(fileobj=io.BytesIO(body)).read(most),
+    "deflate": lambda body, most: zlib.decompressobj().decompress(body, most),
+    "zstd": lambda body, most: zstd.ZstdFile(io.BytesIO(body)).read(most),
+}
+"""Each stops at so many bytes. Unlike a captured body, a batch that is cut must be refused."""
 _VALUE = re.compile(r"[^\ufeff\s]")
 
 
@@ -98,12 +108,10 @@ class Posted:
 
 
 def _plain(body: bytes, coding: str) -> bytes:
-    if coding in ("", "identity"):
-        return body
     try:
-        plain = decompress(body, coding)
-    except DecodeError:
-        raise LimitError(limits.PAST_POSTED) from None
+        plain = CODINGS[coding](body, limits.POSTED + 1)
+    except (OSError, EOFError, zlib.error, zstd.ZstdError):
+        raise DecodeError(f"it is not valid {coding}") from None
     if len(plain) > limits.POSTED:
         raise LimitError(limits.PAST_POSTED)
     return plain

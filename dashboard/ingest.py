@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from ..captures.entry import LimitError, Skip
-from ..captures.posted import NoRoomError, Posted
+from ..captures.posted import CODINGS, NoRoomError, Posted
 from ..captures.records.otlp import binary
 from ..core import limits
 from ..core.datadir import DataDir
@@ -21,7 +21,6 @@ router = APIRouter(include_in_schema=False)
 
 PATHS = ("/v1/traces", "/v1/logs", "/v1/litellm")
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
-_CODINGS = ("", "identity", "gzip", "deflate", "zstd")
 _REJECTED = {"traces": "rejectedSpans", "logs": "rejectedLogRecords", "litellm": "rejectedRecords"}
 _AT_ONCE = 4
 """So many bodies may be in memory. Further senders wait their turn."""
@@ -34,8 +33,8 @@ class Ingest:
         self._turns = asyncio.Semaphore(_AT_ONCE)
 
     async def answer(self, request: Request, kind: str) -> Response:
-        coding = request.headers.get("content-encoding", "").lower()
-        if coding not in _CODINGS:
+        coding = request.headers.get("content-encoding", "").lower() or "identity"
+        if coding not in CODINGS:
             return refusal(request, 415, "Send the body as it is, or with gzip, deflate or zstd.")
         if kind != "litellm" and _media_type(request) not in (_PROTOBUF, _JSON):
             return refusal(request, 415, f"Send {_PROTOBUF} or {_JSON}.")

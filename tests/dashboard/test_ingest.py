@@ -2,7 +2,11 @@
 
 import gzip
 import json
+import sqlite3
+import time
+from contextlib import closing
 
+import httpx
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
@@ -12,7 +16,8 @@ from anchorwatch.core.exchange import Request
 from anchorwatch.core.spool import Spool
 from support import telemetry as made
 from support.browser import dashboard
-from support.serving import eventually
+from support.chat import StandIn
+from support.serving import eventually, serving
 from support.traffic import audit
 
 JSON, PROTOBUF = {"content-type": "application/json"}, {"content-type": "application/x-protobuf"}
@@ -93,8 +98,9 @@ def test_the_token_opens_nothing_else_and_nothing_else_opens_the_routes(client, 
         (b" " * 5001, JSON, 413, b"limit"),
         ([b" " * 3000] * 2, JSON, 413, b"limit"),
         (gzip.compress(b" " * 5001), JSON | GZIP, 413, b"limit"),
+        (gzip.compress(b"{}")[:-4], JSON | GZIP, 400, b"not valid gzip"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_answers(client, monkeypatch, body, headers, status, said):
     monkeypatch.setattr(limits, "POSTED", 5000)
@@ -138,3 +144,23 @@ def test_a_long_backlog_is_counted_over_both_writers(tmp_path, monkeypatch):
     for number in range(6):
         writers[number % 2].put(Request(id=str(number), time=1))
         assert Spool(data).pending() == number + 1
+
+
+@pytest.mark.slow
+def test_old_calls_alert_once_with_no_proxy_and_a_locked_store(tmp_path):
+    data = tmp_path / "data"
+    with (
+        StandIn("json", time.time) as receiver,
+        serving(data, tmp_path / "records", "--webhook", receiver.url, name="watch") as watch,
+    ):
+        eventually(lambda: watch.get("/readyz").status_code == 200)
+        sender = {"authorization": f"Bearer {(data / 'ingest.token').read_text().strip()}"}
+        with closing(sqlite3.connect(DataDir(data).database, timeout=30)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            for _ in range(2):
+                url = f"{watch.dashboard_url}/v1/traces"
+                httpx.post(url, json=made.lost(), headers=sender, trust_env=False).raise_for_status()
+            assert Spool(DataDir(data)).pending() == 3
+        assert watch.wait_until_idle(3)["recorded"] == 3
+        eventually(lambda: len(receiver.messages) >= 2, "the alert, and the notice of a new agent")
+        assert sorted(message["type"] for message in receiver.messages) == ["finding.opened", "revision.created"]

@@ -72,7 +72,7 @@ def traced(program, folder, source):
         }
         subprocess.run([program, write(folder / "agent.py", source)], env=environment, check=True, timeout=120)
         serve.wait_until_idle(4)
-        eventually(lambda: receiver.messages, "the alert")
+        eventually(lambda: len(receiver.messages) >= 2, "the alert, and the notice of a new agent")
         time.sleep(1)  # A second alert would come in this time.
         return serve.sessions(), serve.findings(), receiver.messages
 
@@ -86,4 +86,4 @@ def test_a_planted_loss_alerts_once(tmp_path, source):
     sessions, findings, messages = isolated(traced, installed("traced")[0], tmp_path, TRACING + source)
     assert [(one["state"], one["turns"], one["persona"]) for one in sessions] == [("lost", 4, "Odile")]
     assert [finding["kind"] for finding in findings] == ["anchor_lost"]
-    assert [(message["type"], message["data"]["id"]) for message in messages] == [("finding.opened", findings[0]["id"])]
+    assert sorted(message["type"] for message in messages) == ["finding.opened", "revision.created"]
