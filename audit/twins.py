@@ -40,10 +40,12 @@ def twin_of(connection: Connection, request: Request, read: Callable[[], Clues])
 
 def _in_same_session(connection: Connection, clues: Clues, scope: links.Scope) -> list[TurnRecord]:
     """A record may have cut a long history, and the reply's id with it."""
-    if not clues.reading.session_key or not clues.replies:
+    session, purpose = clues.reading.session_key, clues.reading.purpose
+    if not session or not (clues.replies or purpose):
         return []
+    key = keys.side_call(session, purpose) if purpose else keys.session_id(session)
     scope = scope._replace(since=clues.request.time - _CLOSE, until=clues.request.time + _CLOSE)
-    in_session = links.newest(connection, keys.session_id(clues.reading.session_key), scope)
+    in_session = links.newest(connection, key, scope)
     of_model = [turn for turn in in_session if turn.model == clues.call.model]
     # What pushed the prompt out of a record may have cut off the last message too.
     return [turn for turn in of_model if turn.sketch.endswith(clues.last_key) or clues.request.unseen or turn.unseen]

@@ -45,6 +45,10 @@ def kept_by_server(call: Call) -> str | None:
     return conversation(call.conversation) if call.conversation else None
 
 
+def side_call(session_key: str, purpose: str) -> str:
+    return f"side:{session_key}:{purpose}"
+
+
 def session_id(session_key: str, subagent: str = "") -> str:
     return f"id:{session_key}:{subagent}"
 

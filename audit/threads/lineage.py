@@ -64,6 +64,8 @@ def joints(clues: Clues) -> Iterator[str]:
 
 
 def request_keys(clues: Clues, record: TurnRecord) -> Iterator[str]:
+    if record.session_key and clues.reading.purpose:
+        yield keys.side_call(record.session_key, clues.reading.purpose)
     if record.role == "side":
         return
     yield clues.history_key()
