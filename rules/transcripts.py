@@ -1,4 +1,4 @@
-"""Finds the transcripts that harnesses keep on disk. What is damaged is passed over, and told."""
+"""Reads what was said and done from harnesses' transcripts. What is damaged is passed over, and told."""
 
 import json
 import os
@@ -8,7 +8,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from ..core.codings import zstd
+from ..captures.opening import CaptureFile
+from ..captures.records import claude_code, codex, pi
+from ..captures.records.unusable import OPENCODE_DATABASE
 from ..core.text import counted
 from . import transcript_formats as formats
 from .repository import Repository
@@ -19,38 +21,33 @@ type Reader = Callable[[Draft, Any], None]
 type Warn = Callable[[str], object]
 
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
+_PLACES = (
+    ("claude-code", claude_code.SESSIONS, formats.claude_code),
+    ("codex", codex.ROLLOUTS, formats.codex),
+    ("pi", pi.SESSIONS, formats.pi),
+)
 
 
 def transcript_sessions(root: Path, home: Path | None = None, warn: Warn = lambda message: None) -> list[Session]:
     """Oldest first. The harnesses' own variables move their folders, unless a `home` is given."""
-
-    def folder(variable: str, usual: str) -> Path:
-        moved = None if home else os.environ.get(variable)
-        return Path(moved) if moved else (home or Path.home()) / usual
-
+    environment = {"HOME": str(home)} if home else os.environ
     repository = Repository(root)
-    places: list[tuple[str, Path, str, Reader]] = [
-        ("claude-code", folder("CLAUDE_CONFIG_DIR", ".claude"), "projects/*/*.jsonl", formats.claude_code),
-        ("codex", folder("CODEX_HOME", ".codex"), "*sessions/**/rollout-*.jsonl*", formats.codex),
-        ("pi", folder("PI_CODING_AGENT_DIR", ".pi/agent"), "sessions/*/*.jsonl", formats.pi),
-    ]
     drafts = [
         _read_lines(path, source, reader, repository, warn)
-        for source, base, pattern, reader in places
-        for path in sorted(base.glob(pattern))
+        for source, place, reader in _PLACES
+        for path in place.files(environment)
     ]
-    drafts += _opencode(folder("XDG_DATA_HOME", ".local/share") / "opencode/opencode.db", repository, warn)
+    for path in OPENCODE_DATABASE.files(environment):
+        drafts += _opencode(path, repository, warn)
     found = {draft.id: draft.session() for draft in drafts if draft and draft.events}
     return sorted(found.values(), key=lambda session: session.started)
 
 
 def _read_lines(path: Path, source: str, reader: Reader, repository: Repository, warn: Warn) -> Draft | None:
     draft, damaged = Draft(path.stem, source), 0
-    if not path.is_file():
-        return None
+    capture = CaptureFile(path)
     try:
-        opener = zstd.open if path.suffix == ".zst" else open
-        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as lines:
+        with capture.text() as lines:
             for line in filter(str.strip, lines):
                 draft.size += len(line)
                 try:
@@ -62,8 +59,10 @@ def _read_lines(path: Path, source: str, reader: Reader, repository: Repository,
                     return None
                 if draft.directory and not repository.holds(draft.directory, draft.remote):
                     return None
-    except (OSError, EOFError, zstd.ZstdError) as error:
+    except OSError as error:
         warn(f"{path} could not be read to its end: {error}")
+    if capture.damaged:
+        warn(f"{path} could not be read to its end: the compressed data is cut or damaged.")
     if damaged:
         warn(f"{path} has {counted(damaged, 'line')} that could not be read as {source} writes them.")
     return draft if draft.directory else None
@@ -71,8 +70,7 @@ def _read_lines(path: Path, source: str, reader: Reader, repository: Repository,
 
 def _opencode(path: Path, repository: Repository, warn: Warn) -> Iterator[Draft]:
     try:
-        if path.is_file():
-            yield from _opencode_sessions(path, repository)
+        yield from _opencode_sessions(path, repository)
     except sqlite3.Error as error:
         warn(f"{path} could not be read to its end: {error}")
 

@@ -137,7 +137,7 @@ def _usage(counts: Item) -> Item:
 ROLLOUTS = Place(
     title="Codex's rollouts",
     folder=partial(home, variable="CODEX_HOME", usual=".codex"),
-    patterns=("sessions/*/*/*/rollout-*.jsonl*", "archived_sessions/rollout-*.jsonl*"),
+    patterns=("sessions/*/*/*/rollout-*.jsonl*", "sessions/rollout-*.jsonl*", "archived_sessions/rollout-*.jsonl*"),
 )
 READERS = (Rollout,)
 PLACES = (ROLLOUTS,)

@@ -1,22 +1,17 @@
 """What Claude Code records: transcripts always, and a folder of raw bodies when it is asked to."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from dataclasses import replace
 
-from ..base import Place
+from ..base import Place, home
 from .bodies import BodiesIndex
 from .transcript import Transcript
 
-
-def _projects(environment: Mapping[str, str]) -> Path:
-    home = Path(environment.get("HOME") or Path.home())
-    return Path(environment.get("CLAUDE_CONFIG_DIR") or home / ".claude") / "projects"
-
-
 TRANSCRIPTS = Place(
     title="Claude Code's transcripts",
-    folder=_projects,
+    folder=lambda environment: home(environment, "CLAUDE_CONFIG_DIR", ".claude") / "projects",
     patterns=("*/*.jsonl", "*/*/subagents/agent-*.jsonl", "*/*/subagents/model-calls/calls.jsonl.record"),
 )
+SESSIONS = replace(TRANSCRIPTS, patterns=TRANSCRIPTS.patterns[:1])
+"""The main threads alone."""
 READERS = (Transcript, BodiesIndex)
 PLACES = (TRANSCRIPTS,)
