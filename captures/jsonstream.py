@@ -24,7 +24,9 @@ def parse(text: str, start: int = 0) -> tuple[Any, int]:
     """The value that starts here, and where it ends."""
     try:
         value, end = _DECODER.raw_decode(text, start)
-        rawjson.check_depth(value)
+        # Counting brackets is far quicker than walking the value, and clears most records.
+        if text.count("{", start, end) + text.count("[", start, end) >= limits.JSON_DEPTH:
+            rawjson.check_depth(value)
     except (RecursionError, DecodeError):
         raise LimitError(f"JSON is nested deeper than the limit of {limits.JSON_DEPTH}") from None
     return value, end

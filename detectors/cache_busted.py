@@ -21,7 +21,7 @@ class CacheBusted(Detector):
 
     def on_request(self, turn: Turn, context: Context) -> None:
         state = context.state
-        if state.get("told") or turn.record.role != "main":
+        if state.get("told") or turn.record.role != "main" or turn.record.unseen:
             return
         before, now = state.get("lines", ""), _fingerprints(_prompt(turn))
         pairs = enumerate(zip(before.split(), now.split(), strict=False))

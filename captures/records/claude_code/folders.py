@@ -7,14 +7,14 @@ from pathlib import Path
 
 from ....core import limits
 from ...entry import Found
-from .bodies import without_index
+from .bodies import not_in_index, without_index
 
 _BODY = re.compile(r"(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|req_\w+)\.(?:request|response)\.json")
 _REQUEST = re.compile(r"[0-9a-f-]{36}\.request\.json")
 
 
 def set_apart(paths: list[Path]) -> tuple[list[Path], list[Found]]:
-    """The other files, and the calls of each folder of raw bodies that has no index."""
+    """The other files, and the calls among raw bodies that no index lists."""
     bodies: defaultdict[Path, list[Path]] = defaultdict(list)
     for path in paths:
         if _BODY.fullmatch(path.name):
@@ -24,6 +24,7 @@ def set_apart(paths: list[Path]) -> tuple[list[Path], list[Found]]:
         requests = [file for file in files if _REQUEST.fullmatch(file.name)]
         if b'"request_file"' in _start(folder / "index.jsonl"):
             apart.update(files)
+            calls.append(not_in_index(requests, folder / "index.jsonl"))
         elif requests and b"x-anthropic-billing-header" in _start(requests[0]):
             apart.update(files)
             calls.append(without_index(requests))

@@ -17,7 +17,8 @@ class Prompt:
 
 
 def _fields(system: object, tools: object) -> bytes:
-    return b',"system":%b,"tools":%b' % (encode(system or []), encode(tools or []))
+    """Tools that the record leaves out are unknown, which an empty list would deny."""
+    return b',"system":' + encode(system or []) + (b"" if tools is None else b',"tools":' + encode(tools))
 
 
 class Requests:
@@ -31,7 +32,7 @@ class Requests:
         self._latest: list[bytes] = []
 
     def add_shape(self, record: Json) -> None:
-        self._shapes[record["shapeHash"]] = Prompt(_fields(record["shape"]["system"], record["shape"].get("tools")))
+        self._shapes[record["shapeHash"]] = Prompt(_fields(record["shape"]["system"], record["shape"].get("tools", [])))
 
     def add_blob(self, record: Json) -> None:
         message = record["message"]
