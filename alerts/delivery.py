@@ -19,7 +19,7 @@ from .message import Event
 from .posting import DELAYS, post
 
 _GIVE_UP_AFTER = 3 * 24 * 3600
-_LOOK_EVERY = 0.5
+LOOK_EVERY = 0.5
 _CHAT_PACE = 1
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,7 @@ class Sender:
         self._unsaved: tuple[list[leases.Alert], Answer] | None = None
         self._has_resumed = False
         self.wake = threading.Event()
+        self.look_every: float = LOOK_EVERY
 
     def run(self, stopping: threading.Event) -> None:
         with http_client(self._settings.port) as client:
@@ -48,7 +49,7 @@ class Sender:
                         continue
                 except DatabaseError as error:
                     log.warning("alerts wait for the store: %s", error.orig)
-                self.wake.wait(_LOOK_EVERY)
+                self.wake.wait(self.look_every)
 
     def resume(self) -> None:
         """A start gives a webhook that was gone another chance."""

@@ -12,7 +12,7 @@ import traceback
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ..alerts.delivery import Sender, senders_for
+from ..alerts.delivery import LOOK_EVERY, Sender, senders_for
 from ..core.child import Child, start_child
 from ..core.datadir import DataDir
 from ..core.errors import UserError
@@ -35,6 +35,7 @@ from .notices import Notices
 from .ping import Ping
 from .pipeline import Auditor
 from .pruner import Schedule
+from .rest import RESTING_LOOK, Rest
 from .silence import Silence
 from .workers import Job, Workers
 
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
     from .following import Follower
 
 _IDLE = 0.04
-_IDLE_WITHOUT_PROXY = 0.25
+_IDLE_WITHOUT_PROXY = 0.5
 _RETRY = 2
 
 log = logging.getLogger("anchorwatch.auditor")
@@ -124,14 +125,18 @@ class _Service:
         idle = _IDLE if settings.has_proxy else _IDLE_WITHOUT_PROXY
         self._warm_up(settings)
         complained, reported = True, -math.inf
+        rest = Rest(is_allowed=not settings.has_proxy)
         while not child.stopping.is_set() and child.settings is settings and not files.are_gone():
             self._workers.report(self._retention.states())
             reserve.tick()
-            notices.tick(settings)
+            looks = rest.take_look()
+            if looks:
+                notices.tick(settings)
             if self._retention.tick(settings):
                 auditor.analysis.forget()
             try:
-                drain.catch_up()
+                if looks and drain.catch_up():
+                    rest.note_work()
                 # Records are read before the spool is, so that the proxy's copy of a call is always the first.
                 is_reading = follower is not None and follower.read()
                 audited = drain.batch(4 if listener else 32)
@@ -151,7 +156,12 @@ class _Service:
             if complained:
                 spool.store_error.write("")
                 complained = False
-            silence.tick()
+            if looks:
+                silence.tick()
+            if audited or asked:
+                rest.note_work()
+            for sender in senders:
+                sender.look_every = RESTING_LOOK if rest.is_on else LOOK_EVERY
             if not audited and not asked:
                 child.stopping.wait(0 if listener else idle)
                 continue

@@ -39,15 +39,16 @@ class Drain:
         spool.in_hand.write(f"{self._suspect} {self._deaths}")
         self._catch_up_at = 0.0
 
-    def catch_up(self) -> None:
-        """An upgrade or a decision must take effect though no call comes. Long work goes on a little at a time."""
+    def catch_up(self) -> bool:
+        """An upgrade or a decision must take effect though no call comes. Returns whether there was such work."""
         if time.monotonic() < self._catch_up_at:
-            return
+            return False
         try:
             is_busy = self._auditor.replay_some()
         except DatabaseError as error:
             raise StoreError(str(error.orig)) from None
         self._catch_up_at = time.monotonic() + (0.1 if is_busy else 0.5)
+        return is_busy
 
     def batch(self, most: int = 32) -> int:
         """Audit one batch, then free it. Returns its size. A crash in between is harmless: events are idempotent."""

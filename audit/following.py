@@ -33,7 +33,7 @@ RECENT_SECONDS = 30 * 86_400
 """An older file is read only when it grows."""
 
 _ASK_EVERY, _LIST_EVERY, _LIST_UNWATCHED_WITHIN = 0.2, 1, 3
-_LISTING_SHARE = 0.002
+_LISTING_SHARE = 0.001
 """Of a core, for listing a folder in case a notification was missed."""
 _AT_ONCE = 500
 _IN_TURN = 8
@@ -49,6 +49,8 @@ class _Watched:
     def __init__(self, root: Root) -> None:
         self.root, self.notifications = root, Notifications(root)
         self.files = 0
+        self.groups: set[int] = set()
+        """A hash for each group of files in the last listing. One that is as it was need not be looked up."""
         self.due = 0.0
         self.listing: Iterator[None] | None = None
 
@@ -182,21 +184,18 @@ class Follower:
         """Compare each file with its position. It pauses often, so that a large folder delays no alert."""
         count, spent, began = 0, 0.0, time.thread_time()
         changed: dict[str, Stamp | None] = {}
-        old = {}
+        old: dict[str, float] = {}
+        groups = set()
         for paths in batched(self._files(watched.root.files()), _AT_ONCE):
-            with self._database.read() as connection:
-                known = positions.some(connection, self._owner, paths)
-            for path in paths:
-                stamp, position = stamp_of(path), known.get(path)
-                count += stamp is not None
-                if stamp is None or path in self._problems:
-                    continue
-                if position is None or position.stamp != stamp.text:
-                    changed[path] = stamp
-                elif position.is_due and position.taken < position.old:
-                    old[path] = stamp.modified
-                elif position.is_due and path not in self._again:
-                    changed[path] = stamp
+            stamps = {path: stamp for path in paths if (stamp := stamp_of(path))}
+            count += len(stamps)
+            group = hash(tuple(stamps.items()))
+            groups.add(group)
+            for path, is_old in self._due(stamps) if group not in watched.groups else ():
+                if is_old:
+                    old[path] = stamps[path].modified
+                else:
+                    changed[path] = stamps[path]
             if len(paths) == _AT_ONCE:
                 spent += time.thread_time() - began
                 yield
@@ -204,9 +203,20 @@ class Follower:
         self._queue(changed)
         if old:
             self._old = dict(sorted((self._old | old).items(), key=lambda item: -item[1]))
+        watched.files, watched.groups = count, groups
         wait = max((spent + time.thread_time() - began) / _LISTING_SHARE, _LIST_EVERY)
-        watched.files = count
         watched.due = time.monotonic() + (wait if watched.notifications.are_on else min(wait, _LIST_UNWATCHED_WITHIN))
+
+    def _due(self, stamps: dict[str, Stamp]) -> Iterator[tuple[str, bool]]:
+        """The files that have something to read, and for each whether all of that is old."""
+        with self._database.read() as connection:
+            known = positions.some(connection, self._owner, stamps)
+        for path, stamp in stamps.items():
+            position = known.get(path)
+            if position is None or position.stamp != stamp.text:
+                yield path, False
+            elif position.is_due:
+                yield path, position.taken < position.old
 
     def _next_file(self) -> str | None:
         if not self._changed:
@@ -225,7 +235,7 @@ class Follower:
                 return
             if reader and reader.position.is_due:
                 self._again[path] = time.monotonic() + growing.QUIET_SECONDS / 2
-            if reader and path in self._changed:
+            if reader and (path in self._changed or reader.position.is_due):
                 self._resting[path] = reader
         self._changed.pop(path, None)
         self._old.pop(path, None)
@@ -234,7 +244,7 @@ class Follower:
 
     def _read_on(self, path: str, reader: Growing | None) -> Growing | None:
         with self._database.read() as connection:
-            position = positions.get(connection, self._owner, path)
+            position = stored = positions.get(connection, self._owner, path)
         stamp = stamp_of(path)
         if stamp is None:
             if position:
@@ -245,9 +255,10 @@ class Follower:
         if position is None or not growing.goes_on(path, position):
             position, reader = self._position_anew(path, position), None
         if reader is None or reader.position != position:
-            reader = growing.open_at(position)
+            reader = growing.open_at(replace(position))
         events, skips = reader.read(stamp, beside_proxy=self._settings.has_proxy)
-        self._batch = events, reader.position
+        if events or reader.position != stored:
+            self._batch = events, reader.position
         if skips:
             skips[0].source = path
             log.warning("skipped %s (%d in all)", printable(describe(skips[0])), len(skips))

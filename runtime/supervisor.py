@@ -103,7 +103,8 @@ class Supervisor:
         for child in self._children:
             child.start_if_due()
         talking = {child.reports: child for child in self._children if child.reports is not None}
-        for descriptor in select.select(list(talking), [], [], 0.2)[0]:
+        patience = 0.5 if self._instance.is_watch else 0.2  # With no proxy, no call waits for a restart.
+        for descriptor in select.select(list(talking), [], [], patience)[0]:
             child = talking[descriptor]
             child.read_report()
             if child.process is None and not self._signals:

@@ -4,6 +4,7 @@ A reader's state cannot be stored. One that is opened again reads from the start
 """
 
 import os
+import re
 import stat
 import time
 from abc import ABC, abstractmethod
@@ -28,6 +29,9 @@ from .roots import opener_of
 
 QUIET_SECONDS = 2
 """A file that has not changed for so long is not in the middle of a write."""
+STREAMING_SECONDS = 120
+"""The same, for a reply that does not say that it has ended."""
+_UNFINISHED = re.compile(rb'"stop_reason": ?null')
 
 _BATCH_CALLS, _BATCH_BYTES, _BATCH_SECONDS = 32, 4 * limits.MB, 0.1
 _HEAD_BYTES, _MARK_BYTES = 65536, 1024
@@ -113,13 +117,16 @@ class Growing(ABC):
     def read(self, stamp: Stamp, *, beside_proxy: bool) -> tuple[list[Event], list[Skip]]:
         """Moves the position on. A call whose reply is still to come is given at once, unless a proxy may have it."""
         batch = Batch(self.position, stamp.modified)
-        is_quiet = abs(time.time() - stamp.modified) > QUIET_SECONDS
+        quiet, needed = abs(time.time() - stamp.modified), QUIET_SECONDS
         self.is_at_end = self._read_into(batch)
-        if self.is_at_end and (is_quiet or not beside_proxy):
-            for item in self._waiting():
-                if isinstance(item, Entry):
-                    batch.add(item, self._age(item), "so far" if is_quiet and item.reply else "awaited")
-        self.position.stamp, self.position.is_due = stamp.text, not (self.is_at_end and is_quiet)
+        if self.is_at_end and (quiet > QUIET_SECONDS or not beside_proxy):
+            for entry in (item for item in self._waiting() if isinstance(item, Entry)):
+                # A reply is stored once, so one that is written block by block must not be taken in a pause.
+                patience = STREAMING_SECONDS if _UNFINISHED.search(entry.reply) else QUIET_SECONDS
+                needed = max(needed, patience)
+                batch.add(entry, self._age(entry), "so far" if entry.reply and quiet > patience else "awaited")
+        self.position.stamp = stamp.text
+        self.position.is_due = quiet <= needed or not self.is_at_end
         return batch.events(), batch.skips
 
     @abstractmethod

@@ -353,6 +353,23 @@ def test_beside_a_proxy_a_request_waits_until_the_proxy_would_have_had_it(watch,
     assert watch.start("auto", only=None).settle().recorded == 1
 
 
+def test_a_reply_that_is_still_being_written_is_not_taken_in_a_pause(watch, monkeypatch):
+    row = {"isSidechain": False, "sessionId": "s1", "timestamp": "2026-06-01T10:00:00Z"}
+    asked = row | {"type": "user", "uuid": "u", "message": {"role": "user", "content": "Is the rye ready?"}}
+
+    def block(name, text, stop):
+        message = {"id": "msg_1", "role": "assistant", "model": "m", "stop_reason": stop}
+        message["content"] = [{"type": "text", "text": text}]
+        return json.dumps(row | {"type": "assistant", "uuid": name, "parentUuid": "u", "message": message}) + "\n"
+
+    monkeypatch.setattr(growing, "QUIET_SECONDS", 0)
+    watch.start()
+    append(watch.folder / "s1.jsonl", json.dumps(asked) + "\n", block("a", "Let me see.", None))
+    assert watch.settle().recorded == 1
+    append(watch.folder / "s1.jsonl", block("b", "It is ready.", "end_turn"))
+    assert "It is ready." in watch.settle().stored.turns[0].reply
+
+
 def test_a_reader_that_fails_is_named_and_stops_no_other_file(watch, home, caplog):
     watch.start("auto")
     append(home / "projects/one/a.jsonl", '{"at": 1, "fault": 1}\n')
