@@ -108,7 +108,7 @@ def serve(
 def watch(
     paths: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[PATH...]", help="Files or folders of records. Default: those of every known harness."),
+        typer.Argument(metavar="PATH", help="Files or folders of records. Default: those of every known harness."),
     ] = None,
     dashboard_port: DashboardPort = None,
     listen: Annotated[str | None, typer.Option("--listen", metavar="ADDRESS", help="Default: 127.0.0.1.")] = None,

@@ -12,7 +12,10 @@ from .errors import UserError
 AUTO = "auto"
 """In the setting `follow`: every place where a known harness keeps its records."""
 
-_NO_LINES = (".har", ".gz", ".zst", ".pb", ".binpb", ".flow", ".flows", ".mitm")
+GIVEN = "Records"
+"""The title of a path that the user gave."""
+
+NO_LINES = (".har", ".gz", ".zst", ".pb", ".binpb", ".flow", ".flows", ".mitm")
 
 
 class Position(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -61,7 +64,7 @@ def check(source: str) -> None:
         raise UserError(f"cannot read {source}: permission denied. Check its owner and mode.")
     if os.path.isdir(source):
         return
-    if not os.path.isfile(source) or source.endswith(_NO_LINES):
+    if not os.path.isfile(source) or source.endswith(NO_LINES):
         raise UserError(
             f"cannot follow {source}: it is neither a file of JSON lines nor a harness's database. "
             "Use 'anchorwatch import --alert' for it."

@@ -9,7 +9,7 @@ import httpx
 import msgspec
 
 from ..core.datadir import DataDir
-from ..core.following import Progress, read_progress
+from ..core.following import GIVEN, Progress, read_progress
 from ..core.spool import Spool
 from ..core.text import counted, printable
 from .instance import Instance
@@ -40,10 +40,12 @@ def report(data: DataDir, instance: Instance | None) -> dict[str, Any]:
 
 
 def following_state(progress: Progress) -> list[str]:
-    """A line for each source that has files, and one for those that have none."""
+    """A line for each source that has files, and what is still waited for."""
     lines = [f"{one.title}: {counted(one.files, 'file')} in {one.path}" for one in progress.sources if one.files]
-    if empty := [one.path for one in progress.sources if not one.files]:
-        lines.append(f"Nothing yet in {', '.join(empty)}")
+    lines += [f"Nothing yet in {one.path}" for one in progress.sources if one.title == GIVEN and not one.files]
+    found = {one.title for one in progress.sources if one.files}
+    if absent := dict.fromkeys(one.title for one in progress.sources if one.title not in {GIVEN, *found}):
+        lines.append(f"Not there yet: {', '.join(absent)}")
     if progress.behind:
         lines.append(f"{counted(progress.behind, 'file')} still to read")
     return [printable(line) for line in lines] or ["nothing yet"]

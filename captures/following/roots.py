@@ -12,7 +12,7 @@ from pathlib import Path
 
 import watchfiles
 
-from ...core.following import AUTO
+from ...core.following import AUTO, GIVEN, NO_LINES
 from .. import records
 from ..records.base import Source
 
@@ -47,7 +47,8 @@ class Root:
             yield self.path
         elif self.patterns:
             for pattern in self.patterns:
-                yield from glob.iglob(os.path.join(glob.escape(self.path), pattern), include_hidden=True)
+                found = glob.iglob(os.path.join(glob.escape(self.path), pattern), include_hidden=True)
+                yield from (path for path in found if not path.endswith(NO_LINES))
         else:
             yield from self.files_under(self.path)
 
@@ -56,6 +57,8 @@ class Root:
             yield from filter(self.holds, (os.path.join(parent, name) for name in names))
 
     def holds(self, path: str) -> bool:
+        if path.endswith(NO_LINES):
+            return False
         if not self.patterns:
             return (path.endswith(_LINES) and not path.endswith(_BODIES)) or opener_of(path) is not None
         parts = os.path.relpath(path, self.path).split(os.sep)
@@ -65,7 +68,7 @@ class Root:
 
 def roots(follow: Sequence[str], environment: Mapping[str, str] = os.environ) -> list[Root]:
     """A harness's home may hold whole projects, so only the fixed beginning of each pattern is watched."""
-    found = [Root("Records", path) for path in follow if path != AUTO]
+    found = [Root(GIVEN, path) for path in follow if path != AUTO]
     for place in records.places() if AUTO in follow else ():
         patterns: dict[str, list[str]] = defaultdict(list)
         for pattern in place.patterns:

@@ -21,6 +21,7 @@ from anchorwatch.core.datadir import DataDir
 from anchorwatch.core.following import read_progress
 from anchorwatch.core.settings import Settings
 from anchorwatch.store import deletion, tables
+from anchorwatch.store.database import Database
 from support.serving import eventually
 from support.traffic import WREN, Audited, Chat, as_har, claude_code, openclaw, shared_store
 
@@ -394,3 +395,12 @@ def test_a_database_that_its_harness_holds_open(watch, home):
         watch.delete_session()
         harness.execute("INSERT INTO calls VALUES (?, ?)", logged()[:2])
         assert watch.start("auto").settle().recorded == 1
+
+
+@pytest.mark.external
+def test_positions_are_kept_in_postgresql(watch, postgres):
+    with Database.open(Settings(data_dir=watch.data.root, database=postgres.new_database())) as watch.database:
+        append(watch.folder / "a.jsonl", *losing("s0"))
+        watch.start().settle().delete_session()
+        append(watch.folder / "a.jsonl", *losing())
+        assert (watch.start().settle().recorded, watch.told) == (4, ["finding.opened"])
