@@ -110,6 +110,10 @@ class ThreadContext:
         record = self._turn.record
         return [other for other in turns.recent(self._connection, record.time, _RECENT) if other.id != record.id]
 
+    def just_before(self, within: float) -> Sequence[TurnRecord]:
+        record = self._turn.record
+        return turns.just_before(self._connection, record.origin, record.time - within, record.time)
+
     def passed_on(self, within: float) -> Sequence[TurnRecord]:
         record = self._turn.record
         scope = links.Scope(record.time - within, record.time)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from ..core.harnesses import general
+from ..core.text import squeeze
 from ..core.turn import Role, TurnRecord
 from ..store import agents, assignments, exchanges, links, rewinding, turns
 from ..store.database import Connection
@@ -61,9 +62,22 @@ def after_reply(connection: Connection, record: TurnRecord, reply_id: str, publi
     if not turns.any_later(connection, record.time):
         return _redo(record, children, [])
     later = _seekers(connection, record, published)
+    later += _answers_to(connection, record)
     if record.purpose in ("summary", ABOUT_IT):
         later += turns.loosely_placed(connection, record.origin, record.time, record.time + DAY)
     return _redo(record, children, later)
+
+
+def _answers_to(connection: Connection, record: TurnRecord) -> list[TurnRecord]:
+    """Turns of other sessions that may go on with this one's run: they were told its reply, or woken by its silence."""
+    if record.role == "side" or record.calls or record.has_failed:
+        return []
+    ending = squeeze(record.reply or "")[:80]
+    following = turns.just_after(connection, record.time, record.time + QUOTED_WITHIN)
+    others = (turn for turn in following if turn.session != record.session)
+    if not ending:
+        return [turn for turn in others if turn.origin == record.origin][:1] if record.error is None else []
+    return [turn for turn in others if ending in squeeze(turn.said)][:1]
 
 
 def _redo(record: TurnRecord, children: list[TurnRecord], later: list[TurnRecord]) -> Redo:

@@ -112,3 +112,6 @@ def print_findings(findings: Sequence["FindingView"]) -> None:
             Text.assemble((f"{finding['severity']} {finding['kind']}", _STYLES[finding["severity"]]), (where, "dim"))
         )
         out.print(Padding(Text(printable(finding["summary"])), (0, 0, 0, 2), expand=False))
+        if restart := finding["evidence"].get("restart"):
+            lines = ["For a clean restart:", *map(printable, restart.splitlines())]
+            out.print(Padding(Text("\n".join(lines), style="dim"), (0, 0, 0, 2), expand=False))

@@ -243,7 +243,7 @@ class TurnRecord(Struct, kw_only=True):
     signatures: list[str] = []
     """What the reply showed: kinds of finding, and who held the first person (p1, p2, h1 or h2)."""
     idle: dict[str, Any] = {}
-    """The run of turns without progress that this one belongs to, and its `finding` once it is called a loop."""
+    """The run that this turn belongs to, and its `finding` once it is called a loop."""
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int | None = None
@@ -272,4 +272,4 @@ class Turn:
     @property
     def is_to_person(self) -> bool:
         """Whether a person, and not a timer or another agent, is waiting on this turn."""
-        return self.record.role == "main" and self.reading.trigger == "human" and not self.record.idle
+        return self.record.role == "main" and self.reading.trigger == "human" and not self.record.idle.get("from_agent")

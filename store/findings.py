@@ -72,6 +72,11 @@ def _found_again(connection: Connection, finding: Finding) -> Finding | None:
     overlaps = is_alike, _finding.last_seen >= finding.opened, or_(_finding.session == finding.session, is_near)
     if overlapping := _where(connection, is_stale, *overlaps):
         return overlapping[0]
+    if finding.kind == "loop":
+        # A group's loop may turn out to have begun on another member's turn.
+        group = set(finding.evidence.get("threads", ()))
+        loops = _where(connection, is_stale, is_alike, _finding.last_seen >= finding.opened)
+        return next((old for old in loops if group.intersection(old.evidence.get("threads", ()))), None)
     return _begun_earlier(connection, finding, is_alike) if finding.kind in ANCHOR_AWAY else None
 
 

@@ -37,6 +37,14 @@ _BY_ANOTHER_WAY = Prepared(
     .where(turns.c.via != bindparam("one"), turns.c.via != bindparam("other"))
     .limit(1)
 )
+_FEW = 4
+_JUST_BEFORE = Prepared(
+    select(turns)
+    .where(turns.c.origin == bindparam("origin"), turns.c.role != "side")
+    .where(turns.c.time >= bindparam("since"), turns.c.time < bindparam("before"))
+    .order_by(turns.c.time.desc())
+    .limit(_FEW)
+)
 _IS_LOOSE = or_(turns.c.thread == turns.c.id, turns.c.role == "side", turns.c.link == "same agent")
 _LOOSE = Prepared(
     select(turns).where(turns.c.origin == bindparam("origin"), turns.c.time > bindparam("since"), _UP_TO, _IS_LOOSE)
@@ -169,6 +177,17 @@ def last_live_by_model(
     if agent:
         query = query.where(or_(turns.c.named == agent, turns.c.agent == agent, turns.c.persona == agent))
     return dict(connection.execute(query.group_by(turns.c.model)).all())
+
+
+def just_before(connection: Connection, origin: str, since: float, before: float) -> list[TurnRecord]:
+    """An origin's last few turns that are no side calls, newest first."""
+    return records(connection, _JUST_BEFORE, {"origin": origin, "since": since, "before": before})
+
+
+def just_after(connection: Connection, after: float, until: float) -> list[TurnRecord]:
+    """The next turns that begin with a message, whatever their origin."""
+    query = select(turns).where(turns.c.time > after, turns.c.time <= until, turns.c.role != "side")
+    return records(connection, query.where(turns.c.kind != "tool_result").order_by(turns.c.time).limit(4 * _FEW))
 
 
 def recent(connection: Connection, until: float, most: int) -> list[TurnRecord]:

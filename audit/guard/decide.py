@@ -41,11 +41,13 @@ class Guard:
         loop = findings.get(connection, turn.idle["finding"]) if turn.idle.get("finding") else None
         if loop is None or loop.resolved is not None:
             return None
-        if not turn.idle.get("certain", True):
-            interventions.explain(connection, loop.id, "The guard lets it go on, since it may be patient work.")
+        if not turn.idle.get("stopped"):
+            interventions.explain(
+                connection, loop.id, "The guard lets it go on until the same steps have long repeated."
+            )
             return None
         minutes = self._settings.guard_cool_down_minutes
-        if minutes and turn.time > loop.opened + 60 * minutes:
+        if minutes and turn.time > turn.idle["stopped"] + 60 * minutes:
             decisions.release(connection, views.get_finding(connection, loop.id))
             return None
         release = f"run 'anchorwatch release {loop.id}'" + (f" or wait {minutes:g} minutes" if minutes else "")
@@ -53,9 +55,8 @@ class Guard:
             connection, loop.id, f"The guard {self._does.format('refuse their calls')}; to go on, {release}."
         )
         # The verdict is left out: it holds captured text, and the refusal may be shown to anyone in the chat.
-        message = (
-            f"anchorwatch stopped this call: it belongs to a loop of {turn.idle['turns']} turns. To go on, {release}."
-        )
+        length = loop.evidence["turns"]
+        message = f"anchorwatch stopped this call: it belongs to a loop of {length} turns. To go on, {release}."
         # No SDK retries a 400.
         return Answer("refuse", msgspec.json.encode(wire.format_of(_plain(request)).error(message)), 400)
 

@@ -1,53 +1,32 @@
-"""Whether a run of tool calls gets anywhere: did each step differ, and did anything new come back?"""
+"""A step is what an agent last did and what came back. Each request ends in one."""
 
+import base64
 import re
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...core.call import Message
-from ...core.harnesses.base import remembered
+from ...core.call import PRIVILEGED, Message
+from ...core.digest import digest
+from ...core.harnesses import utterance
 from ...core.text import squeeze, without
+from ...core.turn import Turn, TurnRecord
 
-LONGEST_CYCLE = 4
-_READ = 4000
 _ENDS = 500
 """Of a long result only this much at each end is searched for times and ids, which is where tools print them."""
-
-_COUNTER = r"""
-    "(?:attempt|try|retry|iteration)":"?[^"]*?
-    | \becho\b[^;&|>]*?(?=\d[^;&|>]*$) | \b(?:attempt|try|retry|iteration)\W{1,3}"""
+_OF_THE_MOMENT = re.compile(
+    r"\d{4}-\d\d-\d\d[T ][\d:.]+|\b\d\d:\d\d:\d\d\b|\b[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}\b"
+    r"|\b\d[\d.]{0,12} ?(?:(?:ms|[smh]|sec\w*|min\w*|hours?)\b|[秒分])"
+    r"|\b(?:pid|call|(?:chunk|request|call|trace|correlation).?id)[\W_]{1,4}[\w-]*\d[\w-]*"
+    r"|\b(?:attempt|retry|elapsed\w{0,8}|latency\w{0,8}|took|age\w{0,8}|uptime)\W{1,4}[\d.]+",
+    re.I,
+)
+_COUNTER = r"\b(?:attempt|try|retry|iteration)\W{1,3} | \becho\b[^;&|>]*?(?=\d[^;&|>]*$)"
 _NOTE = r""" "(?:description|label|comment|reason|explanation|thought)":"?[^"]*? """
 _COUNTER_LABEL = re.compile(rf"(?:{_COUNTER})(\d+)", re.I | re.X)
 _ANY_LABEL = re.compile(rf"(?:{_NOTE}|{_COUNTER})(\d+)", re.I | re.X)
-_INCIDENTAL = re.compile(
-    r"\d{4}-\d\d-\d\d[T ][\d:.]+|\b\d\d:\d\d:\d\d\b|\b\d[\d.]{0,12} ?(?:ms|s|seconds)\b"
-    r"|\b(?:pid|call)[\W_]{1,3}[\w-]*\d[\w-]*|\b(?:chunk|request|call|trace|correlation).?id[\W_]{1,4}[\w-]*\d[\w-]*"
-    r"|\b(?:attempt|retry|elapsed\w{0,8}|latency\w{0,8}|took)\W{1,4}[\d.]+",
-    re.I,
-)
-_WAITS = re.compile(
-    r'(?<![a-z])(?:sleep|wait)(?![a-z]|\.[a-z])|"(?:delay|yield|block)\w{0,12}":(?!0|false|null)',
-    re.I,
-)
-_STILL_RUNNING = re.compile(
-    r"\b(?:running|pending|in.?progress|queued|in (?:the )?queue|waiting|under ?way|ongoing|still \w+ing"
-    r"|(?:process|build|start|provision|deploy|creat|initiali[sz]|render|compil|execut|generat|upload|index)ing"
-    r"|not (?:yet )?(?:ready|done|finished|completed?)|check (?:back|again)|please wait"
-    r"|(?:done|ready|finished|completed?)\W{1,4}false"
-    r"|läuft|in bearbeitung|en cours|en curso|en proceso|pendiente|em andamento|выполняется)\b"
-    r"|运行中|处理中|进行中|排队|正在|実行中|処理中",
-    re.I,
-)
-_NO_FAILURE = re.compile(
-    r"""\b(?:error|fail)\w*\W{0,2}[:=] ?(?:null|none|false|0\b|\[\]|\{\}|""|'')|\b(?:0|no) (?:error|fail)\w*""", re.I
-)
-_FAILED = re.compile(
-    r"(?:error|exception)\b|\b(?:fail\w*|timed? ?out|refused|denied|not found|unavailable|(?-i:E[A-Z]*(?:CONN|TIME)\w+)"
-    r"|(?:http|status|code)\W{1,4}5\d\d|bad gateway)\b|^5\d\d\b|错误|失败|超时",
-    re.I,
-)
-_COULD_NOT = re.compile(r"\b(?:could ?n.t|can.?not|can't|unable|unreachable|no (?:response|route|such))\b|无法", re.I)
+_NUMBERED_LINE = re.compile(r"^(\w+) \d+:", re.M)
+_SPEAKER = re.compile(r"\A\s*(?:\[[^\]\n]{1,200}\] ?|\w{1,30}:(?: |\Z))+")
+_SPELLING = re.compile(r"(?<!\d)[\W_]+|[\W_]+(?!\d)")
 
 # The ways in which a model writes a tool call as text. The plainest come first, since reasoning may hold a fence too.
 _WRITTEN_CALLS = [
@@ -67,129 +46,110 @@ _OBSERVATION = re.compile(
     r"\s*(?:Call id:|\[[^\]\n]{1,300}\] Result:|<(?:tool_res|function_res|returncode|observation|output|result)"
     r"|(?i:observation:|exit ?code:|(?:tool|execution|command|code) (?:result|output|response)))"
 )
-_RESULT_IN_REPLY = "\nObservation:"
 
 
 class Step(NamedTuple):
-    """One round of calls, with what came back."""
-
-    tools: tuple[str, ...]
-    calls: str
-    results: str
-
-
-class Cycle(NamedTuple):
-    period: int
-    steps: int
-    """How many steps it has filled."""
-    tools: list[str]
-    is_exact: bool
-    """Not even a label differs."""
-    waits: bool
-    is_poll: bool
-    """The result says that something is still under way."""
-    fails: bool
-    signature: str
-    """The same from whichever of its steps the cycle is seen."""
+    did: str
+    """The calls, or else the last reply in the history."""
+    heard: list[str]
+    """The results, or else the messages since."""
+    tools: tuple[str, ...] = ()
+    """Empty for talk."""
 
 
-def last_cycle(messages: Sequence[Message], most: int) -> Cycle | None:
-    """The cycle of equal steps in which a history ends, followed back for `most` steps."""
-    # Most histories end in no cycle, which their last few steps show.
-    newest = [_mark(step) for step in islice(_steps(messages), LONGEST_CYCLE + 1)]
-    if not newest or newest[0] not in newest[1:]:
-        return None
-    steps = list(islice(_steps(messages), most))
-    marks = [_mark(step) for step in steps]
-
-    def length(period: int) -> int:
-        return next((at for at in range(period, len(marks)) if marks[at] != marks[at - period]), len(marks))
-
-    period = max(range(1, LONGEST_CYCLE + 1), key=lambda period: (length(period) >= 3 * period) * length(period))
-    filled, one_round = length(period), steps[:period]
-    if filled < 3 * period:
-        return None
-    results = [step.results[:500] for step in one_round]
-    return Cycle(
-        period=period,
-        steps=filled,
-        tools=list(dict.fromkeys(tool for step in reversed(one_round) for tool in step.tools)),
-        is_exact=all(steps[at].calls == steps[at - period].calls for at in range(period, filled)),
-        waits=any(_WAITS.search(step.calls[:500]) for step in one_round),
-        is_poll=any(map(_is_under_way, results)),
-        fails=all(map(_is_failure, results)),
-        signature="".join(sorted(step.calls[:100] for step in one_round)),
-    )
+def last_step(turn: Turn, previous: TurnRecord | None) -> Step:
+    if turn.record.link != "scratchpad" or previous is None:
+        return at_the_end_of(turn.call.messages)
+    # A scratchpad is one message, to which each reply and result is added under a numbered label.
+    added = turn.reading.said[max(turn.reading.said.rfind((previous.reply or "").strip()[:80]), 0) :]
+    return _in_words(_NUMBERED_LINE.sub(r"\1:", added), [])
 
 
-def _is_under_way(result: str) -> bool:
-    return bool(_STILL_RUNNING.search(result)) and not _FAILED.search(_NO_FAILURE.sub("", result))
-
-
-def _is_failure(result: str) -> bool:
-    """A field such as `"error": null` is none, and nor is a result that cannot be given yet."""
-    if _is_under_way(result):
-        return False
-    rest = _NO_FAILURE.sub("", result)
-    return not result.strip() or bool(_FAILED.search(rest) or _COULD_NOT.search(rest))
-
-
-def _steps(messages: Sequence[Message]) -> Iterator[Step]:
-    """The newest first, back to the last message that is no step."""
+def at_the_end_of(messages: Sequence[Message]) -> Step:
     results: list[str] = []
-    told = ""
-    for message in reversed(messages):
-        calls = [block for block in message.blocks if block.kind == "tool_call"]
-        returned = [block.text for block in message.blocks if block.kind == "tool_result"]
-        if returned:
-            results += returned
+    told: list[str] = []
+    calls: list[tuple[str, str]] = []
+    for message in (message for message in reversed(messages) if message.role not in PRIVILEGED):
+        if message.role == "assistant" and not results:
+            return _in_words(_text(message), told[::-1])
+        if message.role == "assistant":
+            calls += [(block.name, block.text) for block in message.blocks if block.kind == "tool_call"]
         elif calls:
-            names = tuple(call.name for call in calls)
-            yield Step(names, "\n".join(f"{call.name} {call.text}" for call in calls), "\n".join(results))
-            results, told = [], ""
-        elif message.role == "user":
-            told = "\n".join([*message.texts, told])
-        elif message.role == "assistant" and told + "".join(message.texts) and not results:
-            [written] = remembered([message], "written call", _written_call)
-            if written and (written.results or _OBSERVATION.match(told)):
-                yield written._replace(results=written.results or without_environment(told))
-            elif told:
-                return
-            told = ""
+            break
+        else:
+            results += [block.text for block in message.blocks if block.kind == "tool_result"]
+            told += filter(None, [_text(message)])
+    if not results:
+        return Step("", told[::-1])
+    tools = tuple(name for name, _ in calls) or ("a tool",)
+    return Step("\n".join(f"{name} {arguments}" for name, arguments in calls), results, tools)
 
 
-def _written_call(message: Message) -> Step | None:
+def _text(message: Message) -> str:
+    """Cline and its kin add the time and the tokens used to every message."""
+    said = utterance(message)
+    return without(said.text, "<environment_details>", "</environment_details>").strip() if said else ""
+
+
+def _in_words(reply: str, told: list[str]) -> Step:
+    call = written_call(reply)
+    if call is None:
+        return Step(reply, told)
+    if call.heard or (told and _OBSERVATION.match(told[0])):
+        return call._replace(heard=call.heard or told)
+    return Step(reply, told)
+
+
+def written_call(reply: str) -> Step | None:
     """The reasoning before a call is left out, since a model that is stuck words it anew each time."""
-    text = "\n".join(message.texts)
-    found = next(filter(None, (pattern.search(text) for pattern in _WRITTEN_CALLS)), None)
+    found = next(filter(None, (pattern.search(reply) for pattern in _WRITTEN_CALLS)), None)
     if found is None:
         return None
-    call, _, result = text[found.start() :].partition(_RESULT_IN_REPLY)
+    call, has_result, result = reply[found.start() :].partition("\nObservation:")
     call = _CALL_ID.sub("", call.partition("\nCalling tools:")[0])
-    return Step((found.groupdict().get("tool", "the same code"),), squeeze(call), result)
+    return Step(call, [result] if has_result else [], (found.groupdict().get("tool", "the same code"),))
 
 
-def without_environment(text: str) -> str:
-    """Cline and its kin add the time and the tokens used to every message."""
-    return without(text, "<environment_details>", "</environment_details>").strip()
+def marks_of(step: Step) -> list[str]:
+    """A call is known with its result. In talk each message stands alone, since the speakers take turns."""
+    if step.tools:
+        return [_mark_of_call(step)]
+    return [mark_of_message(text) for text in [step.did, *step.heard][-12:] if text]
 
 
-def _mark(step: Step) -> int:
-    """A number that counts up in a label is no progress, nor is its echo. Any other difference is."""
-    start, rest = step.calls[:_READ], step.calls[_READ:]
+def mark_of_message(text: str) -> str:
+    return _mark(_in_one_spelling(_timeless(without_speaker(text))))
+
+
+def without_speaker(text: str) -> str:
+    return _SPEAKER.sub("", text)
+
+
+def _mark_of_call(step: Step) -> str:
+    """A number that counts up in a label is no progress, nor is its echo in the result."""
+    start, rest = step.did[:4000], step.did[4000:]
     # A call's only argument is its work, whatever that argument is named.
     label = _ANY_LABEL if start.count('":') > 1 else _COUNTER_LABEL
     numbers = {found[1] for found in label.finditer(start)}
     calls = label.sub(lambda found: found[0].removesuffix(found[1]), start)
-    results = without_incidentals(step.results)
+    results = _timeless("\n".join(step.heard))
     if numbers and len(results) < 2 * _ENDS:
         results = re.sub(r"(?<=[A-Za-z#] )\d+", lambda n: "#" if n[0] in numbers else n[0], results)
-    return hash((calls, rest, results))
+    return _mark(f"{_in_one_spelling(calls) if len(calls) < _ENDS else calls}{rest}\n{results}")
 
 
-def without_incidentals(text: str) -> str:
-    """Less the times, ids and counts of tries that differ on every call. Where they are all there is, they stay."""
+def _timeless(text: str) -> str:
+    """Less clock times, ages and ids of the moment. Where they are all there is, they are the news."""
     if len(text) >= 2 * _ENDS:
-        return _INCIDENTAL.sub("", text[:_ENDS]) + text[_ENDS:-_ENDS] + _INCIDENTAL.sub("", text[-_ENDS:])
-    rest = _INCIDENTAL.sub("", text)
+        return _OF_THE_MOMENT.sub("", text[:_ENDS]) + text[_ENDS:-_ENDS] + _OF_THE_MOMENT.sub("", text[-_ENDS:])
+    rest = _OF_THE_MOMENT.sub("", text)
     return rest if re.search(r"\w\w", rest) else text
+
+
+def _in_one_spelling(text: str) -> str:
+    return _SPELLING.sub("", text.casefold()) or squeeze(text)
+
+
+def _mark(text: str) -> str:
+    """Short, since each turn stores its run's. One chance match among many steps makes no loop."""
+    return base64.b64encode(digest(text.encode(errors="replace"))[:3]).decode()

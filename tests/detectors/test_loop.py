@@ -1,12 +1,14 @@
 import itertools
+import json
 
 import pytest
 from msgspec.structs import replace
 
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.demo.receiver import Receiver
+from support.cli import anchorwatch
 from support.serving import serving
-from support.traffic import HEARTBEAT, WREN, Chat, audit, exchange
+from support.traffic import HEARTBEAT, WREN, Chat, as_har, audit, exchange, wait
 
 WORK = ["The hull needs 40 litres of paint.", "Scraping comes first, and takes the whole of Thursday."]
 FAREWELLS = [
@@ -56,27 +58,32 @@ def group(replies, names=("Ada", "Bo")):
         ["I won't reply to this.", "Nor will I."] * 7,
         ["收到，待命中。", "好的，我也待命。"] * 7,
         ["Selvä.", "Kiitos, samoin."] * 7,
-        [f"Still here ({number})" for number in range(41, 55)],
     ],
-    ids=["farewells", "received", "mention", "refusal", "chinese", "finnish", "counter"],
+    ids=["farewells", "received", "mention", "refusal", "chinese", "finnish"],
 )
 def test_agents_with_nothing_new_are_one_loop(replies, names):
     found = audit(group(replies, names))
     (loop,) = found.findings
     called = next(index for index, turn in enumerate(found.turns) if turn.id == loop["exchange"]) - len(WORK) + 1
     assert (loop["kind"], loop["resolved"]) == ("loop", None)
-    assert called <= 9
-    assert loop["evidence"]["tokens"] == 110 * loop["evidence"]["turns"] >= 110 * 12
+    assert called <= 10  # Two new remarks, seven stale ones, and the request that holds the last.
+    assert loop["evidence"]["tokens"] == 110 * loop["evidence"]["turns"] >= 110 * 11
     assert all(name in loop["summary"] for name in names)
 
 
 def test_work_ends_a_loop():
-    (loop,) = audit(group(FAREWELLS * 2 + REVIEW[:1])).findings
+    (loop,) = audit(group(FAREWELLS * 2 + REVIEW[6:8])).findings
     assert loop["resolved"]
 
 
 @pytest.mark.parametrize(
-    "replies", [REVIEW, FAREWELLS[:4], [f"I offer {price} crowns." for price in range(900, 300, -45)]]
+    "replies",
+    [
+        REVIEW,
+        FAREWELLS[:4],
+        [f"Ticket {number} is done." for number in range(41, 55)],
+        [f"I offer {price} crowns." for price in range(900, 300, -45)],
+    ],
 )
 def test_agents_that_get_somewhere_are_no_loop(replies):
     assert audit(group(replies)).findings == []
@@ -122,6 +129,7 @@ def test_heartbeats_retries_and_a_person_who_repeats_themselves_are_no_loop():
     for _ in range(12):
         chat.say("Thanks", status=429)
     for _ in range(12):
+        wait(30)
         chat.say("Thanks", "Thanks")
     assert audit(chat).findings == []
 
@@ -141,3 +149,18 @@ def test_three_agents_through_the_live_proxy_give_one_webhook(tmp_path):
             page = serve.get(f"/sessions/{loop['session']}").text
     assert [delivery.json["data"]["id"] for delivery in receiver.deliveries] == [loop["id"]]
     assert "no progress" in page
+
+
+CODE = "```python\ndef litres(hull):\n    return hull * 4\n```"
+
+
+def test_the_note_holds_the_task_and_each_agents_last_real_work(tmp_path):
+    farewells = ["Kiitos paljon yhteistyöstä, ja oikein hyvää loppuviikkoa teille kaikille!", "Samoin, näkemiin."] * 7
+    events = group(
+        ["x = 1", WORK[1], CODE, "It is right for a hull of 10 metres, and rounds as it should.", *farewells]
+    )
+    (tmp_path / "talk.har").write_text(json.dumps(as_har(events)))
+    printed = anchorwatch("check", tmp_path / "talk.har").stdout
+    for words in ("The task: Plan the refit.", "    return hull * 4", "It is right for a hull"):
+        assert words in printed
+    assert ("x = 1" in printed, "Kiitos" in printed) == (False, False)

@@ -5,12 +5,13 @@ import json
 import pytest
 
 from anchorwatch.core import wire
-from anchorwatch.detectors.loop.steps import last_cycle
-from support.traffic import WREN, Chat, audit, exchange, wait
+from anchorwatch.detectors.loop.steps import Step, at_the_end_of, marks_of
+from anchorwatch.detectors.loop.wording import patience
+from support.traffic import WREN, Chat, audit, claude_code, exchange, wait
 
 TASK = "Get the yard ready for the spring."
 THOUGHTS = ["I will look.", "That told me little.", "One more go should settle it.", "Perhaps now.", "Let me see."]
-CERTAIN, UNCERTAIN, HEALTHY = [True], [False], []
+STOPPED, LOOP, HEALTHY = [True], [False], []
 
 
 def loops(traffic):
@@ -20,17 +21,11 @@ def loops(traffic):
     return [finding["evidence"]["certain"] for finding in found.findings]
 
 
-def cycle_of(events):
-    """The cycle in which the last request ends. Tables of wordings and formats use this, as a whole audit is slow."""
-    return last_cycle(wire.decode_call(events[-2]).messages, 40)
-
-
 def assert_cycle(events, expected):
-    cycle = cycle_of(events)
-    if expected == HEALTHY:
-        assert cycle is None
-    else:
-        assert (cycle.period, cycle.steps, cycle.is_exact, cycle.is_poll, cycle.waits) == (1, 9, True, False, False)
+    """Tables of formats use this, as a whole audit is slow."""
+    found = [at_the_end_of(wire.decode_call(request).messages) for request in events[2::2]]
+    assert all(step.tools for step in found)
+    assert len({tuple(marks_of(step)) for step in found}) == (len(found) if expected == HEALTHY else 1)
 
 
 def steps(call, result, count=10, pause=0):
@@ -54,26 +49,33 @@ CALLS = {
     "a queue of dates": (lambda n: ("pop", {}), lambda n: f"2027-03-{n + 10} 09:00:00", HEALTHY),
     "clicks": (lambda n: ("computer", {"click": [40, 30 * n]}), lambda n: image(0), HEALTHY),
     "pages of a slide show": (lambda n: ("computer", {"key": "Right"}), image, HEALTHY),
-    "a dead button": (lambda n: ("computer", {"click": [40, 30]}), lambda n: image(0), CERTAIN),
-    "one ticket": (lambda n: ("close", {"id": 4100}), lambda n: "Already closed", CERTAIN),
+    "a dead button": (lambda n: ("computer", {"click": [40, 30]}), lambda n: image(0), LOOP),
+    "one ticket": (lambda n: ("close", {"id": 4100}), lambda n: "Already closed", LOOP),
     "a new request id": (
         lambda n: ("close", {"id": 4100}),
         lambda n: json.dumps({"error": "forbidden", "request_id": f"req_{n}f3a"}),
-        CERTAIN,
+        LOOP,
     ),
     "a new trace id": (
         lambda n: ("close", {"id": 4100}),
         lambda n: json.dumps({"error": "forbidden", "traceId": f"{n}f3a-77", "elapsed_ms": 40 + n}),
-        CERTAIN,
+        LOOP,
     ),
     "a long failure that ends with its time": (
         lambda n: ("Bash", {"command": "pytest"}),
         lambda n: "FAILED test_tide\n" * 80 + f"80 failed in 1.{n}s",
-        CERTAIN,
+        LOOP,
     ),
-    "a counted attempt": (lambda n: ("close", {"id": 4, "attempt": n}), lambda n: "Error: locked", UNCERTAIN),
-    "a failure that counts": (lambda n: ("close", {"id": 4}), lambda n: f"Error: locked (attempt {n})", CERTAIN),
-    "a file named wait": (lambda n: ("Read", {"path": "wait.py"}), lambda n: "Error: no such file", CERTAIN),
+    "a counted attempt": (lambda n: ("close", {"id": 4, "attempt": n}), lambda n: "Error: locked", LOOP),
+    "a failure that counts": (lambda n: ("close", {"id": 4}), lambda n: f"Error: locked (attempt {n})", LOOP),
+    "an age": (lambda n: ("card", {}), lambda n: f"Till balanced, updated {n}m ago", LOOP),
+    "a status that has ended": (lambda n: ("job", {}), lambda n: '{"status": "done"}', LOOP),
+    "one lookup in many spellings": (
+        lambda n: ("price", {"item": ["day ticket", "Day-Ticket", "DAY TICKET", "day_ticket"][n % 4] + " " * n}),
+        lambda n: "6 euros",
+        LOOP,
+    ),
+    "a file named wait": (lambda n: ("Read", {"path": "wait.py"}), lambda n: "Error: no such file", LOOP),
 }
 
 
@@ -92,11 +94,11 @@ def test_calls(call, result, expected):
         "Deploying, check again shortly",
         "任务仍在进行中",
         "Der Auftrag läuft noch.",
+        "SUBMITTED",
     ],
 )
 def test_the_wordings_of_a_poll(result):
-    cycle = cycle_of(steps(lambda n: ("status", {"job": 7}), lambda n: result).events)
-    assert (cycle.is_poll, cycle.fails) == (True, False)
+    assert [patience(Step("job 7", [result], ("job",)), pause) for pause in (0, 30)] == [40, 120]
 
 
 @pytest.mark.parametrize(
@@ -110,21 +112,62 @@ def test_the_wordings_of_a_poll(result):
     ],
 )
 def test_the_wordings_of_a_failure(result, fails):
-    cycle = cycle_of(steps(lambda n: ("status", {"job": 7}), lambda n: result).events)
-    assert (cycle.is_poll, cycle.fails) == (False, fails)
+    assert [patience(Step("job 7", [result], ("job",)), pause) for pause in (0, 30)] == [7, 20 if fails else 40]
 
 
 @pytest.mark.parametrize(
     ("result", "count", "pause", "expected"),
     [
         ("still running", 12, 0, HEALTHY),
-        ("still running", 41, 0, UNCERTAIN),
+        ("still running", 41, 0, LOOP),
+        ("Tulos ei ole valmis", 7, 0, HEALTHY),
+        ("Tulos ei ole valmis", 8, 0, LOOP),
+        ("Tulos ei ole valmis", 25, 0, LOOP),
+        ("Tulos ei ole valmis", 26, 0, STOPPED),
         ("Error: the gateway timed out", 10, 40, HEALTHY),
-        ("Error: the gateway timed out", 30, 40, UNCERTAIN),
+        ("Error: the gateway timed out", 30, 40, LOOP),
     ],
 )
-def test_what_may_be_patience_takes_longer_and_is_never_certain(result, count, pause, expected):
+def test_patience_has_a_bound_and_the_guard_waits_longer_still(result, count, pause, expected):
     assert loops(steps(lambda n: ("status", {"job": 7}), lambda n: result, count, pause)) == expected
+
+
+@pytest.mark.slow
+def test_no_word_exempts_a_call():
+    assert loops(steps(lambda n: ("Bash", {"command": "grep sleep notes.txt"}), lambda n: "none", 60)) == STOPPED
+
+
+@pytest.mark.parametrize(("rounds", "expected"), [(2, HEALTHY), (3, LOOP)])
+def test_reading_the_same_files_after_each_compaction(rounds, expected):
+    chat = Chat(claude_code(WREN), session="one")
+    for number in range(rounds):
+        summary = f"This session is being continued from a previous conversation. Try {number} failed."
+        chat.messages = []
+        chat.say(summary if number else TASK, call=("Read", {"path": 0}))
+        for file in range(9):
+            chat.result(f"Page {file}", call=("Read", {"path": file + 1}))
+    assert loops(chat) == expected
+
+
+@pytest.mark.parametrize(("ends", "expected"), [(True, HEALTHY), (False, LOOP)])
+def test_a_restart_goes_on_with_a_run_that_had_not_ended(ends, expected):
+    events = []
+    for _ in range(4):
+        chat = Chat(WREN, events=events).say(TASK, call=("Read", {"path": "tides"}))
+        chat.result("Low at six", call=("Read", {"path": "berths"}))
+        chat.result("Three free", "All is ready.", call=None if ends else ("Read", {"path": "cranes"}))
+    assert loops(events) == expected
+
+
+@pytest.mark.parametrize(("arguments", "expected"), [(range(10), HEALTHY), ([7] * 10, LOOP)], ids=["batch", "same"])
+def test_a_scratchpad(arguments, expected):
+    events, pad = [], f"Answer in steps of Thought, Action and Observation, with the tool Search.\nQuestion: {TASK}\n"
+    for number, argument in enumerate(arguments):
+        pad += f"Thought {number}:"
+        reply = f" {THOUGHTS[number % 5]}\nAction: Search\nAction Input: berth {argument}"
+        Chat(events=events, tools=[]).say(pad, reply)
+        pad += f"{reply}\nObservation {number}: nothing found\n"
+    assert loops(events) == expected
 
 
 def responses(call, output):
@@ -198,7 +241,7 @@ FORMATS = {
 }
 
 
-@pytest.mark.parametrize(("arguments", "expected"), [(range(10), HEALTHY), ([7] * 10, CERTAIN)], ids=["batch", "same"])
+@pytest.mark.parametrize(("arguments", "expected"), [(range(10), HEALTHY), ([7] * 10, LOOP)], ids=["batch", "same"])
 @pytest.mark.parametrize(("url", "body", "made", "answer"), FORMATS.values(), ids=FORMATS)
 def test_each_format_of_call(url, body, made, answer, arguments, expected):
     events, history = [], []
@@ -236,7 +279,7 @@ WRITTEN = {
 }
 
 
-@pytest.mark.parametrize(("arguments", "expected"), [(range(10), HEALTHY), ([7] * 10, CERTAIN)], ids=["batch", "same"])
+@pytest.mark.parametrize(("arguments", "expected"), [(range(10), HEALTHY), ([7] * 10, LOOP)], ids=["batch", "same"])
 @pytest.mark.parametrize("harness", WRITTEN)
 def test_tools_written_as_text(harness, arguments, expected):
     call, result = WRITTEN[harness]
@@ -250,7 +293,7 @@ def test_tools_written_as_text(harness, arguments, expected):
         assert loops(chat) == expected
 
 
-@pytest.mark.parametrize(("arguments", "expected"), [(range(10), HEALTHY), ([7] * 10, CERTAIN)], ids=["batch", "same"])
+@pytest.mark.parametrize(("arguments", "expected"), [(range(10), HEALTHY), ([7] * 10, LOOP)], ids=["batch", "same"])
 def test_a_result_that_the_harness_adds_to_the_models_own_message(arguments, expected):
     chat, events = Chat(WREN).say(TASK), []
     messages = [{"role": "system", "content": WREN}, chat.messages[0]]
@@ -271,11 +314,11 @@ DONE = [
 ]
 CHAPTERS = ["Masts", "Rigging", "Varnish", "Engines", "Anchors", "Sails", "Pumps", "Winches", "Lights", "Cushions"]
 NUDGES = {
-    "one answer": (lambda n: USE_A_TOOL, lambda n: DONE[0], 0, UNCERTAIN),
-    "one answer reworded": (lambda n: USE_A_TOOL, lambda n: DONE[n % 4], 0, UNCERTAIN),
-    "a counted nudge": (lambda n: f"Invalid JSON (retry {n} of 50).", lambda n: DONE[0], 0, UNCERTAIN),
-    "a bare continue": (lambda n: "Continue.", lambda n: DONE[0], 0, UNCERTAIN),
-    "no answer": (lambda n: "Bo: are you there?", lambda n: " ", 0, UNCERTAIN),
+    "one answer": (lambda n: USE_A_TOOL, lambda n: DONE[0], 0, LOOP),
+    "one answer reworded": (lambda n: USE_A_TOOL, lambda n: DONE[n % 4], 0, LOOP),
+    "a counted nudge": (lambda n: f"Invalid JSON (retry {n} of 50).", lambda n: DONE[0], 0, LOOP),
+    "a bare continue": (lambda n: "Continue.", lambda n: DONE[0], 0, LOOP),
+    "no answer": (lambda n: "Bo: are you there?", lambda n: " ", 0, LOOP),
     "work goes on": (lambda n: "Continue with the task.", lambda n: f"{CHAPTERS[n]} are checked.", 0, HEALTHY),
     "a person's pace": (lambda n: "Continue.", lambda n: DONE[0], 60, HEALTHY),
     "other errors to sort": (lambda n: f"Error {n} in the pump", lambda n: "hardware", 0, HEALTHY),
@@ -285,7 +328,7 @@ NUDGES = {
 @pytest.mark.parametrize(("nudge", "reply", "pause", "expected"), NUDGES.values(), ids=NUDGES)
 def test_a_nudge_that_repeats(nudge, reply, pause, expected):
     chat = Chat(WREN).say(TASK, DONE[0])
-    for step in range(9):
+    for step in range(12 if reply(0) in DONE else 9):
         wait(pause)
         chat.say(nudge(step), reply(step))
     assert loops(chat) == expected

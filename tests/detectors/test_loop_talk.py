@@ -1,10 +1,13 @@
 """Agents in one channel, each of whom is told the others' replies with the speaker's name in front."""
 
 import itertools
+import random
 
 import pytest
 
-from support.traffic import Chat, audit
+from anchorwatch.audit.pipeline import Auditor
+from anchorwatch.core.settings import Settings
+from support.traffic import Audited, Chat, audit, shared_store
 
 WORK = ["The hull needs 40 litres of paint.", "Scraping comes first, and takes the whole of Thursday."]
 
@@ -122,7 +125,33 @@ def test_short_turns_that_get_somewhere(replies):
 
 @pytest.mark.parametrize("frame", ["{reply}", "[Discord #yard] {name}: {reply}", '<msg from="{name}">{reply}</msg>'])
 def test_one_ping_pong_is_one_alert(frame):
-    assert loops(channel(["Thanks!", "You're welcome!"] * 9, frame)) == [("loop", True)]
+    assert loops(channel(["Thanks!", "You're welcome!"] * 15, frame)) == [("loop", True)]
+
+
+def test_wording_never_stops_a_call():
+    names = [f"{first}{second}" for first in "KLMNPRST" for second in ("aari", "eelo", "iivi", "oomo", "uuna")]
+    assert loops(channel([f"Thank you, and my best wishes to {name}." for name in names])) == [("loop", False)]
+
+
+def test_a_bot_that_is_told_its_own_replies():
+    chat, told = Chat("You are Ada, a planner."), "Is the crane free?"
+    for reply in ["Kyllä on.", "Hyvä juttu."] * 6:
+        chat.say(told, reply)
+        told = f"Ada: {reply}"
+    assert loops(chat) == [("loop", False)]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_one_loop_is_one_finding_in_any_order_of_arrival(seed):
+    events = channel(["Kiitos.", "Samoin sinulle."] * 6)
+    calls = list(itertools.batched(events, 2))
+    random.Random(seed).shuffle(calls)
+    auditor = Auditor(store := shared_store(), Settings())
+    for call in calls:
+        auditor.handle(call)
+    found = [loop["exchange"] for loop in Audited(store).findings]
+    assert found == [loop["exchange"] for loop in audit(events).findings]
+    assert len(found) == 1
 
 
 def test_two_agents_who_hand_a_conversation_back_and_forth_by_tool_are_one_alert():
@@ -130,4 +159,4 @@ def test_two_agents_who_hand_a_conversation_back_and_forth_by_tool_are_one_alert
     chat = Chat(prompts["sales"]).say("I was charged twice.", call=("transfer_to_billing", {}))
     for now, then in itertools.islice(itertools.cycle([("billing", "sales"), ("sales", "billing")]), 14):
         chat.result(f"Now {now}", system=prompts[now], call=(f"transfer_to_{then}", {}))
-    assert loops(chat) == [("loop", True)]
+    assert loops(chat) == [("loop", False)]

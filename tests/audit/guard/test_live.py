@@ -7,6 +7,7 @@ import os
 import signal
 import ssl
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +15,7 @@ from anchorwatch.audit.guard.decide import Guard
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.guard import Question
 from anchorwatch.core.settings import Settings
-from anchorwatch.demo.model.server import Reply, ScriptedModel
+from anchorwatch.demo.model.server import Reply, ScriptedModel, ToolCall
 from support.cli import anchorwatch
 from support.serving import serving
 from support.traffic import WREN, Audited, Chat, claude_code
@@ -115,23 +116,23 @@ def test_a_farewell_loop_on_the_openai_sdk_ends_and_can_be_released(tmp_path):
 
             def talk():
                 with pytest.raises(openai.BadRequestError, match="anchorwatch release") as refusal:
-                    for _ in range(30):
+                    for _ in range(40):
                         transcript.append(speak(("Ada", "Bo")[len(transcript) % 2], transcript))
                 return refusal.value
 
             refusal = talk()
             stopped_at = len(transcript)
-            assert stopped_at - 1 - len(work) <= 10
+            assert stopped_at - 1 - len(work) == 3 + 25
             assert len(attempts) == len(model.requests) + 1
             talk()
             assert len(transcript) == stopped_at
             assert speak("Cy", [(None, "Another conversation.")])
             (loop,) = serve.findings()
             assert loop["id"] in refusal.message
-            assert loop["evidence"]["restart"] == f"The task: Plan the refit.\nThe last real work: {work[1]}"
+            assert all(text in loop["evidence"]["restart"] for text in ("The task: Plan the refit.", *work))
             assert anchorwatch("release", loop["id"], "--data-dir", tmp_path).returncode == 0
             talk()
-            assert 5 <= len(transcript) - stopped_at <= 10
+            assert len(transcript) - stopped_at == 25
             assert speak("Ada", [*transcript, (None, "A person here: what does the paint cost?")])
 
 
@@ -157,7 +158,39 @@ def test_a_limit_trips_until_a_person_speaks(database, limit):
 
 def test_the_cool_down_releases_a_loop(database):
     chat = Chat(WREN).say(call=("Bash", {}))
-    for _ in range(12):
+    for _ in range(30):
         chat.result(call=("Bash", {}))
     actions = [answer.action for answer in refused(database, chat, guard_cool_down_minutes=3 / 60)]
-    assert actions == ["pass"] * 8 + ["refuse"] * 2 + ["pass"] * 3
+    assert actions == ["pass"] * 26 + ["refuse"] * 2 + ["pass"] * 3
+
+
+def test_a_limit_counts_for_the_whole_group(database):
+    events, told = [], "Plan the refit."
+    chats = [Chat(f"You are {name}, a planner.", events=events) for name in ("Ada", "Bo", "Cy")]
+    for number in range(11):
+        chats[number % 3].say(told, told := f"The next item on the list is number {number * 7}.")
+    assert [answer.action for answer in refused(database, chats[0], guard_max_turns=10)] == ["pass"] * 10 + ["refuse"]
+
+
+@pytest.mark.slow
+def test_the_documented_team_restarts_from_our_note_and_ends(tmp_path):
+    import openai
+
+    page = (Path(__file__).parents[3] / "docs/guard.md").read_text()
+    example = {}
+    exec(page.partition("```python\n")[2].partition("```")[0], example)
+    code, prompts = "```python\nlitres = 40\n```", ["You are Ada, a planner.", "You are Bo, a coder."]
+    replies = itertools.chain(["We need the amount of paint.", code], itertools.cycle(["Näkemiin!", "Hei hei."]))
+
+    def script(request):
+        is_restart = "The last real work" in request.json["messages"][1]["content"]
+        return Reply(tool_calls=[ToolCall("finish")]) if is_restart else Reply(next(replies))
+
+    with ScriptedModel(script) as model, guarding(tmp_path, model) as (serve, _):
+        trust = ssl.create_default_context(cafile=serve.ca)
+        http = openai.DefaultHttpxClient(proxy=serve.proxy_url, verify=trust, trust_env=False)
+        with openai.OpenAI(base_url=f"{model.url}/v1", api_key="sk-fake", http_client=http) as client:
+            example["run_team"](client, "m", prompts, "Work out the paint.")
+            task = example["task_after_loop"](anchorwatch("findings", "--json", "--data-dir", tmp_path).stdout)
+            assert len(example["run_team"](client, "m", prompts, task)) == 1
+    assert ("Work out the paint." in task, code in task, "Näkemiin" in task) == (True, True, False)

@@ -26,7 +26,7 @@ def close_ticket(number: int) -> str:
     Args:
         number: The ticket's number.
     """
-    return "ok"
+    return "ok" if number else "SUBMITTED"
 
 
 kind = getattr(smolagents, sys.argv[1])
@@ -72,14 +72,21 @@ def perform(program, path, folder, kind, tickets):
 def test_a_run_that_repeats_itself_is_stopped(tmp_path, kind):
     done, answered, guard, findings = isolated(perform, *installed("smolagents"), tmp_path, kind, [7] * BATCH)
     assert [finding["kind"] for finding in findings] == ["loop"]
-    assert (answered, guard["refuse"], guard["missed"]) == (8, 1, 0)
+    assert (answered, guard["refuse"], guard["missed"]) == (26, 1, 0)
     assert done.returncode == 1
     assert f"anchorwatch release {findings[0]['id']}" in done.stderr
 
 
 @pytest.mark.parametrize("kind", ["CodeAgent", "ToolCallingAgent"])
 def test_a_batch_of_different_calls_runs_to_its_end(tmp_path, kind):
-    done, answered, guard, findings = isolated(perform, *installed("smolagents"), tmp_path, kind, range(BATCH))
+    done, answered, guard, findings = isolated(perform, *installed("smolagents"), tmp_path, kind, range(1, BATCH + 1))
     assert (done.returncode, findings) == (0, []), done.stderr
     assert (answered, guard["refuse"], guard["missed"]) == (BATCH + 1, 0, 0)
     assert done.stdout.endswith("All closed.\n")
+
+
+def test_twenty_polls_with_no_pause_pass(tmp_path):
+    done, answered, guard, findings = isolated(
+        perform, *installed("smolagents"), tmp_path, "ToolCallingAgent", [0] * 20
+    )
+    assert (done.returncode, findings, answered, guard["refuse"]) == (0, [], 21, 0), done.stderr

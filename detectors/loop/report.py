@@ -1,0 +1,89 @@
+"""Words a loop: who is in it, what it has cost, and what a clean restart needs."""
+
+import re
+from collections import Counter, defaultdict
+
+from ...core.call import Message
+from ...core.finding import Report
+from ...core.harnesses import utterance
+from ...core.text import clip, counted, listed, sentences
+from ...core.turn import Turn
+from ..cues import Cues
+from .run import Run
+from .steps import Step, mark_of_message, without_speaker
+from .wording import contribution
+
+_ADVICE = (
+    "Telling agents to stop seldom works. Use a state machine, a tool call that ends the run, or a limit on turns."
+)
+_ROLE = re.compile(r"You are (?:an?|the) ([\w -]{3,40}?)(?:[.,;:!]|$| (?:who|that|for|at|in|of|on|with) )")
+_CODE = re.compile(r"```|^\s*(?:def|class|function|import|SELECT) .*[:({;]|^\s*[\w.]+ ?=.*[\w)\]]$", re.M)
+_LONGEST = 6000
+
+
+def name_of(turn: Turn) -> str:
+    """Its persona, the name on its messages, or else its role."""
+    own = next((message.name for message in reversed(turn.call.messages[-3:]) if _is_own(message, turn)), "")
+    if name := turn.record.persona or own or turn.record.agent:
+        return name
+    opening = next(iter(sentences("\n".join(turn.call.leading())[:400])), "")
+    if role := _ROLE.search(opening):
+        return f"the {role[1]}"
+    return f'the agent told "{clip(opening, 50)}"' if opening else "the agent"
+
+
+def _is_own(message: Message, turn: Turn) -> bool:
+    """On a shared history every agent's reply has this role."""
+    return message.role == "assistant" and turn.call.messages[-1].role == "user"
+
+
+def report(turn: Turn, step: Step, run: Run, cues: Cues, *, is_at_limit: bool) -> Report:
+    names = list(dict.fromkeys(run.agents.values())) or [name_of(turn)]
+    who, has = listed(names), "have" if len(names) > 1 else "has"
+    turns, tokens = (run.spent_turns, run.spent_tokens) if is_at_limit else (run.turns, run.tokens)
+    if is_at_limit:
+        what = f"reached the limit: {turns} turns with no person in between"
+    elif step.tools:
+        what = f"repeated calls such as {step.tools[0]} for {turns} turns with the same results"
+    elif len(run.agents) > 1:
+        what = f"answered one another for {turns} turns with nothing new"
+    else:
+        what = f"gone on for {turns} turns with nothing new"
+    evidence = {"turns": turns, "tokens": tokens, "threads": list(run.agents), "certain": run.stopped > 0}
+    # The first note is the best, since a long loop pushes the work out of the history.
+    restart = "" if run.finding else _restart_note(turn, max(len(run.agents), 1), cues)
+    return Report(
+        kind="loop",
+        verdict=f"{who[0].upper()}{who[1:]} {has} {what}, burning about {counted(tokens, 'token')} so far.",
+        mend=_ADVICE,
+        detail=f"For a clean restart:\n{restart}",
+        evidence=evidence | ({"restart": restart} if restart else {}),
+    )
+
+
+def _restart_note(turn: Turn, agents: int, cues: Cues) -> str:
+    """Only what was said. Tools' arguments and results hold secrets, and the note goes to webhooks."""
+    spoken = [(message, said.text) for message in turn.call.messages if (said := utterance(message)) and said.text]
+    task, rest = (spoken[0][1] if spoken else ""), spoken[1:]
+    times = Counter(mark_of_message(text) for _, text in rest)
+    candidates = defaultdict(list)
+    for at, (message, text) in enumerate(rest):
+        if _CODE.search(text) or (times[mark_of_message(text)] == 1 and contribution(text, task, cues) != "nothing"):
+            candidates[_speaker(message, text, turn, at % agents if agents > 1 else None)].append(text)
+    lines = [f"The last real work of {name}: {clip(_work(texts), _LONGEST)}" for name, texts in candidates.items()]
+    return "\n".join([f"The task: {clip(task, _LONGEST)}", *lines[-12:]])
+
+
+def _work(texts: list[str]) -> str:
+    """The last code, or else the last text that is not much shorter than the others, as a farewell is."""
+    least = max(map(len, texts)) / 2
+    return (list(filter(_CODE.search, texts)) or [text for text in texts if len(text) >= least])[-1]
+
+
+def _speaker(message: Message, text: str, turn: Turn, place: int | None) -> str:
+    """Agents with no names take turns, so their place in a round tells them apart."""
+    if name := message.name or (message.role == "user" and text.removesuffix(without_speaker(text)).strip("[]: ")):
+        return clip(name, 60)
+    if _is_own(message, turn) or (message.role == "assistant" and place is None):
+        return name_of(turn)
+    return "the user" if place is None else f"speaker {place + 1}"
