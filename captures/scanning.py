@@ -16,6 +16,7 @@ from .formats import EMPTY, read_file
 from .merging import by_time
 from .opening import CaptureFile
 from .records.base import Place
+from .records.unusable import UNUSABLE
 from .timeline import rebuilt
 
 
@@ -43,6 +44,11 @@ def survey(since: float) -> list[Surveyed]:
         recent = [path for path in files if _last_written(path) >= since]
         found.append(Surveyed(place, recent, len(files) - len(recent)))
     return found
+
+
+def unusable(since: float) -> list[Place]:
+    """The records in use on this machine that do not hold the prompt."""
+    return [place for place in UNUSABLE if any(_last_written(path) >= since for path in place.files())]
 
 
 def _last_written(path: Path) -> float:

@@ -60,6 +60,7 @@ def scan(
             for _ in auditor.handle_batches(batches(_with_progress(found))):
                 pass
             result = _result(store, start) | {"records": [_described(surveyed) for surveyed in found]}
+        result["unusable"] = {place.title: place.why_unusable for place in scanning.unusable(start)}
         if as_json:
             output.print_json(result)
         else:
@@ -142,6 +143,8 @@ def _gaps(result: dict[str, Any], found: list["Surveyed"]) -> Iterator[str]:
 
     for why, count in result["unseen"].items():
         yield f"The prompt of {counted(count, 'turn')} is unknown. {why}"
+    for title, why in result["unusable"].items():
+        yield f"Could not use {title}. {why}"
     if unparsed := result["exchanges"]["unparsed"]:
         yield f"{counted(unparsed, 'call')} could not be decoded."
     for surveyed in found:

@@ -57,7 +57,7 @@ def link(turn: Turn, step: Step, context: Context) -> Link | None:
         return None
     if step.tools or record.link == "scratchpad" or goes_on_after_compaction(turn, previous):
         before = _last_speaker(record, previous, context) if "handoff" in record.marks else previous
-        return before and Link(before, Run.of(before).from_agent)
+        return Link(before, Run.of(before).from_agent) if before else None
     if found := _by_message(turn, step, context):
         return found
     return Link(previous, from_agent=True) if previous and record.kind == "agent" else None
@@ -98,7 +98,7 @@ def _is_taken_up(step: Step, other: TurnRecord, context: Context) -> bool:
         return False
     if other.calls or written_call(other.reply):
         # A restart wipes the history of a run that was still at work.
-        is_last = context.agent.last_turn_of(other.thread) == other
+        is_last = context.agent.last_turn_of(other.thread or "") == other
         return context.previous is None and is_last and Run.of(other).spent_turns > 0
     if not other.reply.strip():
         return True

@@ -65,7 +65,9 @@ def test_the_last_30_days_of_a_home_that_was_moved(tmp_path):
 def test_no_all_clear_is_given_for_what_could_not_be_seen(tmp_path):
     assert "nothing was audited" in scan(tmp_path).stdout
     transcript(tmp_path / ".claude", ..., ...)
+    write(tmp_path / ".local/share/opencode/opencode.db", "")
     said = scan(tmp_path).stdout
+    assert "Could not use opencode's database" in said
     assert ("The prompt of 2 turns is unknown" in said, "Nothing alerts." in said) == (True, False)
 
 
