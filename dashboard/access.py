@@ -65,7 +65,8 @@ class Gate:
         return self._page_refusal(request)
 
     def _sender_refusal(self, request: Request) -> Response | None:
-        bearer = _BEARER.sub("", request.headers.get("authorization", ""))
+        # OpenTelemetry has the space written as %20 in its variable, and Claude Code sends that as it is.
+        bearer = _BEARER.sub("", request.headers.get("authorization", "").replace("Bearer%20", "Bearer ", 1))
         if not self._ingest_token or not is_same(bearer, self._ingest_token):
             return ingest.refusal(request, 401, _HOW_TO_POST, {"www-authenticate": "Bearer"})
         if request.url.path not in ingest.PATHS:

@@ -82,6 +82,7 @@ def test_the_token_opens_nothing_else_and_nothing_else_opens_the_routes(client, 
         assert client.get(path).status_code == 401
     for token in ("", "Bearer wrong", "Bearer owner"):
         assert client.post("/v1/traces", json=made.lost(), headers={"authorization": token}).status_code == 401
+    assert client.post("/v1/logs", json={}, headers={"authorization": "Bearer%20sender"}).status_code == 200
     assert client.post("/v1/metrics", json={}).status_code == 404
     assert spool.waiting() == []
 
