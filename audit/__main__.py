@@ -208,7 +208,7 @@ class _Service:
         self._child.ready()
         gc.freeze()
         gc.set_threshold(10_000)  # Decoding makes many objects and few cycles.
-        if hasattr(os, "nice") and not self._listener:
+        if hasattr(os, "nice") and settings.has_proxy and not self._listener:
             os.nice(5)  # When cores are short, the agent's traffic goes first. A guarded call waits on us.
 
 

@@ -86,7 +86,9 @@ class Follower:
         with _of_the_store():
             for watched in self._watched:
                 self._note_first_start(watched)
-                watched.files = sum(1 for _ in self._files(watched.root.files()))
+                self._ask(watched, time.monotonic())
+                for _ in watched.listing or ():
+                    pass
         self._has_begun = True
         self._report()
 

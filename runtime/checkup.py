@@ -65,7 +65,7 @@ def _following(progress: Progress) -> Iterator[Check]:
     else:
         yield Check("following", "note", message, "If a harness keeps its records elsewhere, give that path.")
     for problem in progress.problems:
-        yield fault("records_unread", problem, "It is tried again by itself. Check the file's owner and mode.")
+        yield fault("records_unread", problem, "It is tried again by itself. Check the file, its owner and its mode.")
 
 
 def _proxy(instance: Instance) -> Check:

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 def opener_of(path: str) -> Callable[[Path], Source] | None:
     """None for a file of JSON lines."""
+    if path.endswith(_LINES):
+        return None
     name = os.path.basename(path)
     for place in records.places():
         if place.open and any(fnmatchcase(name, os.path.basename(pattern)) for pattern in place.patterns):

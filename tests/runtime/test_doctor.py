@@ -267,5 +267,6 @@ def test_every_fault_has_a_test_and_a_line_in_the_docs():
     sources = [*ROOT.glob("runtime/*.py"), ROOT / "cli/doctor.py"]
     names = {name for file in sources for name in re.findall(r'\bfault\(\s*"(\w+)"', file.read_text())}
     tests = Path(__file__).read_text() + (ROOT / "tests/core/test_plugins.py").read_text()
+    tests += (ROOT / "tests/cli/test_watch.py").read_text()
     page = (ROOT / "docs/troubleshooting.md").read_text()
     assert names and [name for name in names if f'"{name}"' not in tests or f"`{name}`" not in page] == []
