@@ -58,7 +58,7 @@ def _after(run: Run, turn: Turn, step: Step, before: TurnRecord, context: Contex
     if goes_on_after_compaction(turn, before):
         return run  # A summary is in new words each time, and is no progress.
     seen, marks = run.seen.split(), marks_of(step)
-    is_stale = all(mark in seen for mark in marks)
+    is_stale = bool(marks) and all(mark in seen for mark in marks)
     empty = _emptiness(run, turn, step, context, is_stale=is_stale)
     run = replace(run, seen=" ".join([*seen, *marks][-_REMEMBERED:]), stale=(run.stale + 1) * is_stale, empty=empty)
     if not run.stale and not run.empty:
@@ -74,7 +74,8 @@ def _after(run: Run, turn: Turn, step: Step, before: TurnRecord, context: Contex
 
 def _emptiness(run: Run, turn: Turn, step: Step, context: Context, *, is_stale: bool) -> int:
     """Wording is not always heard, so a remark amid many empty turns takes back only one."""
-    if step.tools or turn.record.link == "scratchpad":
+    # Under a nudge a sentence may be reworded, while a bare command in known words is another command.
+    if step.tools or turn.record.link == "scratchpad" or not (run.from_agent or step.did.endswith(tuple(".?!。？！"))):
         return 0
     answered = step.heard[-1] if run.from_agent and step.heard else step.did
     earlier = [said.text[-4000:] for said in conversation(turn.call)[-40:]]

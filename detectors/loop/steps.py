@@ -88,16 +88,18 @@ def at_the_end_of(messages: Sequence[Message]) -> Step:
 def _text(message: Message) -> str:
     """Cline and its kin add the time and the tokens used to every message."""
     said = utterance(message)
-    return without(said.text, "<environment_details>", "</environment_details>").strip() if said else ""
+    text = without(said.text if said else "", "<environment_details>", "</environment_details>").strip()
+    # Another picture is another message.
+    return "".join(b.text for b in message.blocks if b.kind == "other" and message.role == "user") + text
 
 
 def _in_words(reply: str, told: list[str]) -> Step:
     call = written_call(reply)
-    if call is None:
+    if call is None or not (call.heard or told):
         return Step(reply, told)
-    if call.heard or (told and _OBSERVATION.match(told[0])):
+    if call.heard or _OBSERVATION.match(told[0]):
         return call._replace(heard=call.heard or told)
-    return Step(reply, told)
+    return Step(call.did, told)  # A person may be answering a reply with code in it.
 
 
 def written_call(reply: str) -> Step | None:

@@ -24,7 +24,7 @@ _HAS_ENDED = re.compile(
 )
 _FAILS = re.compile(
     r"\A\s*\Z|(?:error|exception|\bfail\w*)\b(?!\W{0,2}[:=] ?(?:null|none|false|0\b|\[\]|\"\"))"
-    r"|timed? ?out|\b(?:refused|denied|not found|unavailable|could ?n.t|cannot|unable)\b|错误|失败|超时",
+    r"|timed? ?out|\b(?:refused|denied|not.found|unavailable|could ?n.t|cannot|unable)\b|错误|失败|超时",
     re.I,
 )
 

@@ -1,5 +1,6 @@
 """One agent and its tools or its harness: did each step differ, and did anything new come back?"""
 
+import itertools
 import json
 
 import pytest
@@ -332,3 +333,33 @@ def test_a_nudge_that_repeats(nudge, reply, pause, expected):
         wait(pause)
         chat.say(nudge(step), reply(step))
     assert loops(chat) == expected
+
+
+def test_other_commands_that_all_fail_are_no_loop():
+    chat = Chat(WREN, tools=[]).say("The shed has a drawer, a shelf and a chest. You can open, close or examine each.")
+    for verb, thing in itertools.product(("open", "close", "examine"), ("drawer", "shelf", "chest", "shed")):
+        chat.say("Nothing happens.", f"{verb} {thing}")
+    assert loops(chat) == HEALTHY
+
+
+@pytest.mark.parametrize(("pictures", "expected"), [(range(11), HEALTHY), ([7] * 11, LOOP)], ids=["others", "same"])
+def test_pictures_that_get_the_same_answer(pictures, expected):
+    chat = Chat(WREN)
+    for picture in pictures:
+        chat.say(image(picture), "No damage.")
+    assert loops(chat) == expected
+
+
+def test_one_command_after_new_reasoning_with_a_result_in_no_known_form():
+    chat = Chat(WREN, tools=[])
+    for thought in CHAPTERS:
+        chat.say("no matches\n$", f"{thought} may be the cause.\n```\nfind tides.py\n```")
+    assert loops(chat) == LOOP
+
+
+def test_a_scratchpad_whose_replies_were_not_captured():
+    events, pad = [], f"Answer in steps of Thought, Action and Observation, with the tool Search.\nQuestion: {TASK}\n"
+    for chapter in CHAPTERS:
+        pad += f"Action: Search\nAction Input: {chapter}\nObservation: nothing found\n"
+        events += exchange({"model": "m", "messages": [{"role": "user", "content": pad}]})[:1]
+    assert loops(events) == HEALTHY
