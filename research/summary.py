@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, NamedTuple
 
+from ..core import statistics
 from ..core.errors import UserError
 from ..core.text import clip, listed
-from . import statistics
 from .codes import CODED, CODES, Codes
 from .table_reader import Row, fold, truth
 

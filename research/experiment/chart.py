@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from ...core.statistics import wilson
 from ...export.fonts import fonts_for
 from ..codes import CODES, NO_CODE
-from ..statistics import wilson
 from .tables import SIGNS, Counts
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

@@ -5,8 +5,8 @@ from itertools import combinations, product
 
 from msgspec import structs
 
+from ...core.statistics import fisher, spearman, wilson
 from ..codes import CODES
-from ..statistics import fisher, spearman, wilson
 from ..summary import Section, agreement_by_column, figure_text, percent_range
 from .protocol import Cell, Condition, Contrast, Group
 from .results import Results, Sample

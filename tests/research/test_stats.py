@@ -9,10 +9,11 @@ import pytest
 from pyarrow import parquet
 
 from anchorwatch.audit.pipeline import Auditor
+from anchorwatch.core import statistics
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.settings import Settings
 from anchorwatch.export.privacy import Privacy
-from anchorwatch.research import coding, statistics
+from anchorwatch.research import coding
 from anchorwatch.research.summary import Analysis, summarise
 from anchorwatch.research.table_reader import Row, read_table
 from anchorwatch.store import verdicts
