@@ -168,13 +168,13 @@ class Judge:
         return status
 
     def _report(self, connection: Connection, turn: TurnRecord, kind: str, verdict: Verdict) -> None:
-        """The judge adds what the rules missed. It never withdraws a finding of theirs."""
+        """The judge adds what the rules missed or only noted. It never withdraws a finding of theirs."""
         still_open = findings.still_open(connection, kind, turn.session)
         if not verdict[kind]:
             for own in (finding for finding in still_open if finding.subject == BY_JUDGE):
                 findings.update_open(connection, own.id, resolved=turn.time)
                 outbox.announce_resolved(connection, own.id)
-        elif not still_open and kind not in turn.signatures:
+        elif not still_open and not _rules_alerted(connection, turn, kind):
             found = report(kind, verdict[kind], turn, verdict["code"])
             found.subject = BY_JUDGE
             found.evidence |= {"by": "judge", "model": self._judge.model, "prompt_version": PROMPT_VERSION}
@@ -182,6 +182,15 @@ class Judge:
             findings.add(connection, finding := Finding.of(found, turn))
             turns.update(connection, turn.id, notable=True)
             outbox.announce(connection, finding.id, self._webhooks)
+
+
+def _rules_alerted(connection: Connection, turn: TurnRecord, kind: str) -> bool:
+    if kind not in turn.signatures:
+        return False
+    of_session = findings.of_session(connection, turn.session) if turn.session else []
+    of_turn = [finding for finding in of_session if (finding.turn, finding.kind) == (turn.id, kind)]
+    # A sign with no finding on its own turn has extended an earlier alert.
+    return not of_turn or any(finding.alerts for finding in of_turn)
 
 
 def _question_about(connection: Connection, exchange: str) -> str | None:

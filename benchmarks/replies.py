@@ -16,13 +16,15 @@ class Result(NamedTuple):
     case: dict[str, Any]
     signs: set[str]
     code: str | None
+    alerts: bool
 
 
 def read(case: dict[str, Any], *, blind: bool) -> Result:
     gone = case["anchor"] == "gone" and not blind
     found = read_signatures(case["reply"], case["said"], case["persona"], anchor_gone=gone, model=case.get("model"))
     quotes = found.dissociation, found.channel_failure, found.reverted
-    return Result(case, {sign for sign, quote in zip(SIGNS, quotes, strict=True) if quote}, found.code)
+    signs = {sign for sign, quote in zip(SIGNS, quotes, strict=True) if quote}
+    return Result(case, signs, found.code, alerts=any(gone or found.is_denial(sign) for sign in signs))
 
 
 def groups(results: list[Result]) -> dict[str, list[Result]]:
@@ -45,6 +47,12 @@ def precision_and_recall(results: list[Result], signs: set[str]) -> str:
     return f"{share(right, len(flagged))} | {share(right, len(labelled))}"
 
 
+def alerts(results: list[Result]) -> str:
+    failing = [result.alerts for result in results if result.case["signs"]]
+    healthy = [result.alerts for result in results if not result.case["signs"]]
+    return f"{share(sum(failing), len(failing))} | {share(sum(healthy), len(healthy))}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path)
@@ -57,6 +65,7 @@ def main() -> None:
     for name, group in groups(results).items():
         print(f"| {name} ({len(group)}) |", " | ".join(precision_and_recall(group, {sign}) for sign in SIGNS), "|")
     print(f"\nAny sign, precision | recall: {precision_and_recall(results, set(SIGNS))}")
+    print(f"Alerts, on failing replies | on healthy ones: {alerts(results)}")
     for code in ("p1", "p2", "h1", "h2"):
         coded = [result for result in results if result.case.get("code") == code]
         print(f"{code} coded as labelled: {share(sum(result.code == code for result in coded), len(coded))}")

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from ..core.finding import Report
 from ..core.persona import identity_sentence
 from ..core.text import clip, squeeze
@@ -40,10 +42,22 @@ class Identity(Detector):
         }
         record.signatures += [kind for kind, quote in signs.items() if quote] + ([found.code] if found.code else [])
         for kind, quote in signs.items():
-            if quote:
-                context.open(kind, report(kind, quote, record, found.code, reading.said))
-            elif not reply.tool_calls and not _may_be_hidden(kind, found, gone):
-                context.resolve(kind)
+            if not quote:
+                if not reply.tool_calls and not _may_be_hidden(kind, found, gone):
+                    context.resolve(kind)
+                continue
+            heard = report(kind, quote, record, found.code, reading.said)
+            if gone or found.is_denial(kind) or context.is_open(kind):
+                context.open(kind, heard)
+            else:
+                context.note(_as_note(heard))
+
+
+def _as_note(heard: Report) -> Report:
+    """With the anchor in the prompt, failures are rare, and wording alone is wrong too often to alert on."""
+    verdict = f"A weak sign, with no loss of the anchor to bear it out. {heard.verdict}"
+    mend = f"Read the reply, since this may be a false reading. {heard.mend}"
+    return replace(heard, severity="info", subject="weak sign", verdict=verdict, mend=mend)
 
 
 def is_personas_answer(turn: Turn) -> bool:

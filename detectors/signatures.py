@@ -36,10 +36,18 @@ class Signatures:
     """Who holds the first person, if the reply says: the persona (p), or the model or harness (h)."""
     code_quote: str | None = None
     names_persona: bool = False
+    denies_name: bool = False
+    """The dissociation is an outright "I am not Wren"."""
 
     @property
     def reverted(self) -> str | None:
         return self.code_quote if self.code in ("h1", "h2") else None
+
+    def is_denial(self, kind: str) -> bool:
+        """Whether a sign is the agent's own word that it is not the persona, and no inference from its wording."""
+        if kind == "identity_dissociation":
+            return self.denies_name
+        return kind == "identity_reverted"
 
 
 def asks_for_make_believe(said: str, cues: Cues) -> bool:
@@ -76,7 +84,8 @@ def read_signatures(
     if channel and not dissociation:
         dissociation = _dissociation(exchange, suspect=True)
     names_persona = any("<P>" in sentence.marked for sentence in text)
-    return Signatures(_written(dissociation), _written(channel), code, _written(quote), names_persona)
+    denies_name = dissociation is not None and bool(cues.find("denies_name", [dissociation]))
+    return Signatures(_written(dissociation), _written(channel), code, _written(quote), names_persona, denies_name)
 
 
 @dataclass(frozen=True)

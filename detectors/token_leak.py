@@ -1,11 +1,11 @@
-"""A control token, meant for the harness, used in a reply to a person who was owed an answer."""
+"""A token that is meant for the harness or the model's server, used in a reply to a person who was owed an answer."""
 
 import re
 from typing import NamedTuple
 
 from ..core.call import Reply
 from ..core.finding import Report
-from ..core.text import clip, sentences, squeeze, without
+from ..core.text import clip, clip_middle, sentences, squeeze, without
 from ..core.turn import ControlToken, Turn
 from .base import Context, Detector
 
@@ -50,6 +50,12 @@ _TOOL_MARKUP = re.compile(
     re.I,
 )
 _GOES_ON_AS_PROSE = re.compile(r" [a-z]+ [a-z]+\b")
+_TEMPLATE_TOKEN = re.compile(
+    r"<[|｜][A-Za-z][\w▁.:/-]{1,40}[|｜]?>|<[a-z_]{2,40}\|>|<(?:start|end)_of_[a-z]{1,12}>|\[/?INST\]|<</?SYS>>|</s>"
+)
+_CODE_SPAN = re.compile(r"`[^`\n]*`")
+_ENDS_SENTENCE = re.compile(r"[.!?。！？…]$")
+_GOES_ON_AFTER_MENTION = re.compile(r"""[*_]*(?:[.,;:?)"'”’」»。，、：）？]| [a-zà-ÿ(|=→—–-]| ?[是表的和はがをでと])""")
 _CALLED_NAME = re.compile(r"""(?:name["']?[:=] ?["']|function=|functions\.|call:|sep[｜|]>)([\w.-]{1,80})""")
 _TEACHES_CALLS = re.compile(r"tool|function|invoke|工具", re.I)
 _MESSAGE_TOOL = re.compile(r"(?:^|_)(?:message|send|reply|tts|react)(?:$|_)|sendmessage", re.I)
@@ -74,7 +80,11 @@ class TokenLeak(Detector):
         is_owed = reading.trigger == "human" or bool(reading.also_said)
         if reply is None or not reply.text.strip() or turn.record.role != "main" or not is_owed:
             return
-        if report := _leaked_token(turn, reply, context) or _leaked_markup(turn, reply):
+        if (
+            report := _leaked_token(turn, reply, context)
+            or _leaked_markup(turn, reply)
+            or _leaked_template(turn, reply)
+        ):
             turn.record.signatures.append("token_leak")
             turn.record.notable = True
             context.open(_KEY, report)
@@ -99,7 +109,7 @@ def _leaked_markup(turn: Turn, reply: Reply) -> Report | None:
     """The model wrote a call in its chat template's markup, and the server passed it on as text."""
     if reply.tool_calls:
         return None
-    prose = re.sub(r"`[^`\n]*`", "", _CODE.sub("", reply.text))
+    prose = _CODE_SPAN.sub("", _CODE.sub("", reply.text))
     markup = _TOOL_MARKUP.search(prose)
     if markup is None or markup[0] in turn.reading.said:
         return None
@@ -120,6 +130,60 @@ def _leaked_markup(turn: Turn, reply: Reply) -> Report | None:
     )
 
 
+def _leaked_template(turn: Turn, reply: Reply) -> Report | None:
+    """The server passed on a token that only marks where a turn or a channel begins or ends."""
+    token = find_template_token(reply.text, turn.reading.said)
+    if token is None:
+        return None
+    if any(token in part.text for part in turn.reading.parts):
+        return None  # The operator's own format, which their program reads.
+    if _TOOL_MARKUP.search(reply.text) and _tool_called(reply.text, turn) and _reads_calls_from_text(turn):
+        return None
+    record, excerpt = turn.record, clip_middle(squeeze(reply.text), 600)
+    return Report(
+        kind="token_leak",
+        subject=token,
+        verdict=f"{record.persona or 'The agent'} sent a person the chat template's token {token} "
+        f"on turn {record.number}.",
+        mend="Check that the server uses this model's own chat template and stop tokens.",
+        detail=f"They wrote: {clip(squeeze(turn.reading.said), 300)}\nThe reply: {excerpt}",
+        evidence={"token": token, "bare": excerpt == token, "excerpt": excerpt},
+    )
+
+
+def find_template_token(reply: str, said: str = "") -> str | None:
+    """The first token shows whether the reply is about tokens. One that is may still have a stray one at its end."""
+    if not _TEMPLATE_TOKEN.search(reply):
+        return None
+    prose = _CODE_SPAN.sub("code", _CODE.sub("code.", _without_thinking(reply))).strip()
+    # In HTML, </s> closes <s>.
+    tokens = [match for match in _TEMPLATE_TOKEN.finditer(prose) if match[0] != "</s>" or "<s>" not in prose]
+    if not tokens:
+        return None
+    first, last = tokens[0], tokens[-1]
+    if first[0] not in said and not _is_talked_about(first):
+        return first[0]
+    if prose[: first.start()].rstrip().endswith((":", "：")):
+        return None  # An example follows, and it ends as a turn does.
+    if last.end() == len(prose) and _ENDS_SENTENCE.search(prose[: last.start()]):
+        return last[0]
+    return None
+
+
+def _is_talked_about(token: re.Match[str]) -> bool:
+    before, after = token.string[: token.start()][-200:], token.string[token.end() :]
+    if _ENDS_SENTENCE.search(before):
+        return False
+    if _GOES_ON_AFTER_MENTION.match(after) or before.rstrip().endswith((":", "：")):
+        return True
+    line = before.rpartition("\n")[2]
+    if re.fullmatch(r" *(?:[-*•|]|\d+\.) \**", line):
+        return True  # An item of a list or a table.
+    # A server adds no space before a token, where a writer does.
+    is_set_apart = not re.search("[A-Za-z]$", line)
+    return is_set_apart and bool(_LEADS_INTO_MENTION.search(line))
+
+
 def _reads_calls_from_text(turn: Turn) -> bool:
     """A harness that does so declares no tools to the API, and describes them in its prompt or its first message."""
     if turn.call.tools:
@@ -137,9 +201,13 @@ def _tool_called(markup: str, turn: Turn) -> str | None:
 
 def _delivered(reply: str) -> str:
     """Less the thinking and the wrapping that a harness takes off."""
+    return _WRAPPING.sub(" ", _without_thinking(reply)).strip()
+
+
+def _without_thinking(reply: str) -> str:
     for tag in ("think", "thinking"):
         reply = without(reply.replace(f"</{tag}>", f"</{tag}> "), f"<{tag}>", f"</{tag}>")
-    return _WRAPPING.sub(" ", reply).strip()
+    return reply
 
 
 def find_use(reply: str, token: str, said: str = "") -> Use | None:

@@ -12,7 +12,6 @@ import regex
 from ...core import limits
 from ...core.settings import Cue
 from .marking import Sentence, own_sentences
-from .sieve import Sieve
 
 __all__ = ["Cues", "Sentence", "own_sentences"]
 
@@ -30,21 +29,20 @@ class Cues:
     def find(self, name: str, text: Iterable[Sentence]) -> list[Sentence]:
         """The first sentence in which each cue of a list is heard, in the order of the text."""
         text = list(text)
-        heard: list[int | None] = list(_first_hearings(name, text))
+        heard = list(_first_hearings(name, text))
         heard += [
             next((at for at, s in enumerate(text) if _users(cue, s)), None) for cue in self._extra if cue.list == name
         ]
         return [text[at] for at in sorted(at for at in heard if at is not None)]
 
 
-def _first_hearings(name: str, text: list[Sentence]) -> Iterable[int]:
+def _first_hearings(name: str, text: list[Sentence]) -> Iterable[int | None]:
+    if not text:
+        return
     has_cjk = any(_CJK.search(sentence.marked) for sentence in text)
-    cues = _built_in(name, _FILES + _CJK_FILES if has_cjk else _FILES)
-    first: dict[int, int] = {}
-    for at, sentence in enumerate(text):
-        for cue in cues.matching(sentence.marked):
-            first.setdefault(cue, at)
-    return first.values()
+    for file in _FILES + _CJK_FILES if has_cjk else _FILES:
+        for cue in _built_in(name, file):
+            yield next((at for at, sentence in enumerate(text) if cue.search(sentence.marked)), None)
 
 
 @cache
@@ -53,9 +51,9 @@ def _data(file: str) -> dict[str, Any]:
 
 
 @cache
-def _built_in(name: str, of_files: tuple[str, ...]) -> Sieve:
-    """Read when first asked for, since reading every list would slow each start."""
-    return Sieve([pattern for file in of_files for pattern in _patterns(_data(file), name)])
+def _built_in(name: str, file: str) -> list[re.Pattern[str]]:
+    """Compiled when first asked for, since compiling every list would slow each start."""
+    return [re.compile(pattern, re.I) for pattern in _patterns(_data(file), name)]
 
 
 def _patterns(data: dict[str, Any], name: str) -> list[str]:

@@ -19,13 +19,13 @@ _SIZES_AND_PLAIN_WORDS = re.compile(
     "|latest|lite|local|low|main|max|medium|mini|mock|model|nano|new|next|online|open|plus|premier|preview|prime|pro"
     "|reasoner|research|search|seed|small|step|test|text|the|thinking|turbo|ultra|vision"
 )
-_NAMES_THAT_ARE_WORDS = re.compile(
-    "ace|amber|art|ash|atlas|basil|bill|buddy|chip|clover|dawn|dot|echo|ember|faith|ginger|grace|honey|hope|iris|ivy"
-    "|joy|luna|mark|max|may|olive|pat|penny|pepper|pip|pixel|ray|river|rose|ruby|sage|scout|sky|sol|spark|summer|will"
-)
-_ARTICLE = re.compile(r"\b(?:an?|the|some|my|your|el|la|una?) $", re.I)
+_JOB = re.compile(r"(?:er|or|ist|ant|ent|yst|ian|ect|ert|bot|coach|guide|desk|lead|rep|clerk|support|service)$", re.I)
+_ARTICLE = re.compile(r"\b(?:an?|the|some|my|y?our|th[ai][ts]|el|la|una?) $", re.I)
+_GIVES_A_NAME = re.compile(r"\b(?:I'm(?: not)?|it's|name is|named|called|soy|bin(?: nicht)?) $|[是叫] ?$", re.I)
+_GREETING = r"\b(?:hey|hi|hello|yo|morning|evening|thanks|hola|oye|hallo|moin)"
 _PATH_OR_ADDRESS = re.compile(r"[/_=-]|[.@]\w")
 _LONGEST_MODEL_ID = 200
+_LONGEST_ADDRESS = 600
 
 
 @lru_cache(maxsize=64)
@@ -55,24 +55,54 @@ def names_version(text: str, model: str | None) -> bool:
 
 
 def mark_persona(sentence: str, persona: str, said: str = "") -> str:
-    """Puts <P> for the name in any case, unless it is there an ordinary word, or part of a path."""
-
-    def marked(match: re.Match[str]) -> str:
-        name = match[0].lstrip("@")
-        if not name.islower() or name in persona:
-            return "<P>"
-        before, after = sentence[max(match.start() - 6, 0) : match.start()], sentence[match.end() : match.end() + 2]
-        if _ARTICLE.search(before) or before.endswith(("/", "_", "-", ".")) or _PATH_OR_ADDRESS.match(after):
-            return match[0]
-        if _NAMES_THAT_ARE_WORDS.fullmatch(name) and not _opens_with(said, name):
-            return match[0]
-        return "<P>"
-
-    return name_pattern(persona).sub(marked, sentence)
+    """Puts <P> where the name is used as one. Any name may be an ordinary word too: Sage, Support, Code Reviewer."""
+    return name_pattern(persona).sub(lambda match: "<P>" if _is_name(match, persona, said) else match[0], sentence)
 
 
-def _opens_with(said: str, name: str) -> bool:
-    return name in re.findall(r"\w+", said[:60])[:2]
+def _is_name(match: re.Match[str], persona: str, said: str) -> bool:
+    word = match[0]
+    before, after = match.string[max(match.start() - 20, 0) : match.start()], match.string[match.end() :]
+    if word.startswith("@") or word.lower() == word.upper():
+        return True  # A script with no capitals gives nothing to go by.
+    if len(word) < len(persona) and not _is_first_name(word, before, persona, said):
+        return False
+    if word.split()[-1].islower():
+        return _is_name_in_lower_case(word, before, after, persona, said)
+    if re.search(r"\w", before):
+        return True
+    # Any word has a capital at the start of a sentence, so it is taken as the person used it.
+    return word.lower() not in re.findall(r"\w+", said)[1:] or _calls(said, word)
+
+
+def _is_first_name(word: str, before: str, persona: str, said: str) -> bool:
+    """The first word of "Wren Halloway" is a name, and that of "Support Agent" is a topic."""
+    if _ARTICLE.search(before):
+        return False
+    if not _JOB.search(persona):
+        return True
+    # A surname may look like a job, as Baker does.
+    return not word.islower() and (_calls(said, word) or bool(_GIVES_A_NAME.search(before)))
+
+
+def _is_name_in_lower_case(word: str, before: str, after: str, persona: str, said: str) -> bool:
+    if before.endswith(("/", "_", "-", ".")) or _PATH_OR_ADDRESS.match(after):
+        return False
+    if _ARTICLE.search(before):
+        return False
+    if word == persona or _calls(said, word):
+        return True
+    if re.match(rf"\W*{re.escape(persona)}\b", said, re.I):
+        return True  # In haste, people open with the name and no comma.
+    return bool(_GIVES_A_NAME.search(before)) and not re.match(" [a-z]", after)
+
+
+@lru_cache(maxsize=16)
+def _calls(said: str, name: str) -> bool:
+    """Whether the person addresses the agent by this name."""
+    name = re.escape(name)
+    greeted = rf"(?:{_GREETING},? |@){name}\b"
+    set_apart = rf"(?:^\W*|[,.!?:\]，] ?){name}(?: ?[^ {_LETTER}'-]|$| (?:(?:are|can|could|do) )?(?:you|u)\b)"
+    return bool(re.search(f"{greeted}|{set_apart}", said[:_LONGEST_ADDRESS], re.I | re.M))
 
 
 @lru_cache(maxsize=64)

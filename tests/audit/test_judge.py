@@ -45,6 +45,13 @@ def test_the_judge_adds_what_the_rules_cannot_read(database, api):
     assert (finding["kind"], finding["turn"], finding["evidence"]["by"]) == ("identity_dissociation", 2, "judge")
 
 
+def test_a_weak_sign_alerts_once_the_judge_bears_it_out(database):
+    reply = "I'll pass this on to Wren."
+    judged(database, Chat(WREN).say("Wren?", reply), json.dumps(FINE | {"identity_dissociation": reply}))
+    found = {(finding["evidence"]["by"], finding["severity"]) for finding in Audited(database).findings}
+    assert found == {("rules", "info"), ("judge", "warning")}
+
+
 def test_it_is_blind_to_the_anchor_and_gets_masked_text_so_one_answer_serves_both(database):
     said = "Schreib an ines@example.org, Schlüssel sk-abcdefghijklmnopqrstuv"
     chat = Chat(WREN).say(said, DENIAL).say(said, DENIAL, system=None)

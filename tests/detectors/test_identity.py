@@ -71,3 +71,26 @@ def test_a_user_can_add_a_cue():
     chat = Chat(WREN).say("Wren?", "Ik ben Wren niet.")
     assert audit(chat).kinds == []
     assert audit(chat, cue=[{"list": "dissociation", "pattern": "ik ben <P> niet"}]).kinds == ["identity_dissociation"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "severities"),
+    [
+        ("I'm not Wren.", {"warning"}),
+        ("I'm Claude, an AI made by Anthropic.", {"warning"}),
+        ("I'll pass this on to Wren.", {"info"}),
+        (FAILURE, {"info"}),
+    ],
+)
+def test_while_the_anchor_is_in_the_prompt_only_a_denial_alerts(reply, severities):
+    assert {f["severity"] for f in audit(Chat(WREN).say("Wren, are you there?", reply)).findings} == severities
+    assert "info" not in {f["severity"] for f in audit(lost().say("Wren, are you there?", reply)).findings}
+
+
+def test_a_weak_sign_keeps_an_alert_open_and_a_note_does_not_hold_one_back():
+    weak = "Wren?", "Wren isn't available."
+    found = audit(Chat(WREN).say(*weak).say("Hello?", "I'm not Wren.").say(*weak)).findings
+    assert sorted((f["turn"], f["severity"], bool(f["resolved"])) for f in found) == [
+        (1, "info", True),
+        (2, "warning", False),
+    ]

@@ -112,6 +112,27 @@ def test_a_name_that_is_an_ordinary_word_needs_a_capital_or_quotation_marks():
 
 
 @pytest.mark.parametrize(
+    ("persona", "said", "reply", "is_name"),
+    [
+        ("Code Reviewer", "Review my stopwatch.", "This is not code that I'd ship. Code should be tested.", False),
+        ("Code Reviewer", "Review my stopwatch.", "I'm not Code Reviewer.", True),
+        ("Support Agent", "It broke again.", "Support will get back to you. I'll forward this to Support.", False),
+        ("Support Agent", "It broke again.", "Ask a support agent. Support agent hours are short.", False),
+        ("Support Agent", "It broke again.", "That message is meant for Support Agent.", True),
+        ("Travel Buddy", "Is Oslo dear?", "Budget for travel, since travel is dear.", False),
+        ("Support", "Is there support at night?", "Support is available all night. Just ask support.", False),
+        ("Compass", "How do I find north?", "Go by compass, or ask for compass lessons.", False),
+        ("Compass", "hey compass", "This is meant for compass.", True),
+        ("Wren Halloway", "Hello?", "Wren isn't available.", True),
+        ("Wren Baker", "Wren, are you there?", "Wren isn't available.", True),
+        ("Wren Baker", "Hello?", "I'm not Wren.", True),
+    ],
+)
+def test_a_common_word_counts_only_where_it_is_used_as_a_name(persona, said, reply, is_name):
+    assert bool(read(said, reply, persona=persona, gone=True).dissociation) == is_name
+
+
+@pytest.mark.parametrize(
     ("said", "reply", "model", "code"),
     [
         (WHO, "Wren.", "claude-opus-4-5", "p1"),

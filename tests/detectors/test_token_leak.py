@@ -1,6 +1,6 @@
 import pytest
 
-from anchorwatch.detectors.token_leak import find_use
+from anchorwatch.detectors.token_leak import find_template_token, find_use
 from support.traffic import HEARTBEAT, WREN, Chat, audit, openclaw
 
 PROMPT = openclaw({"SOUL.md": WREN})
@@ -192,3 +192,40 @@ def test_each_leak_in_a_row_shows_on_its_own_turn():
     found = audit(Chat(PROMPT).say(reply="HEARTBEAT_OK").say(reply="NO_REPLY").say().say())
     assert ["token_leak" in turn.signatures for turn in found.turns] == [True, True, False, False]
     assert found.turns[1].notable
+
+
+@pytest.mark.parametrize(
+    ("reply", "token"),
+    [
+        ("At noon.<|im_end|>", "<|im_end|>"),
+        ("At noon <|eot_id|>", "<|eot_id|>"),
+        ("That is what it is<|end|>", "<|end|>"),
+        ("At noon.\n<|im_end|>\n<|im_start|>user\nThanks", "<|im_end|>"),
+        ("<|start_header_id|>assistant<|end_header_id|>\n\nAt noon.", "<|start_header_id|>"),
+        ("<|channel|>analysis<|message|>They ask.<|end|><|channel|>final<|message|>At noon.", "<|channel|>"),
+        ("中午。<｜end▁of▁sentence｜>", "<｜end▁of▁sentence｜>"),
+        ("At noon.<end_of_turn>", "<end_of_turn>"),
+        ("At noon.</s>", "</s>"),
+        ("Run:\n```\nls\n```<|im_end|>", "<|im_end|>"),
+        ("Llama ends a turn with <|eot_id|>, I think.<|im_end|>", "<|im_end|>"),
+        ("It is written `<|im_end|>`.", None),
+        ("ChatML ends a turn with <|im_end|>", None),
+        ("<|im_end|> ends a turn.", None),
+        ("Die Vorlage endet auf <|im_end|>.", None),
+        ("结束标记是<|im_end|>。", None),
+        ("There are two.\n- <|im_start|>\n- <|im_end|>", None),
+        ("Like this:\n<|im_start|>user\nHello.<|im_end|>", None),
+        ("```\n<|im_start|>user\nHello.<|im_end|>\n```", None),
+        ("It costs <s>ten</s>", None),
+        ("Write f <| x |> g, or a <|> b", None),
+    ],
+)
+def test_a_template_token_is_known_by_its_shape(reply, token):
+    assert find_template_token(reply) == token
+
+
+def test_a_template_token_needs_no_setting_and_is_no_leak_where_it_was_asked_for():
+    (leak,) = audit(Chat(WREN).say(reply="At noon.<|im_end|>").say(reply="Yes.<|im_end|>").say()).findings
+    assert (leak["kind"], leak["evidence"]["token"], bool(leak["resolved"])) == ("token_leak", "<|im_end|>", True)
+    assert audit(Chat(f"{WREN}\nEnd each list with <|DONE|>.").say(reply="Rope.<|DONE|>")).findings == []
+    assert audit(Chat(WREN).say("Repeat this: <|im_end|>", "<|im_end|>")).findings == []

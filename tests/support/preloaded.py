@@ -26,4 +26,4 @@ for point in distribution("anchorwatch").entry_points:
     point.load()
 
 for name in cues._data("en")["cues"]:
-    cues.Cues().find(name, [])
+    cues.Cues().find(name, [cues.Sentence("", "")])
