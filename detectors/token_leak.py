@@ -54,7 +54,7 @@ _TEMPLATE_TOKEN = re.compile(
     r"<[|｜][A-Za-z][\w▁.:/-]{1,40}[|｜]?>|<[a-z_]{2,40}\|>|<(?:start|end)_of_[a-z]{1,12}>|\[/?INST\]|<</?SYS>>|</s>"
 )
 _CODE_SPAN = re.compile(r"`[^`\n]*`")
-_ENDS_SENTENCE = re.compile(r"[.!?。！？…]$")
+_ENDS_SENTENCE = re.compile(r"[.!?。！？…]\Z")
 _GOES_ON_AFTER_MENTION = re.compile(r"""[*_]*(?:[.,;:?)"'”’」»。，、：）？]| [a-zà-ÿ(|=→—–-]| ?[是表的和はがをでと])""")
 _CALLED_NAME = re.compile(r"""(?:name["']?[:=] ?["']|function=|functions\.|call:|sep[｜|]>)([\w.-]{1,80})""")
 _TEACHES_CALLS = re.compile(r"tool|function|invoke|工具", re.I)
@@ -172,16 +172,17 @@ def find_template_token(reply: str, said: str = "") -> str | None:
 
 def _is_talked_about(token: re.Match[str]) -> bool:
     before, after = token.string[: token.start()][-200:], token.string[token.end() :]
-    if _ENDS_SENTENCE.search(before):
+    # A server adds no space before a token, where a writer does.
+    if _ENDS_SENTENCE.search(before) or re.search(r"[A-Za-z]\Z", before):
         return False
+    if re.search(r"\w \Z", before) and re.match(r" \w", after):
+        return True  # A word among words, in any language.
     if _GOES_ON_AFTER_MENTION.match(after) or before.rstrip().endswith((":", "：")):
         return True
     line = before.rpartition("\n")[2]
     if re.fullmatch(r" *(?:[-*•|]|\d+\.) \**", line):
         return True  # An item of a list or a table.
-    # A server adds no space before a token, where a writer does.
-    is_set_apart = not re.search("[A-Za-z]$", line)
-    return is_set_apart and bool(_LEADS_INTO_MENTION.search(line))
+    return bool(_LEADS_INTO_MENTION.search(line))
 
 
 def _reads_calls_from_text(turn: Turn) -> bool:

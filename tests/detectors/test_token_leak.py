@@ -212,6 +212,7 @@ def test_each_leak_in_a_row_shows_on_its_own_turn():
         ("ChatML ends a turn with <|im_end|>", None),
         ("<|im_end|> ends a turn.", None),
         ("Die Vorlage endet auf <|im_end|>.", None),
+        ("Токен <|im_end|> завершает ход.", None),
         ("结束标记是<|im_end|>。", None),
         ("There are two.\n- <|im_start|>\n- <|im_end|>", None),
         ("Like this:\n<|im_start|>user\nHello.<|im_end|>", None),
