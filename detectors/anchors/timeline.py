@@ -20,7 +20,7 @@ def gravity(thread: ThreadMemory) -> int:
 def describe_unknown(record: TurnRecord) -> None:
     if record.role != "main":
         return
-    lane = "prompt not recorded" if record.unseen else "prompt on the server"
+    lane = "not recorded" if record.unseen else "prompt on the server"
     record.lanes = dict.fromkeys(record.lanes or [lane], "unknown")
     if record.unseen and record.state not in ("lost", "degraded"):
         record.state = "unknown"

@@ -51,7 +51,7 @@ def report(turn: Turn, step: Step, run: Run, cues: Cues, *, is_at_limit: bool) -
         what = f"gone on for {turns} turns with nothing new"
     evidence = {"turns": turns, "tokens": tokens, "threads": list(run.agents), "certain": run.stopped > 0}
     # The first note is the best, since a long loop pushes the work out of the history.
-    restart = "" if run.finding else _restart_note(turn, max(len(run.agents), 1), cues)
+    restart = "" if run.finding else _restart_note(turn, run, cues)
     return Report(
         kind="loop",
         verdict=f"{who[0].upper()}{who[1:]} {has} {what}, burning about {counted(tokens, 'token')} so far.",
@@ -61,7 +61,7 @@ def report(turn: Turn, step: Step, run: Run, cues: Cues, *, is_at_limit: bool) -
     )
 
 
-def _restart_note(turn: Turn, agents: int, cues: Cues) -> str:
+def _restart_note(turn: Turn, run: Run, cues: Cues) -> str:
     """Only what was said. Tools' arguments and results hold secrets, and the note goes to webhooks."""
     spoken = [(message, said.text) for message in turn.call.messages if (said := utterance(message)) and said.text]
     task, rest = (spoken[0][1] if spoken else ""), spoken[1:]
@@ -69,7 +69,7 @@ def _restart_note(turn: Turn, agents: int, cues: Cues) -> str:
     candidates = defaultdict(list)
     for at, (message, text) in enumerate(rest):
         if _CODE.search(text) or (times[mark_of_message(text)] == 1 and contribution(text, task, cues) != "nothing"):
-            candidates[_speaker(message, text, turn, at % agents if agents > 1 else None)].append(text)
+            candidates[_speaker(message, text, turn, run, at)].append(text)
     lines = [f"The last real work of {name}: {clip(_work(texts), _LONGEST)}" for name, texts in candidates.items()]
     return "\n".join([f"The task: {clip(task, _LONGEST)}", *lines[-12:]])
 
@@ -80,10 +80,12 @@ def _work(texts: list[str]) -> str:
     return (list(filter(_CODE.search, texts)) or [text for text in texts if len(text) >= least])[-1]
 
 
-def _speaker(message: Message, text: str, turn: Turn, place: int | None) -> str:
+def _speaker(message: Message, text: str, turn: Turn, run: Run, at: int) -> str:
     """Agents with no names take turns, so their place in a round tells them apart."""
     if name := message.name or (message.role == "user" and text.removesuffix(without_speaker(text)).strip("[]: ")):
         return clip(name, 60)
-    if _is_own(message, turn) or (message.role == "assistant" and place is None):
+    others = [name for thread, name in run.agents.items() if thread != turn.record.thread] or ["the user"]
+    if _is_own(message, turn) or (message.role == "assistant" and len(run.agents) < 2):
         return name_of(turn)
-    return "the user" if place is None else f"speaker {place + 1}"
+    is_the_other = len(others) == 1 and message.role == "user"
+    return others[0] if is_the_other else f"speaker {at % len(run.agents) + 1}"

@@ -161,6 +161,6 @@ def test_the_note_holds_the_task_and_each_agents_last_real_work(tmp_path):
     )
     (tmp_path / "talk.har").write_text(json.dumps(as_har(events)))
     printed = anchorwatch("check", tmp_path / "talk.har").stdout
-    for words in ("The task: Plan the refit.", "    return hull * 4", "It is right for a hull"):
+    for words in ("The task: Plan the refit.", "    return hull * 4", "It is right for a hull", "of Ada:", "of Bo:"):
         assert words in printed
     assert ("x = 1" in printed, "Kiitos" in printed) == (False, False)
