@@ -135,10 +135,10 @@ def measure(name: str, before: Sequence[int], after: Sequence[int]) -> Measure:
     p = None
     if min(len(before), len(after)) >= FEWEST:
         p = float(stats.mannwhitneyu(before, after).pvalue) if len({*before, *after}) > 1 else 1.0
-    return Measure(name, _estimate(before), _estimate(after), p, p is not None and p < 0.05 / len(MEASURES))
+    return Measure(name, estimate(before), estimate(after), p, p is not None and p < 0.05 / len(MEASURES))
 
 
-def _estimate(values: Sequence[int]) -> Estimate:
+def estimate(values: Sequence[int]) -> Estimate:
     mean = fmean(values)
     if len(set(values)) < 2:
         return Estimate(mean, None)

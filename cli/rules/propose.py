@@ -1,5 +1,8 @@
 """`rules propose`."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlsplit
@@ -10,7 +13,7 @@ from ...core.errors import UserError
 from ...core.text import counted, printable
 from .. import options
 from ..advice import runnable
-from .options import Repository
+from .options import Harness, Repository
 from .report import show_answer, show_breaches, show_damage, show_shrinking, show_thrown_out
 from .review import described
 
@@ -24,6 +27,16 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
+@dataclass(frozen=True)
+class _Adviser:
+    """The model in [rules], or the user's harness."""
+
+    name: str
+    ask: Callable[[str], str]
+    advice: str
+    """What to check when it gives no answer."""
+
+
 @app.command()
 def propose(
     folder: Repository = Path(),
@@ -31,6 +44,7 @@ def propose(
         Path | None, typer.Option("--file", metavar="FILE", help="The rule file, from DIR. Default: the main one.")
     ] = None,
     budget: Annotated[int, typer.Option("--budget", min=1, help="The most tokens that the file should take.")] = 5000,
+    harness: Harness = None,
     yes: Annotated[bool, typer.Option("--yes", help="Send to the model without asking.")] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what would be sent. Send and stage nothing.")
@@ -53,17 +67,20 @@ def propose(
     rounds, mask = Rounds(DataDir(settings.data_dir), root), masker(Privacy(names=settings.mask_names).label)
     path = _target(root, file)
     gates = Gates(path.read_bytes() if path.is_file() else b"", budget, [], mask, rounds.refused())
+    # With no [rules], the parts have their default sizes.
+    sizes = settings.rules or RulesSettings.model_construct()
+    adviser = _adviser(harness, settings, sizes, gates)
     sessions = _sessions(settings, root)
     asked: list[str] = []
-    if sessions and (settings.rules or dry_run):
-        # With no model, a dry run shows the parts at their default sizes.
-        asked = _prepare(gates, sessions, settings.rules or RulesSettings.model_construct())
+    if sessions and (adviser or dry_run):
+        asked = _prepare(gates, sessions, sizes)
     show_breaches(gates, sessions)
     edits: list[Edit] = []
-    if settings.rules is None:
+    if adviser is None:
         print("No model is set in [rules], so nothing is sent, and only what the audit supports is proposed.")
+        print("To ask the harness that you are logged in to, give --harness claude or --harness codex.")
     elif asked and not dry_run:
-        edits = _consult(settings.rules, settings.port, gates, asked, yes)
+        edits = _consult(adviser, gates, asked, sizes.part_characters, yes)
     problems = [problem for problem in audit(root, budget=budget) if (root / problem.file).resolve() == path]
     edits = gates.round_of(edits + audit_edits(problems, gates))
     show_thrown_out(gates)
@@ -115,34 +132,56 @@ def _prepare(gates: "Gates", sessions: list["Session"], sizes: "RulesSettings") 
     return asked
 
 
-def _consult(endpoint: "RulesSettings", own_port: int, gates: "Gates", asked: list[str], yes: bool) -> list["Edit"]:
+def _ask_endpoint(endpoint: "RulesSettings", own_port: int, gates: "Gates", question: str) -> str:
     from ...core.client import http_client
-    from ...core.model import ModelError, ask
-    from ...rules.propose import ANSWER_TOKENS, INSTRUCTIONS, answer_schema, consult
+    from ...core.model import ask
+    from ...rules.propose import ANSWER_TOKENS, INSTRUCTIONS, answer_schema
 
-    to = f"{endpoint.model} at {urlsplit(endpoint.url).hostname}"
+    schema = answer_schema(gates, bounded=endpoint.api != "anthropic")
+    with http_client(own_port) as client:
+        return ask(client, endpoint, INSTRUCTIONS, question, ANSWER_TOKENS, schema=schema)
+
+
+def _adviser(harness: str | None, settings: "Settings", sizes: "RulesSettings", gates: "Gates") -> _Adviser | None:
+    from ...rules.harness import harness_of
+    from ...rules.propose import INSTRUCTIONS
+
+    if harness is not None:
+        program = harness_of(harness)
+        ask = partial(program.ask, INSTRUCTIONS, seconds=sizes.timeout_seconds)
+        return _Adviser(f"your {program.title}", ask, "Check that it works by itself, is logged in and is up to date.")
+    if endpoint := settings.rules:
+        return _Adviser(
+            f"{endpoint.model} at {urlsplit(endpoint.url).hostname}",
+            partial(_ask_endpoint, endpoint, settings.port, gates),
+            "Check [rules] in the settings. A model with a short context needs a lower part_characters.",
+        )
+    return None
+
+
+def _consult(adviser: _Adviser, gates: "Gates", asked: list[str], part_characters: int, yes: bool) -> list["Edit"]:
+    from ...core.model import ModelError
+    from ...rules.propose import consult
+
     try:
-        agreed = yes or typer.confirm(f"Masking can miss a secret. Send this to {to}?")
+        agreed = yes or typer.confirm(f"Masking can miss a secret. Send this to {adviser.name}?")
     except typer.Abort:
         raise UserError("nothing was sent, since no answer came. Give --yes to send without being asked.") from None
     if not agreed:
         print("Nothing was sent. Only what the audit supports is proposed.")
         return []
-    schema = answer_schema(gates, bounded=endpoint.api != "anthropic")
 
     def put(question: str) -> str:
         if question not in asked:
             print(printable(f"--- Sent to weigh the parts ---\n{question}\n--- End ---"))
         elif len(asked) > 1:
             print(f"Sending part {asked.index(question) + 1} of {len(asked)}.", flush=True)
-        return ask(client, endpoint, INSTRUCTIONS, question, ANSWER_TOKENS, schema=schema)
+        return adviser.ask(question)
 
     try:
-        with http_client(own_port) as client:
-            answer = consult(put, gates, asked, endpoint.part_characters)
+        answer = consult(put, gates, asked, part_characters)
     except ModelError as error:
-        mend = "Check [rules] in the settings. A model with a short context needs a lower part_characters."
-        raise UserError(printable(f"{to} gave no usable answer: {error}. {mend}")) from None
+        raise UserError(printable(f"{adviser.name} gave no usable answer: {error}. {adviser.advice}")) from None
     show_answer(gates, answer)
     return answer.edits
 
