@@ -131,11 +131,21 @@ class Codex(Harness):
         return processes.run(line, folder, seconds, f"{instructions}\n\n{question}")
 
     def _servers(self, folder: Path, seconds: float) -> list[str]:
-        ended = processes.run([*self.program, "mcp", "list", "--json", *_as_options(self._ALONE)], folder, seconds)
+        line = [*self.program, *self._profile(), "mcp", "list", "--json", *_as_options(self._ALONE)]
+        ended = processes.run(line, folder, seconds)
         try:
             return [server["name"] for server in json.loads(ended.stdout)]
         except (ValueError, TypeError, LookupError):
             raise ModelError(f"its MCP servers could not be listed, to turn them off: {ended.last_words}") from None
+
+    def _profile(self) -> list[str]:
+        """A profile can bring servers of its own. `codex mcp` refuses most other flags of `codex exec`."""
+        for at, word in enumerate(self.flags):
+            if word in ("-p", "--profile"):
+                return self.flags[at : at + 2]
+            if word.startswith(("-p", "--profile=")):
+                return [word]
+        return []
 
     def _note(self, work: Work, event: Any) -> None:
         match event["type"], event.get("item", {}).get("type"):

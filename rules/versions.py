@@ -58,7 +58,14 @@ def rule_paths(root: Path) -> set[str]:
     """The files that harnesses load, with their links, imports and skills."""
     tree = Tree(root)
     paths = {*entry_paths(tree), *(file.path for file in rule_files_in(tree)), *filter(_SKILL.fullmatch, tree.files)}
-    return {path for path in paths if (root / path).is_file()}
+    return {path for path in paths if _is_own_file(root, path)}
+
+
+def _is_own_file(root: Path, path: str) -> bool:
+    """A clone lacks submodules, nested worktrees and the targets of links that lead out. That is no change of rules."""
+    if any((root / folder / ".git").exists() for folder in Path(path).parents[:-1]):
+        return False
+    return (root / path).is_symlink() or (root / path).is_file()
 
 
 def _rule_files(root: Path) -> Files:
@@ -95,8 +102,8 @@ def _at_commit(root: Path, head: str, commit: str, new: Files, only: str | None)
     with checkout(root, commit) as copy:
         old = _rule_files(copy)
         # A file that only one side imports is still there on the other.
-        old |= {path: File.at(copy / path) for path in new if (copy / path).is_file()}
-    new = new | {path: File.at(root / path) for path in old if (root / path).is_file()}
+        old |= {path: File.at(copy / path) for path in new if _is_own_file(copy, path)}
+    new = new | {path: File.at(root / path) for path in old if _is_own_file(root, path)}
     # Git has no older version of what it ignores, such as CLAUDE.local.md, so both sides get today's.
     same = set(try_git(root, "check-ignore", "-z", "--stdin", stdin="\0".join(new)).stdout.split("\0"))
     if only:

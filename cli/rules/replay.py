@@ -71,7 +71,9 @@ def _run(replay: Replay) -> tuple[list[Run], str]:
     """Also gives why it stopped early, if it did. The runs so far were paid for, so they are kept."""
     runs: list[Run] = []
     # The harness has a process group of its own, and would go on spending if we were simply killed.
-    usual = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGTERM, signal.SIGHUP)}
+    deadly = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
+    for number in deadly:
+        signal.signal(number, signal.default_int_handler)
     try:
         for run in replay.runs():
             runs.append(run)
@@ -83,8 +85,8 @@ def _run(replay: Replay) -> tuple[list[Run], str]:
     except KeyboardInterrupt:
         return runs, "it was interrupted."
     finally:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
+        for number in deadly:
+            signal.signal(number, signal.SIG_DFL)
     return runs, ""
 
 
@@ -115,10 +117,14 @@ def _report(replay: Replay, runs: list[Run], as_json: bool) -> None:
         return
     _show_measures(outcome)
     _show_details(runs[: 2 * outcome.pairs])
-    print(f"Spent: {_spent(runs)}.\n\n{outcome.verdict}")
+    print(f"Spent: {_spent(runs)}.")
+    if uncounted := sum(run.tokens is None for run in runs):
+        print(f"No count of tokens came from {counted(uncounted, 'run')} that ran out of time.")
+    print(f"\n{outcome.verdict}")
     if outcome.result != "better":
         lead = "Roll back with" if outcome.result in ("worse", "no better") else "If you want the old rules back"
         print(printable(f"{lead}: {roll_back}"))
+        print("That discards the new rules, unless you have committed them.")
 
 
 def _show_measures(outcome: Outcome) -> None:

@@ -84,7 +84,7 @@ def test_the_replay_tells_a_good_edit_from_a_harmful_one_and_leaves_the_checkout
     assert not list(root.parent.glob("tmp/anchorwatch-*"))
     assert not list(root.parent.glob("home/.claude/projects/*/*.jsonl"))
 
-    subprocess.run(shlex.split(done.stdout.partition("Roll back with: ")[2]), check=True)
+    subprocess.run(shlex.split(done.stdout.partition("Roll back with: ")[2].splitlines()[0]), check=True)
     assert (root / "CLAUDE.md").read_text() == GOOD
 
 
@@ -122,7 +122,9 @@ def propose(name, program, path, root, tries):
         write(home / ".claude.json", {"mcpServers": {"tides": server}})
         with write(home / ".codex/.keep", "").with_name("config.toml").open("a") as settings:
             settings.write(f'[mcp_servers.tides]\ncommand = "touch"\nargs = {json.dumps(server["args"])}\n')
-        arguments = "--harness", program, "--yes", "--data-dir", root.parent / "data"
+        write(home / ".codex/yard.config.toml", (home / ".codex/config.toml").read_text().replace("tides", "berths"))
+        harness = f"{program} --profile yard" if name == "codex" else program
+        arguments = "--harness", harness, "--yes", "--data-dir", root.parent / "data"
         return anchorwatch("rules", "propose", root, *arguments, env=variables), [one.json for one in model.requests]
 
 

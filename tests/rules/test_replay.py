@@ -108,6 +108,18 @@ def test_the_old_rules_are_those_before_the_last_change(rounds):
 
 
 @pytest.mark.slow
+def test_what_a_clone_lacks_is_no_change_of_rules(rounds, tmp_path):
+    root = rounds.repository
+    write(tmp_path / "team.md", "- Shared.\n")
+    (root / "CLAUDE.md").symlink_to("../team.md")
+    commit(root / "vendor", {"AGENTS.md": "- Theirs.\n"})
+    commit(root, {})
+    git(root, "worktree", "add", "-q", ".claude/worktrees/hull")
+    write(root / "AGENTS.md", "- Two.\n")
+    assert find_versions(rounds).changed == ["AGENTS.md"]
+
+
+@pytest.mark.slow
 def test_an_applied_round_is_compared_with_what_it_replaced(rounds):
     write(rounds.repository / "AGENTS.md", "- Never committed.\n")
     edit = Edit(action="add", new="- Two.")
