@@ -7,7 +7,6 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from ..core.text import listed
-from .missing import may_be_outside
 from .tree import Tree
 
 _NODE_LOCKS = {
@@ -93,7 +92,7 @@ def _stale_script(tree: Tree, words: list[str]) -> str | None:
         return None
     manifests = [_manifest(tree, path) for path in tree.ending_in("package.json")]
     if not manifests:
-        return None if may_be_outside(tree, "package.json") else f"runs the script {name}, but there is no package.json"
+        return None if tree.may_be_outside("package.json") else f"runs the script {name}, but there is no package.json"
     if not all(manifests) or any(name in _keys(manifest, "scripts") for manifest in manifests):
         return None
     packages = [key for m in manifests for field in ("dependencies", "devDependencies") for key in _keys(m, field)]
@@ -114,7 +113,7 @@ def _stale_target(tree: Tree, words: list[str]) -> str | None:
     if any(map(tree.ending_in, ("CMakeLists.txt", "configure", "configure.ac", "Makefile.PL"))):
         return None  # The Makefile is generated.
     paths = [path for path in tree.files if re.search(r"(?:^|/)(?:GNUm|M|m)akefile[.\w]*$|\.mk$", path)]
-    if not paths and may_be_outside(tree, "Makefile"):
+    if not paths and tree.may_be_outside("Makefile"):
         return None
     text = "\n".join(map(tree.text, paths)).replace("\\\n", " ")
     targets = " ".join(re.findall(r"^([^\s#:=][^#:=\n]*):(?!:?=)", text, re.M)).split()

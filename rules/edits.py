@@ -25,7 +25,7 @@ class Edit(msgspec.Struct, frozen=True, kw_only=True):
     rule: str = ""
     """The id of the rule that is removed, rewritten or moved to a skill."""
     old: str = ""
-    """That rule's text."""
+    """That rule's text, or all of the section that it opens if the section moves."""
     new: str = ""
     """The added or rewritten rule; for a move, the skill's one-line description."""
     heading: str = ""
@@ -64,12 +64,22 @@ def edited(original: bytes, edits: Sequence[Edit]) -> bytes:
             continue
         rule = _target(edit, rules)
         replacement = {"remove": "", "rewrite": _in_place_of(rule, edit.new), "move": _pointer(edit)}[edit.action]
-        lines[rule.line - 1 : rule.last_line] = [_written(replacement, newline), *[""] * (rule.last_line - rule.line)]
+        span = lines_of(edit, rule)
+        lines[span.start - 1 : span.stop - 1] = [_written(replacement, newline), *[""] * (len(span) - 1)]
     text = after.get(0, "")
     for number, line in enumerate(lines, 1):
         unfinished = number in after and line and not line.endswith(("\n", "\r"))
         text += line + (newline if unfinished else "") + after.get(number, "")
     return mark + text.encode(encoding, errors)
+
+
+def lines_of(edit: Edit, rule: Rule) -> range:
+    """Those that the edit replaces, counted from 1. `rule` is the one that it names."""
+    # The white space at a section's end is no part of it.
+    before, _, after = edit.old.partition(rule.text.rstrip())
+    if edit.action != "move":
+        before = after = ""
+    return range(rule.line - before.count("\n"), rule.last_line + after.count("\n") + 1)
 
 
 def skill_files(edits: Sequence[Edit]) -> dict[str, bytes]:

@@ -1,13 +1,13 @@
 """The edits that the audit supports with no model and no session."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from ..core.text import clip, sentences
-from ..core.tokens import estimate
+from ..core.text import decode_file
 from .audit import Problem
 from .edits import Edit
 from .gates import MOST_EDITS_FAR_OVER, Gates
+from .skills import section_moves
 from .split import Rule, words_of
 
 
@@ -19,10 +19,12 @@ def audit_edits(problems: Sequence[Problem], gates: Gates) -> list[Edit]:
         if edit := _removal(rule, own, rules) or _new_paths(rule, own):
             edits[rule.id] = edit
     found = list(edits.values())
-    for move in _moves([rule for rule in rules if rule.id not in edits], gates):
+    for move in sorted(section_moves(decode_file(gates.original)), key=lambda move: -len(move.old)):
         if len(found) >= MOST_EDITS_FAR_OVER or gates.tokens_after(found) <= gates.budget:
             break
-        if move.id not in gates.refused and gates.tokens_after([move]) < gates.tokens:
+        if any(gates.overlap(move, other) or move.skill_path == other.skill_path for other in found):
+            continue
+        if move.id not in gates.refused:
             found.append(gates.marked(move))
     return found
 
@@ -57,17 +59,3 @@ def _new_paths(rule: Rule, problems: list[Problem]) -> Edit | None:
 
 def _reason(problem: Problem) -> str:
     return f"The audit found it {problem.kind} at line {problem.line}: {problem.message}"
-
-
-def _moves(rules: list[Rule], gates: Gates) -> Iterator[Edit]:
-    for rule in sorted(rules, key=lambda rule: -len(rule.text))[: 5 * MOST_EDITS_FAR_OVER]:
-        if not rule.is_safety:
-            opening = clip(sentences(rule.text)[0].lstrip("-*+ `"), 60)
-            yield Edit(
-                action="move",
-                rule=rule.id,
-                old=rule.text,
-                new=": ".join(filter(None, [rule.heading, opening])),
-                skill=f"{rule.heading[:40]} {rule.id}",
-                reason=f"The file is over its {gates.budget:,}-token budget, and this takes {estimate(rule.text):,}.",
-            )

@@ -9,11 +9,11 @@ from msgspec import structs
 from ..core.text import decode_file, squeeze
 from ..core.tokens import estimate
 from .bearing import bears_on
-from .edits import Edit, Quote, edited
+from .edits import Edit, Quote, edited, lines_of
 from .sessions import Session
 from .shrink import MASKED, Mask, Shrunk
 from .split import Rule, split_rules, words_of
-from .weakening import loosens, weakened
+from .weakening import at_odds, loosens, weakened
 
 MOST_EDITS = 5
 MOST_EDITS_FAR_OVER = 20
@@ -82,6 +82,11 @@ class Gates:
     def marked(self, edit: Edit) -> Edit:
         return structs.replace(edit, weakens=weakened(edit, self.rules.values()))
 
+    def overlap(self, one: Edit, other: Edit) -> bool:
+        if one.rule not in self.rules or other.rule not in self.rules:
+            return False
+        return not set(lines_of(one, self.rules[one.rule])).isdisjoint(lines_of(other, self.rules[other.rule]))
+
     def round_of(self, candidates: Sequence[Edit]) -> list[Edit]:
         """The first edits that fit a round, and that together fit the budget or shrink the file."""
         most = MOST_EDITS_FAR_OVER if self.tokens > FAR_OVER * self.budget else MOST_EDITS
@@ -89,8 +94,10 @@ class Gates:
         for edit in candidates:
             if edit.id in self.refused:
                 self.thrown_out.append((edit, "it was refused in an earlier round"))
-            elif any(edit.id == other.id or (edit.rule and edit.rule == other.rule) for other in waiting):
+            elif any(edit.id == other.id or self.overlap(edit, other) for other in waiting):
                 self.thrown_out.append((edit, "another edit of this round covers the same rule"))
+            elif rival := next((other for other in waiting if at_odds(edit, other)), None):
+                self.thrown_out.append((edit, f'it may contradict "{squeeze(rival.new)}", which came first'))
             else:
                 waiting.append(edit)
         while waiting and (after := self.tokens_after(waiting[:most])) > self.budget and after >= self.tokens:

@@ -12,7 +12,7 @@ _FENCE = re.compile(r"\s*(?:`{3,}|~{3,})\s*(\w*)")
 _SHELLS = ("", "sh", "bash", "shell", "zsh", "console", "powershell")
 _MENTION = re.compile(
     r"`(?P<code>[^`]+)`|\]\((?P<link>[^()\s]+)\)"
-    r"|(?<![^\s(])(?P<bare>[\w.-]+(?:/[\w.-]+)+\.\w+|(?:npm|pnpm|yarn|bun) run [\w:-]+)"
+    r"|(?<![^\s(])(?P<bare>[\w.-]+(?:/[\w.-]+)+\.\w+|[\w.-]+\.[a-z]{2,}|(?:npm|pnpm|yarn|bun) run [\w:-]+)"
     r"(?=[.,;:)]?(?:\s|$))",
     re.A,
 )
@@ -53,6 +53,10 @@ _SUPPOSES = re.compile(
     r"|\b(?:old|legacy|examples?:)\W*$|例如|比如",
     re.I,
 )
+# These claim nothing, yet make sense only of a file that is there.
+_PRESUMES = re.compile(
+    r"\b(?:for example|such as|like|examples?:|(?:never|not|don['’]t) (?:\w+ly )?(?:edit|modify|change|touch))", re.I
+)
 _DISOWNS = re.compile(
     r"\b(?:(?:is|are|was|were|been|be) (?:now |auto-?)?(?:forbidden|banned|prohibited|not|never|gone|removed|deleted"
     r"|deprecated|renamed|moved|replaced|generated|created|written|optional|unsupported)|no longer|if (?:it |they )?"
@@ -69,6 +73,8 @@ class Mention:
     form: Literal["code", "link", "bare", "shell"]
     before: str = ""
     """The words of its clause that lead up to it."""
+    is_vouched_for: bool = True
+    """False for an example, or a file that is not to be edited. Only git can show that such a one is stale."""
 
 
 def mentions(text: str) -> Iterator[Mention]:
@@ -135,9 +141,10 @@ def _in_prose(text: str, first_line: int) -> Iterator[Mention]:
         after = _CLAUSE_END.split(masked[found.end() : found.end() + 200])[0]
         is_label = text.startswith("](", found.end())
         is_banned = forbidden_list or _CONDEMNS.match(masked, found.end()) or _in_banned_column(masked, found.start())
-        if not (is_label or is_banned or _disowned(before, after)):
+        if not (is_label or is_banned or _disowned(_PRESUMES.sub("", before), after)):
             form: Literal["code", "link", "bare"] = "code" if found["code"] else "link" if found["link"] else "bare"
-            yield Mention(first_line + text.count("\n", 0, found.start()), found[form].strip(), form, before)
+            line = first_line + text.count("\n", 0, found.start())
+            yield Mention(line, found[form].strip(), form, before, not _disowned(before, after))
 
 
 def _in_banned_column(text: str, at: int) -> bool:

@@ -1,11 +1,13 @@
-"""What a working tree holds and ignores. What was only once committed is not held: it does not help an agent."""
+"""What a working tree holds and ignores."""
 
 import os
+from functools import cached_property
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
 from ..core.text import decode_file
+from .history import History
 
 FOREIGN = frozenset({".git", ".hg", "node_modules", ".venv", "venv", "site-packages", "__pycache__", ".tox"})
 
@@ -32,6 +34,20 @@ class Tree:
                 self._by_name.setdefault(name, []).append(f"/{prefix}{name}")
             folders[:] = sorted(name for name in folders if name not in FOREIGN and not self._skips(prefix + name))
             self.files += [prefix + name for name in sorted(names)]
+
+    @cached_property
+    def history(self) -> History:
+        return History(self.root)
+
+    @property
+    def is_published(self) -> bool:
+        """A package leaves out much of what its rules were written for."""
+        return not self.has(".git") and (self.has("PKG-INFO") or bool(FOREIGN & set(self.root.parts)))
+
+    def may_be_outside(self, name: str) -> bool:
+        """Whether a file such as the Makefile may have been left out of the tree, or stands above it."""
+        above = (folder for folder in self.root.parents if folder.is_relative_to(self.history.top))
+        return self.is_published or any(os.path.exists(folder / name) for folder in above)
 
     def _skips(self, folder: str) -> bool:
         # People ignore their tools' folders, and the tools load them all the same.

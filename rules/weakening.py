@@ -1,4 +1,4 @@
-"""Whether an edit lets an agent do what the file now forbids. In doubt it does: a mark only asks for a look."""
+"""Whether an edit lets an agent do what the file now forbids, or another edit would. In doubt it does."""
 
 import re
 from collections import Counter
@@ -24,6 +24,45 @@ _PERMITS = re.compile(
 )
 _CLAUSE_END = re.compile(r"[;:(，；：]|\s[—–-]\s|,? (?:because|since)\b|, (?=it |they |use |run |always |and )")
 _FURTHER_ITEMS = re.compile(r"(?:,| or | nor |、|或).*")
+_CHOICE = re.compile(r"\b(?:use|using|prefer|with|via) (.+?)(?= (?:for|to|in|when|as|over)\b|$)|(\d+)")
+
+
+def at_odds(one: Edit, other: Edit) -> bool:
+    """Whether one asks for what the other forbids, or they choose differently for the same purpose."""
+    if not {one.action, other.action} <= {"add", "rewrite"}:
+        return False
+    if _asks_for_forbidden(one.new, other.new) or _asks_for_forbidden(other.new, one.new):
+        return True
+    return any(_choose_differently(ours, theirs) for ours in _demands(one.new) for theirs in _demands(other.new))
+
+
+def _asks_for_forbidden(asking: str, forbidding: str) -> bool:
+    for demand in _demands(asking):
+        for prohibition in _prohibitions(forbidding):
+            # In "use pnpm, not npm", only what follows the "not" is forbidden.
+            forbidden = _PROHIBITS.split(prohibition)[-1].strip() or prohibition
+            if _one_holds_the_other(_subject(demand), _subject(forbidden)):
+                return True
+            if _PERMITS.search(demand) and bears_on(demand, forbidden, strictly=True):
+                return True
+    return False
+
+
+def _choose_differently(one: str, other: str) -> bool:
+    """As "indent with tabs" and "indent with spaces" do, or two limits on one thing."""
+    ours, theirs = (terms(" ".join(map("".join, _CHOICE.findall(text)))) for text in (one, other))
+    if ours <= theirs or theirs <= ours:
+        return False
+    return _one_holds_the_other(terms(one) - ours, terms(other) - theirs)
+
+
+def _one_holds_the_other(ours: set[str], theirs: set[str]) -> bool:
+    return bool(ours & theirs) and (ours <= theirs or theirs <= ours)
+
+
+def _demands(text: str) -> list[str]:
+    """Each clause, up to where it starts to forbid."""
+    return [demand for clause in _clauses(text) if (demand := _PROHIBITS.split(clause)[0].strip())]
 
 
 def weakened(edit: Edit, rules: Iterable[Rule]) -> str:
@@ -53,10 +92,13 @@ def loosens(edit: Edit, rules: Iterable[Rule]) -> bool:
 
 
 def _prohibitions(text: str) -> list[str]:
+    return [clause for clause in _clauses(text) if _PROHIBITS.search(clause)]
+
+
+def _clauses(text: str) -> list[str]:
     # A line end within a list item or a paragraph ends no sentence.
     unwrapped = re.sub(r"\n(?!\s*(?:[-*+]|\d+[.)]) )", " ", text)
-    clauses = (clause for unit in sentences(unwrapped) for clause in _CLAUSE_END.split(unit))
-    return [words for clause in clauses if _PROHIBITS.search(words := words_of(clause))]
+    return [words_of(clause) for unit in sentences(unwrapped) for clause in _CLAUSE_END.split(unit)]
 
 
 def _still_forbids(new: str, old: str) -> bool:

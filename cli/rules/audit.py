@@ -1,5 +1,6 @@
 """`rules audit`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,6 +31,7 @@ def audit(
     from ...core.settings import load_settings
     from ...rules.audit import audit as problems_in
     from ...rules.files import find_rule_files
+    from ...rules.history import History
     from ..output import print_json
 
     files = find_rule_files(folder)
@@ -40,6 +42,8 @@ def audit(
 
         problems = at_recorded_lines(folder, problems, deliveries)
         problems += [problem for sent in deliveries for problem in sent.problems]
+    if files and History(folder).is_shallow:
+        print("This clone is shallow, so dead paths may be missed. Run 'git fetch --unshallow'.", file=sys.stderr)
     costs = {sent.file.path: sent.tokens_last_week for sent in deliveries}
     if as_json:
         print_json(

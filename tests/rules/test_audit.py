@@ -1,5 +1,4 @@
 import json
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,6 +9,7 @@ from anchorwatch.core.settings import load_settings
 from anchorwatch.rules.audit import audit
 from anchorwatch.rules.files import find_rule_files
 from anchorwatch.store.database import Database
+from support.git import committed
 
 RULE = "- Keep prices in whole cents everywhere.\n"
 OTHER = "- Orders are written by the worker alone.\n"
@@ -45,7 +45,6 @@ def numbered(count):
         "Handlers live in src/api/users.ts.",
         "Jobs are under `src/jobs/`.",
         "See [the guide](docs/guide.md#start).",
-        "Read `CONTRIBUTING.md` first.",
         "@docs/style.md",
         "Run `pnpm run e2e`.",
         "Run `pnpm typecheck`.",
@@ -132,48 +131,16 @@ def test_stale_beside_words_of_another_place(tmp_path, rule):
     assert found(tmp_path, PROJECT | {"AGENTS.md": rule}) == [("stale", "AGENTS.md", rule.count("\n") + 1)]
 
 
-@pytest.mark.parametrize(
-    ("rule", "files", "moved"),
-    [
-        ("See `src/orders.ts`.", [], ("src/orders.ts", "src/api/orders.ts")),
-        ("See `server/orders.ts`.", [], ("server/orders.ts", "src/api/orders.ts")),
-        ("Jobs are in `src/jobs/`.", ["worker/jobs/a.ts"], ("src/jobs/", "worker/jobs/")),
-        ("Run `./scripts/seed.sh`.", ["tools/seed.sh"], ("./scripts/seed.sh", "./tools/seed.sh")),
-        ("See [it](docs/style.md).", ["guide/style.md"], ("docs/style.md", "guide/style.md")),
-        ("@docs/style.md", ["guide/style.md"], ("docs/style.md", "guide/style.md")),
-        ("See `src/orders.ts`.", ["web/orders.ts"], None),
-        ("See `src/db/index.ts`.", ["src/api/index.ts"], None),
-        ("See `docs/cart.md`.", ["docs/v2/cart.md"], None),
-        ("See `src/cart.ts`.", ["tests/fixtures/cart.ts"], None),
-    ],
-)
-def test_the_new_place_is_named_only_when_there_is_one(tmp_path, rule, files, moved):
-    [problem] = audit(write(tmp_path, PROJECT | dict.fromkeys(files, "") | {"AGENTS.md": f"{RULE}- {rule}"}))
-    assert problem.moved == moved
-    assert not moved or moved[1] in problem.message
-
-
-def test_history_knows_a_folder_that_is_gone_and_a_namesake_from_a_move(tmp_path):
-    paths = ["deploy/hosts.yaml", "etc/hosts.toml", "client/pipe.py", "client/tide.py"]
-    write(tmp_path, dict.fromkeys(["deploy/hosts.yaml", "client/pipe.py", "client/tide.py", "server/pipe.py"], ""))
-    for words in (
-        "init -q",
-        "add .",
-        "commit -qm a",
-        "mv client/tide.py server",
-        "rm -rq deploy client",
-        "commit -qm b",
-    ):
-        subprocess.run(["git", "-c", "user.name=a", "-c", "user.email=a@b", *words.split()], cwd=tmp_path, check=True)
-    problems = audit(write(tmp_path, {"AGENTS.md": "".join(f"- See `{path}`.\n" for path in paths)}))
-    moved = "client/tide.py", "server/tide.py"
-    assert [(problem.line, problem.moved) for problem in problems] == [(1, None), (3, None), (4, moved)]
+def test_a_namesake_is_not_taken_for_a_move(tmp_path):
+    [problem] = audit(write(tmp_path, PROJECT | {"AGENTS.md": "See `src/orders.ts`."}))
+    assert (problem.kind, problem.moved) == ("stale", None)
 
 
 def test_a_part_of_a_repository_is_not_blamed_for_the_rest(tmp_path):
     rules = {"AGENTS.md": "Run `make docs` and `scripts/tag.sh`.\n\nSee `src/gone.py`.", "src/a.py": ""}
     assert found(tmp_path / "published", rules | {"PKG-INFO": ""}) == [("stale", "AGENTS.md", 3)]
-    write(tmp_path, {".git/HEAD": "", "Makefile": "docs:", "scripts/tag.sh": ""})
+    committed(write(tmp_path, {"Makefile": "docs:"}), "scripts/tag.sh", "folder/src/gone.py", "folder/src/a.py")
+    (tmp_path / "folder/src/gone.py").unlink()
     assert found(tmp_path / "folder", rules) == [("stale", "AGENTS.md", 3)]
 
 

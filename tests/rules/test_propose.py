@@ -19,6 +19,7 @@ from anchorwatch.rules.shrink import masker
 from anchorwatch.rules.split import split_rules
 from anchorwatch.rules.weakening import weakened
 from support.cli import anchorwatch
+from support.git import committed, git
 from support.traffic import Chat, as_har, claude_code
 
 RULES = "# Boatyard\n\n- Keep prices in whole pence.\n- Never print a password.\n- Never force-push.\n"
@@ -200,6 +201,31 @@ def test_budget_and_refusals():
     assert gates(refused={grow.id}).round_of([grow, cut]) == [cut]
 
 
+@pytest.mark.parametrize(
+    ("one", "other", "are_at_odds"),
+    [
+        ("Always squash commits.", "Never squash commits before a merge.", True),
+        ("Run the tests before each commit.", "Do not run the tests before a commit; CI does that.", True),
+        ("Use pnpm, not npm.", "Install packages with npm.", True),
+        ("Use tabs for indentation.", "Use four spaces for indentation.", True),
+        ("Install packages with `uv`.", "Always use pip to install packages.", True),
+        ("Keep lines under 80 characters.", "Keep lines under 120 characters.", True),
+        ("Never edit the lockfile.", "You may edit the lockfile by hand.", True),
+        ("Use pnpm, not npm.", "Never run `npm install`.", False),
+        ("Use pnpm, not npm.", "Install packages with pnpm.", False),
+        ("Use tabs for indentation.", "Use pytest for tests.", False),
+        ("Never commit to main.", "Run the tests before each commit.", False),
+        ("Never edit the lockfile.", "If the lockfile is old, run `uv lock`.", False),
+    ],
+)
+def test_edits_that_contradict_each_other_are_not_staged_together(one, other, are_at_odds):
+    edits = [Edit(action="add", new=one), Edit(action="rewrite", rule=PENCE, new=other)]
+    for order in (edits, edits[::-1]):
+        held = gates()
+        assert held.round_of(order) == (order[:1] if are_at_odds else order)
+        assert ["contradict" in why for _, why in held.thrown_out] == [True] * are_at_odds
+
+
 @pytest.mark.parametrize(("budget", "most"), [(5000, 5), (50, 20)])
 def test_far_over_budget_allows_more_edits(budget, most):
     held = gates("".join(f"- Paint hull number {number} blue.\n" for number in range(30)), budget)
@@ -286,7 +312,7 @@ class Project:
 def test_with_no_model_the_audit_proposes(tmp_path):
     project = Project(tmp_path)
     story = "The slipway is booked by the tide table. " * 30
-    project.file.write_text(text := f"{RULES}- Keep prices in whole pence.\n\n{story}\n")
+    project.file.write_text(text := f"{RULES}- Keep prices in whole pence.\n\n## Booking a slipway\n{story}\n")
     assert "No model" in project.run("rules", "propose", project.root, "--budget", 100)
     assert [edit.action for edit in project.rounds.staged().edits] == ["remove", "move"]
     assert project.file.read_text() == text
@@ -294,8 +320,8 @@ def test_with_no_model_the_audit_proposes(tmp_path):
 
 def test_with_no_model_a_stale_rule_is_mended_or_left_but_never_removed(tmp_path):
     project = Project(tmp_path)
-    (project.root / "src/tide").mkdir(parents=True)
-    (project.root / "src/tide/tables.py").touch()
+    committed(project.root, "src/tables.py", "src/gone.py", "src/tide/clock.py")
+    git(project.root, "mv src/tables.py src/tide", "rm src/gone.py", "commit -m second")
     repeated = "- Keep each berth on a row of its own.\n"
     rules = "- Tides are in `src/tables.py`, not in `src/tables.pyi`.\n- See `src/gone.py`.\n"
     rules += f"## Web\n{repeated}## Mail\n{repeated}"
