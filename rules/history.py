@@ -21,9 +21,10 @@ class History:
     def __init__(self, root: Path) -> None:
         # The last argument fails for a folder that merely stands inside some repository.
         answer = git(root, "rev-parse", "--is-shallow-repository", "--show-cdup", "HEAD:./")
-        self.exists = answer.is_whole
-        shallow, up = answer.text.split("\n")[:2] if self.exists else ("", "")
+        self._exists = answer.is_whole
+        shallow, up = answer.text.split("\n")[:2] if self._exists else ("", "")
         self.is_shallow = shallow == "true"
+        self.is_whole = shallow == "false"
         self.top = (root / up).resolve()
 
     def gone(self, ending: str) -> dict[str, str | None]:
@@ -49,7 +50,7 @@ class History:
     @cached_property
     def _files(self) -> dict[str, str | None]:
         """Renames are followed to their end. A file that is now ignored is left out: each person makes their own."""
-        if not self.exists:
+        if not self._exists:
             return {}
         latest: dict[str, str | None] = {}
         ends: dict[str, str | None] = {}

@@ -14,6 +14,7 @@ from ..core import harnesses, wire
 from ..core.call import Block, Call, Message
 from ..core.errors import DecodeError
 from ..core.exchange import Response
+from ..core.harnesses.codex import remotes_of
 from ..core.harnesses.folder import folder_of
 from ..core.text import squeeze
 from ..core.turn import TurnRecord
@@ -60,24 +61,27 @@ class Session:
 
 def stored_sessions(connection: Connection, root: Path) -> list[Session]:
     """Oldest first. Only the main thread gives events and prompts; tokens count every call."""
-    return [stored_session(connection, name) for name in reversed(repository_session_ids(connection, root))]
+    repository, places = Repository(root), list(_directories(connection, MOST_SESSIONS))
+    for _, directory, remotes in places:
+        repository.note(directory, remotes)
+    ours = [name for name, directory, remotes in places if repository.holds(directory, *remotes)]
+    return [stored_session(connection, name) for name in reversed(ours)]
 
 
 def repository_session_ids(connection: Connection, root: Path) -> list[str]:
     """The store's ids, newest first."""
-    repository = Repository(root)
-    return [name for name, directory in _directories(connection, MOST_SESSIONS) if repository.holds(directory)]
+    return list(repository_directories(connection, root))
 
 
 def repository_directories(connection: Connection, root: Path) -> dict[str, str]:
     """The same sessions, each with its working directory."""
     repository = Repository(root)
-    return {name: folder for name, folder in _directories(connection, MOST_SESSIONS) if repository.holds(folder)}
+    return {name: folder for name, folder, _ in _directories(connection, MOST_SESSIONS) if repository.holds(folder)}
 
 
 def working_directories(connection: Connection, most: int = 50) -> list[Path]:
     """Newest first. They come from traffic, so they need not exist on this machine."""
-    return list(dict.fromkeys(Path(directory) for _, directory in _directories(connection, 200)))[:most]
+    return list(dict.fromkeys(Path(directory) for _, directory, _ in _directories(connection, 200)))[:most]
 
 
 def looks_failed(result: str) -> bool:
@@ -99,10 +103,11 @@ def person_events(texts: Iterable[str]) -> list[Event]:
     return [Event("person", said.text)]
 
 
-def _directories(connection: Connection, most: int) -> Iterator[tuple[str, str]]:
+def _directories(connection: Connection, most: int) -> Iterator[tuple[str, str, list[str]]]:
+    """Each session's id, working directory and git remotes."""
     for name, exchange in turns.first_of_sessions(connection, most).items():
         if (loaded := _load(connection, exchange)) and (directory := folder_of(loaded.call)):
-            yield name, directory
+            yield name, directory, remotes_of(loaded.call)
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,9 @@ _MAKES = re.compile(
     r"(?!.*\b(?:with|by|run|using|via|from|see)\b)|创建|新建|生成|输出",
     re.I | re.S,
 )
-# These three serve only where there is no history to ask.
+# These serve only where there is no history to ask.
 _USUAL_FOLDERS = ("src", "lib", "docs", "scripts", "tests", "test", "packages", "apps")
+_RUNNER = re.compile(r"^(?:python3?|node|bash|sh|tsx|source|pytest) +")
 _OUTPUT = FOREIGN | {"dist", "build", "out", "target", "coverage", "htmlcov", ".next", ".cache", "tmp", "_build"}
 _PLACEHOLDER = re.compile(
     r"path/to|\.\.\.|(?:^|[/_.-])(?i:foo|bar|baz|xxx+|your|my|some|example|name|filename)(?:$|[/_.-])"
@@ -77,7 +78,7 @@ def _paths(mention: Mention) -> list[str]:
         words = mention.text.split()
     paths = (re.sub(r"(?::\d+(?:[-:]\d+)?|::.*|#.*)$", "", word) for word in words)
     # A plain word is more often a command than a file, unless it is written as Makefile is.
-    return [path for path in paths if _PATH.fullmatch(path) and re.search(r"[./]\w|\w/|^[A-Z]", path)]
+    return [path for path in paths if _PATH.fullmatch(path) and re.search(r"[./]\w|\w/|^[A-Z]\w+file$", path)]
 
 
 def _dead_path(tree: Tree, own_folder: str, folder: str, mention: Mention, path: str) -> Iterator[Stale]:
@@ -87,13 +88,12 @@ def _dead_path(tree: Tree, own_folder: str, folder: str, mention: Mention, path:
     if any(os.path.exists(place) or _is_ignored(tree, place) for place in places):
         return
     is_exact = mention.form == "link" or path.startswith(("./", "../"))
-    has_namesake = not is_exact and _has_namesake(tree, path)
-    if has_namesake and "/" not in path.rstrip("/"):
-        return
     gone = next(filter(None, (_gone(tree, place, path) for place in places)), {})
-    if not gone and has_namesake:
-        return
-    if not gone and not is_exact and re.search(r"[./]", path):
+    if not is_exact and _has_namesake(tree, path):
+        # A name alone may mean the namesake. A whole path that git knew does not.
+        if not gone or "/" not in path.rstrip("/"):
+            return
+    elif not is_exact and not gone:
         anywhere = _gone(tree, f"/{path.rstrip('/')}", path)
         gone = {old: new for old, new in anywhere.items() if Path(old).is_relative_to(tree.root / folder)}
     if len(gone) == 1 and all(gone.values()):
@@ -101,9 +101,8 @@ def _dead_path(tree: Tree, own_folder: str, folder: str, mention: Mention, path:
         yield _renamed(mention.line, path, _as_written(path, old, str(new), own if is_exact else tree.root))
     elif gone:
         yield Stale(mention.line, f"Names {path}, which git once tracked and no longer does. Fix or drop the path.")
-    elif not tree.history.exists or tree.history.is_shallow:
-        if mention.is_vouched_for and _looks_like_ours(tree, own_folder, mention, path):
-            yield Stale(mention.line, f"Names {path}, which is not in the working tree. Mend the path.")
+    elif not tree.history.is_whole and _looks_like_ours(tree, own_folder, mention, path):
+        yield Stale(mention.line, f"Names {path}, which is not in the working tree. Mend the path.")
 
 
 def _is_ignored(tree: Tree, place: str) -> bool:
@@ -137,8 +136,19 @@ def _renamed(line: int, old: str, new: str) -> Stale:
     return Stale(line, f"Names {old}, which git shows was renamed to {new}. Name that instead.", (old, new))
 
 
+def _is_read_or_run(mention: Mention, path: str) -> bool:
+    """Any other word of a command may be its output, and a block with no language may be a sketch of folders."""
+    if _RUNNER.match(mention.text):
+        return _RUNNER.sub("", mention.text).startswith(path)
+    if mention.form == "shell" and not path.startswith(("./", "scripts/")):
+        return False
+    return mention.text.startswith(path)
+
+
 def _looks_like_ours(tree: Tree, folder: str, mention: Mention, path: str) -> bool:
     """For want of a history. Rules also name branches, packages, and the files of users and of a running program."""
+    if not mention.is_vouched_for or not _is_read_or_run(mention, path):
+        return False
     parts = posixpath.normpath(path).split("/")
     if _PLACEHOLDER.search(path) or _OUTPUT.intersection(parts) or parts[0] == "..":
         return False

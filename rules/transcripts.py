@@ -22,8 +22,9 @@ type Warn = Callable[[str], object]
 
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
 _PLACES = (
-    ("claude-code", claude_code.SESSIONS, formats.claude_code),
+    # Codex's come first, since their remotes show where a checkout stood before it moved.
     ("codex", codex.ROLLOUTS, formats.codex),
+    ("claude-code", claude_code.SESSIONS, formats.claude_code),
     ("pi", pi.SESSIONS, formats.pi),
 )
 
@@ -44,7 +45,7 @@ def transcript_sessions(root: Path, home: Path | None = None, warn: Warn = lambd
 
 
 def _read_lines(path: Path, source: str, reader: Reader, repository: Repository, warn: Warn) -> Draft | None:
-    draft, damaged = Draft(path.stem, source), 0
+    draft, damaged, is_placed = Draft(path.stem, source), 0, False
     capture = CaptureFile(path)
     try:
         with capture.text() as lines:
@@ -57,8 +58,11 @@ def _read_lines(path: Path, source: str, reader: Reader, repository: Repository,
                 # A subagent's file may go on with a copy of its parent's records, id and all.
                 if draft.is_subagent:
                     return None
-                if draft.directory and not repository.holds(draft.directory, draft.remote):
-                    return None
+                if draft.directory and not is_placed:
+                    repository.note(draft.directory, [draft.remote])
+                    if not repository.holds(draft.directory, draft.remote):
+                        return None
+                    is_placed = True
     except OSError as error:
         warn(f"{path} could not be read to its end: {error}")
     if capture.damaged:

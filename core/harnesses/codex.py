@@ -107,6 +107,14 @@ class Codex(Profile):
         return "agent" if unwrapped.startswith("<subagent_notification>") else None
 
 
+def remotes_of(call: Call) -> list[str]:
+    """The git remotes of the folders that Codex works in."""
+    with suppress(KeyError, TypeError, AttributeError):
+        folders = _metadata(call)["workspaces"].values()
+        return [str(url) for folder in folders for url in folder.get("associated_remote_urls", {}).values()]
+    return []
+
+
 def _metadata(call: Call) -> dict[str, Any]:
     """A socket's headers are sent once, so each frame's own copy comes first."""
     in_body = call.options.get("client_metadata")

@@ -178,6 +178,7 @@ def test_stale_in_a_shell_block(tmp_path):
         "See `api/orders.ts`, `orders.ts` and `src/api/orders.ts:12`. Ask @maria or a@b.md.",
         "Create `src/api/refunds.ts` for refunds. Read `docs/notes.md` if it exists.",
         "`src/db.ts` was removed.",
+        "Run `mkdir src/jobs/` and `touch src/jobs/a.ts`.",
         "Under no circumstances run `npm install`.",
         "Stay away from `yarn add`.",
         "`npm install` will break the lockfile.",

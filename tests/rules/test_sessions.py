@@ -4,6 +4,7 @@ import subprocess
 from contextlib import closing
 
 import pytest
+from msgspec import structs
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.codings import zstd
@@ -11,6 +12,7 @@ from anchorwatch.core.settings import Settings
 from anchorwatch.rules.repository import Repository
 from anchorwatch.rules.sessions import Event, looks_failed, stored_sessions, working_directories
 from anchorwatch.rules.transcripts import transcript_sessions
+from support.git import committed, git
 from support.traffic import WREN, Chat, claude_code
 
 TIME = "2026-03-01T10:00:00Z"
@@ -144,6 +146,30 @@ def test_transcripts_are_read_past_damage(tmp_path, folder, lines):
     assert ["rollout-app.jsonl" in warning for warning in warnings] == [True]
     assert (session.id, session.prompts, outline(session.events)) == ("s1", None, outline(STORY))
     assert transcript_sessions(tmp_path / "third", tmp_path) == []
+
+
+@pytest.mark.parametrize(("others", "found"), [([], {"codex", "claude-code"}), (["git@example.org:b"], {"codex"})])
+def test_transcripts_of_a_checkout_that_has_moved(tmp_path, others, found):
+    git(root := committed(tmp_path / "new", "a.py"), "remote add origin https://example.org/yard/app")
+    files = {".claude/projects/p/a.jsonl": claude_lines(str(tmp_path / "old/src"))}
+    for number, remote in enumerate(["git@example.org:yard/app.git", *others]):
+        lines = files[f".codex/sessions/rollout-{number}.jsonl"] = codex_lines(str(tmp_path / "old"))
+        lines[0]["payload"] |= {"id": f"codex-{number}", "git": {"repository_url": remote}}
+    for name, lines in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("\n".join(map(json.dumps, lines)))
+    assert sorted(session.source for session in transcript_sessions(root, tmp_path)) == sorted(found)
+
+
+def test_stored_sessions_of_a_checkout_that_has_moved(database, tmp_path):
+    git(root := committed(tmp_path / "new", "a.py"), "remote add origin https://example.org/yard/app")
+    named = {"workspaces": {str(tmp_path / "old"): {"associated_remote_urls": {"origin": "git@example.org:yard/app"}}}}
+    request, *rest = chat_in(tmp_path / "old", "named").say("One").events
+    request = structs.replace(request, headers=[*request.headers, ("x-codex-turn-metadata", json.dumps(named))])
+    others = chat_in(tmp_path / "old", "beside").say("Two").events + chat_in(tmp_path / "far", "far").say("3").events
+    Auditor(database, Settings()).handle([request, *rest, *others])
+    with database.read() as connection:
+        assert {session.id for session in stored_sessions(connection, root)} == {"named", "beside"}
 
 
 def test_opencode_database(tmp_path):
