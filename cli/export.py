@@ -41,6 +41,7 @@ def export(
     since: Annotated[str | None, typer.Option(metavar="TIME", help="A date, a time, or an age such as 7d.")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="A date takes in that whole day.")] = None,
     harness: Annotated[str | None, typer.Option(metavar="NAME", help="Only this harness's sessions.")] = None,
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's sessions.")] = None,
     finding: Annotated[str | None, typer.Option(metavar="KIND|ID", help="Only sessions with this finding.")] = None,
     raw: Annotated[bool, typer.Option("--raw", help="Mask nothing: bodies are byte for byte.")] = False,
     all_text: Annotated[
@@ -69,7 +70,7 @@ def export(
     output = output.expanduser()
     name = format.value if format else _format_of(output)
     start, end = parse_time(since), parse_time(until, end=True)
-    selection = Selection(sessions=session or (), since=start, until=end, harness=harness, finding=finding)
+    selection = Selection(sessions=session or (), since=start, until=end, harness=harness, agent=agent, finding=finding)
     settings = load_settings(config, data_dir=data_dir, database=database)
     chosen = FORMATS[name]
     note_waiting_calls(settings)

@@ -65,10 +65,12 @@ def stats(
     ] = None,
     event: Annotated[list[str] | None, typer.Option(metavar="VALUE", help="An outcome that counts as yes.")] = None,
     trend: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Numbers to rank the outcome against.")
+        list[str] | None, typer.Option(metavar="COLUMN", help="Numbers or times to rank the outcome against.")
     ] = None,
     kappa: Annotated[tuple[str, str] | None, typer.Option(metavar="COLUMN COLUMN", help="Two coders.")] = None,
-    where: Annotated[list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Only these rows.")] = None,
+    where: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Only these rows. Repeatable.")
+    ] = None,
     as_json: options.AsJson = False,
     as_latex: AsLatex = False,
 ) -> None:

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import cache
 from itertools import batched
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -12,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 from ..core import extras
 from ..core.digest import short_id
 from ..core.turn import TurnRecord
+from ..store import findings
 from ..store.database import Connection
 from ..store.selection import Selection
 from ..store.views import iso
@@ -63,6 +65,9 @@ COLUMNS = (
     Column("said", "text", "An excerpt of the message that started the run. The logs hold it whole."),
     Column("reply", "text", "An excerpt of the reply. The logs hold it whole."),
     Column("sheet_id", "text", "The id that the reply has on a blind coding sheet."),
+    Column(
+        "seconds_since_loss", "number", "Since the oldest anchor finding that holds on this turn opened, if any does."
+    ),
 )
 
 _FORMULA = re.compile(r"[\t\r\n]|[\s\ufeff]*[=+\-@＝＋－＠]")
@@ -73,8 +78,15 @@ def iter_rows(
     connection: Connection, selection: Selection, privacy: Privacy, progress: Progress = quiet
 ) -> Iterator[dict[str, Any]]:
     """By the names and in the order of COLUMNS. What is unknown or empty is None, and time is in seconds."""
+
+    @cache
+    def opened(finding: str) -> float | None:
+        return findings.opened_at(connection, finding)
+
     for turn in tracked(selection.iter_turns(connection), selection.count_turns(connection), progress):
         derived = _derived(turn, privacy)
+        ages = [turn.time - time for time in map(opened, turn.incidents) if time is not None]
+        derived["seconds_since_loss"] = round(max(0.0, *ages), 3) if ages else None
         values = ((name, derived[name] if name in derived else getattr(turn, name)) for name, _, _ in COLUMNS)
         yield {name: None if value == "" else value for name, value in values}
 

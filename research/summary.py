@@ -16,6 +16,7 @@ type Json = dict[str, Any]
 
 _MOST_GROUPS_IN_PAIRS = 12
 _CROSSED = " × "
+_NUMBER = re.compile(r"(?:^-)?\d+(?:[.,]\d+)?")
 _COUNT = re.compile(r"(\d{1,6}) ?/ ?(\d{1,6})")
 
 
@@ -47,9 +48,7 @@ class Analysis:
 def summarise(rows: list[Row], analysis: Analysis) -> Json:
     """Each outcome has an entry under `outcomes`. The first one's figures stand at the top as well."""
     unseen = {outcome: _unseen_events(rows, outcome, analysis.events) for outcome in analysis.outcomes}
-    for column, value in analysis.where:
-        _check_occurs(rows, column, value)
-        rows = [row for row in rows if _label(row.cells[column]) == _label(value)]
+    rows = _matching(rows, analysis.where)
     result: Json = {"groups": [], "fisher_p": None, "pairs": [], "trend": None, "kappa": None, "left_out": 0}
     result["outcomes"] = [
         {"outcome": outcome, **_outcomes(rows, outcome, analysis), "unseen_events": events}
@@ -63,6 +62,18 @@ def summarise(rows: list[Row], analysis: Analysis) -> Json:
             raise UserError(f"no row has a value in both {listed(list(analysis.kappa))}. Check the columns.")
         result["kappa"] = agreement([a for a, _ in coded], [b for _, b in coded])
     return result
+
+
+def _matching(rows: list[Row], where: Sequence[tuple[str, str]]) -> list[Row]:
+    """Values of one column are alternatives. Every column must match."""
+    wanted: dict[str, set[str | bool]] = {}
+    for column, value in where:
+        _check_occurs(rows, column, value)
+        wanted.setdefault(fold(column), set()).add(_label(value))
+    kept = [row for row in rows if all(_label(row.cells[column]) in wanted[fold(column)] for column, _ in where)]
+    if not kept:
+        raise UserError(f"no row matches {listed([f'{column}={value}' for column, value in where])} at once. Drop one.")
+    return kept
 
 
 def _label(text: str) -> str | bool:
@@ -109,7 +120,7 @@ def _outcomes(rows: list[Row], outcome: str, analysis: Analysis) -> Json:
             members.setdefault(tuple(_label(row.cells[column]) for column in by), []).append((row, seen))
     if not members:
         raise UserError(f"no row has a value in {listed([*by, outcome])}. Check the columns.")
-    groups = [_group(by, found, trend) for found in members.values()]
+    groups = _in_order([_group(by, found, trend) for found in members.values()])
     pairs = [
         {"a": a["name"], "b": b["name"], "p": statistics.fisher(a["events"], a["n"], b["events"], b["n"])}
         for a, b in combinations(groups if len(groups) <= _MOST_GROUPS_IN_PAIRS else [], 2)
@@ -123,6 +134,22 @@ def _outcomes(rows: list[Row], outcome: str, analysis: Analysis) -> Json:
     }
 
 
+def _in_order(groups: list[Json]) -> list[Json]:
+    """As the table first has them, but those that differ only in their numbers change places to stand by size."""
+
+    def words(group: Json) -> tuple[str, ...]:
+        return tuple(_NUMBER.sub("0", fold(value)) for value in group["by"].values())
+
+    def numbers(group: Json) -> list[float]:
+        found = (number for value in group["by"].values() for number in _NUMBER.findall(fold(value)))
+        return [float(number.replace(",", ".")) for number in found]
+
+    alike: dict[tuple[str, ...], list[Json]] = {}
+    for group in sorted(groups, key=numbers, reverse=True):
+        alike.setdefault(words(group), []).append(group)
+    return [alike[words(group)].pop() for group in groups]
+
+
 def _group(by: Sequence[str], members: list[tuple[Row, bool]], trend: str | None) -> Json:
     values = {column: members[0][0].cells[column] for column in by}
     name = _CROSSED.join(values.values()) or "all"
@@ -134,7 +161,9 @@ def _group(by: Sequence[str], members: list[tuple[Row, bool]], trend: str | None
 def _trend(members: list[tuple[Row, bool]], column: str | None) -> Json | None:
     if column is None:
         return None
-    points = [(row.number(column), seen) for row, seen in members if row.has(column)]
+    known = [(row, seen) for row, seen in members if row.has(column)]
+    read = Row.time if any(row.has_time(column) for row, _ in known) else Row.number
+    points = [(read(row, column), seen) for row, seen in known]
     found = statistics.spearman([x for x, _ in points], [float(seen) for _, seen in points])
     return {"rho": found.rho if found else None, "p": found.p if found else None, "n": len(points)}
 

@@ -9,6 +9,7 @@ import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,17 @@ class Row:
             raise self.refuse(column, f"is neither yes nor no. Use 1 or 0, true or false, or yes or no{mend}.")
         return value
 
+    def has_time(self, column: str) -> bool:
+        return bool(re.match(r"\d{4}-\d\d-\d\d", self.cells[column]))
+
+    def time(self, column: str) -> float:
+        """In seconds. One that names no zone is taken as UTC, so that every machine ranks it alike."""
+        try:
+            moment = datetime.fromisoformat(self.cells[column].removesuffix(" UTC"))
+        except ValueError:
+            raise self.refuse(column, "is not a time. Write 2026-01-31 or 2026-01-31T09:30Z.") from None
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
     def number(self, column: str) -> float:
         text = fold(self.cells[column]).replace("−", "-")
         if re.fullmatch(rf"-?[1-9]\d{{0,2}}[,{'.' if self.decimal_comma else ''}]\d{{3}}", text):
@@ -65,7 +77,7 @@ class Row:
             is_decimal = grouped[1] in ",." and len(re.findall(r"[.,]", text)) == 1
             text = text if is_decimal else text.replace(grouped[1], "")
         if not re.fullmatch(r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,2})?", text):
-            raise self.refuse(column, "is not a number. Mend or empty the cell.")
+            raise self.refuse(column, "is not a number or a time such as 2026-01-31. Mend or empty the cell.")
         return float(text.replace(",", "."))
 
 

@@ -219,3 +219,8 @@ def cause(connection: Connection, turn: TurnRecord) -> dict[str, str]:
 def released_after(connection: Connection, finding: str) -> float | None:
     query = select(decisions.c.after).where(decisions.c.finding == finding, decisions.c.action == "release")
     return connection.scalars(query).first()
+
+
+def opened_at(connection: Connection, id: str) -> float | None:
+    opened: float | None = connection.scalar(select(_finding.opened).where(_finding.id == id))
+    return opened

@@ -13,7 +13,7 @@ from ..core.finding import SEVERITIES
 from ..core.turn import TurnRecord
 from . import exchanges, joins, lookup, pieces, tables, totals, views
 from .errors import NotFoundError
-from .filters import Conditions
+from .filters import Conditions, SessionFilter
 
 _BATCH = 200
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -30,6 +30,8 @@ class Selection:
     until: float | None = None
     """Exclusive."""
     harness: str | None = None
+    agent: str | None = None
+    """Its name, its id or the start of that."""
     finding: str | None = None
     """A kind of finding, or the id of one."""
 
@@ -126,6 +128,9 @@ class Selection:
             conditions.append(session.in_([lookup.session_id(connection, given) for given in self.sessions]))
         if self.harness:
             conditions.append(session.in_(_run_by(connection, self.harness)))
+        if self.agent:
+            own = SessionFilter(agent=self.agent).conditions(connection)
+            conditions.append(session.in_(select(_session.id).where(*own).correlate(None)))
         if self.finding:
             conditions.append(_having(connection, session, self.finding))
         return conditions

@@ -2,6 +2,7 @@ import base64
 import json
 import re
 import struct
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -180,6 +181,16 @@ def test_captured_text_is_never_a_formula(store, text):
     assert row["model"] == row["said"] == row["reply"] == f"'{text}"
 
 
+def test_a_turn_gives_the_time_since_its_loss(store):
+    store.record(incident())
+    rows = store.rows()
+    lost = [row for row in rows if row["state"] == "lost"]
+    times = [datetime.fromisoformat(row["time"]).timestamp() for row in lost]
+    assert rows[0]["seconds_since_loss"] == "" and times[-1] > times[0]
+    since = [float(row["seconds_since_loss"]) for row in lost]
+    assert since == pytest.approx([time - times[0] for time in times], abs=0.01)
+
+
 def test_filters(store):
     stored = store.record(incident(), Chat("You are Ada, a tutor.").say().say())
     lost, other = stored.sessions
@@ -188,6 +199,7 @@ def test_filters(store):
         (["--session", other["id"][:6]], everything[3:]),
         (["--session", other["id"], "--session", lost["id"]], everything),
         (["--harness", lost["harness"]], everything[:3]),
+        (["--agent", lost["agent_id"]], everything[:3]),
         (["--finding", "anchor_lost"], everything[:3]),
         (["--finding", stored.findings[0]["id"]], everything[:3]),
         (["--since", everything[1]["time"], "--until", everything[4]["time"]], everything[1:4]),

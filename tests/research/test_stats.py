@@ -236,3 +236,34 @@ def test_codes_are_read_back_and_compared(replies, tmp_path):
             verdicts.settle(connection, turn.id, "judged", verdict=dict.fromkeys(coding.SIGNS) | {"code": code})
         result = coding.score(connection, path, "judge")
     assert (result["columns"]["code"], result["no_verdict"]) == ({"kappa": 1, "agreed": 2, "n": 2}, 2)
+
+
+def table_of(columns, *lines):
+    return [Row("here", dict(zip(columns.split(","), line.split(","), strict=True))) for line in lines]
+
+
+def test_numbered_groups_stand_by_size_and_names_as_the_table_has_them():
+    rows = table_of("cell,failed", "un-15,1", "un-3,1", "un-7,1", "an-3,0", "an-1,0", "2.5,0", "-1,0", "10,0")
+    groups = summarise(rows, Analysis(by=["cell"], outcomes=["failed"]))["groups"]
+    assert [group["name"] for group in groups] == ["un-3", "un-7", "un-15", "an-1", "an-3", "-1", "2.5", "10"]
+
+
+def test_values_of_one_column_are_alternatives():
+    rows = table_of("arm,site,failed", "A,x,1", "B,x,0", "C,x,0", "B,y,1")
+
+    def counted(*where):
+        groups = summarise(rows, Analysis(by=["arm"], outcomes=["failed"], where=where))["groups"]
+        return [(group["name"], group["n"]) for group in groups]
+
+    assert counted(("arm", "A"), ("site", "x"), ("arm", "B")) == [("A", 1), ("B", 1)]
+    with pytest.raises(UserError, match="at once"):
+        counted(("arm", "A"), ("site", "y"))
+
+
+def test_a_trend_in_time():
+    lines = "2026-03-01,0", "2026-03-02T01:00+09:00,0", "2026-03-01 20:00:00+00:00,1", "2026-03-03T09:00:00.5Z,1"
+    analysis = Analysis(outcomes=["failed"], trend="time")
+    expected = statistics.spearman([1, 2, 3, 4], [0, 0, 1, 1]).rho
+    assert summarise(table_of("time,failed", *lines), analysis)["trend"]["rho"] == pytest.approx(expected)
+    with pytest.raises(UserError, match="'7' in column 'time' is not a time"):
+        summarise(table_of("time,failed", *lines, "7,1"), analysis)
