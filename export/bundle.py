@@ -6,6 +6,7 @@ import tempfile
 import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -79,8 +80,35 @@ def write_bundle(
     path: Path,
     progress: Progress = quiet,
     extra: Mapping[str, bytes] | None = None,
+    extra_columns: Mapping[str, Mapping[str, str]] | None = None,
 ) -> None:
-    """A zip if the name ends in .zip. `extra` holds further files by relative name, which are sealed but not masked."""
+    """`extra` holds further files by relative name, which are sealed but not masked.
+
+    `extra_columns` gives the dictionary the meaning of each column in those that are tables.
+    """
+    with _placed(path) as folder:
+        counts = _fill(connection, selection, privacy, folder, progress)
+        _describe(folder, "README.md", counts=counts, privacy=privacy)
+        _write_dictionary(folder, extra_columns or {})
+        _add(folder, extra or {})
+        manifest.seal(folder, _about(selection, privacy) | {"counts": counts})
+
+
+@contextmanager
+def bundle_of_bundles(
+    path: Path, extra: Mapping[str, bytes], extra_columns: Mapping[str, Mapping[str, str]]
+) -> Iterator[Path]:
+    """For several stores. Yields the folder to write their bundles in, and then seals them all together."""
+    with _placed(path) as folder:
+        yield folder
+        _write_dictionary(folder, extra_columns)
+        _add(folder, extra)
+        manifest.seal(folder, {})
+
+
+@contextmanager
+def _placed(path: Path) -> Iterator[Path]:
+    """A folder to fill, which appears at the path only when whole. A zip if the name ends in .zip."""
     as_zip = path.suffix.lower() == ".zip"
     if not as_zip and path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise UserError(f"{path} already exists. Give the bundle a new or empty folder, or a name that ends in .zip.")
@@ -89,9 +117,7 @@ def write_bundle(
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=scratch_prefix(path.parent)) as scratch:
         folder = Path(scratch, "bundle")
         folder.mkdir(mode=0o700)
-        counts = _fill(connection, selection, privacy, folder, progress)
-        _add(folder, extra or {})
-        manifest.seal(folder, _about(selection, privacy) | {"counts": counts})
+        yield folder
         for file in _files(folder):
             file.chmod(0o600)
         if as_zip:
@@ -121,13 +147,17 @@ def _fill(
         for finding in selection.iter_findings(connection):
             file.write(json.dumps(shown.finding(connection, selection, finding, privacy)) + "\n")
             counts["findings"] += 1
-    templates = Environment(loader=PackageLoader("anchorwatch.export"), trim_blocks=True, keep_trailing_newline=True)
-    for name in ("README.md", "dictionary.md"):
-        text = templates.get_template(f"bundle/{name}").render(
-            counts=counts, privacy=privacy, turns=COLUMNS, sessions=_SESSION_COLUMNS, findings=_FINDING_FIELDS
-        )
-        (folder / name).write_text(text, encoding="utf-8")
     return counts
+
+
+def _write_dictionary(folder: Path, extra_columns: Mapping[str, Mapping[str, str]]) -> None:
+    files = {"tables/sessions.csv": _SESSION_COLUMNS, "findings.jsonl": _FINDING_FIELDS, **extra_columns}
+    _describe(folder, "dictionary.md", turns=COLUMNS, files=files)
+
+
+def _describe(folder: Path, name: str, **facts: object) -> None:
+    templates = Environment(loader=PackageLoader("anchorwatch.export"), trim_blocks=True, keep_trailing_newline=True)
+    (folder / name).write_text(templates.get_template(f"bundle/{name}").render(facts), encoding="utf-8")
 
 
 def _stages(progress: Progress, sizes: list[int]) -> Iterator[Progress]:
@@ -175,8 +205,12 @@ def _add(folder: Path, extra: Mapping[str, bytes]) -> None:
 
 def _about(selection: Selection, privacy: Privacy) -> dict[str, Any]:
     times = {name: iso(time) for name in ("since", "until") if (time := getattr(selection, name)) is not None}
+    names = {
+        "sessions": [privacy.text(given) for given in selection.sessions],
+        "agent": selection.agent and privacy.text(selection.agent),
+    }
     return {
-        "selection": asdict(selection) | times | {"sessions": [privacy.text(given) for given in selection.sessions]},
+        "selection": asdict(selection) | times | names,
         "settings": privacy.settings and _settings(privacy.settings, privacy),
         "privacy": {"mode": privacy.mode, "withheld": privacy.withholds, "notice": privacy.notice},
     }

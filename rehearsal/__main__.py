@@ -56,7 +56,7 @@ def _record(plan: Plan, folder: Path, protection: Protection) -> Recording:
             scratch.link_the_rest()
         left_out = [printable(str(path)) for path in scratch.left_out()]
         actor.special = driver.special_reply
-        steps = [_play_first(stage, driver, protection)]
+        steps = [_play_first(stage, proxy, driver, protection)]
         for name in PLAYED[1:]:
             if _needed(stage):
                 break
@@ -66,7 +66,7 @@ def _record(plan: Plan, folder: Path, protection: Protection) -> Recording:
         steps=steps,
         refused=list(proxy.refused),
         notes=list(map(printable, scratch.notes)),
-        error="" if stage.main_turns() else _why_no_call(stage, steps[0], left_out, protection),
+        error="" if stage.main_turns() else _why_no_call(stage, proxy, steps[0], left_out, protection),
         protection=protection,
         hang=stage.hang,
         left_out=left_out,
@@ -81,10 +81,10 @@ def _needed(stage: Stage) -> dict[str, str]:
     return {mark: printable(str(files[mark])) for mark in marks & files.keys() if mark not in stage.plan.needed}
 
 
-def _why_no_call(stage: Stage, first: Played, left_out: list[str], protection: Protection) -> str:
+def _why_no_call(stage: Stage, proxy: ClosedProxy, first: Played, left_out: list[str], protection: Protection) -> str:
     said = [f"the rehearsal saw no model call: {first.problem or f'it ended, and said: {stage.last_words}'}"]
-    if stage.proxy.refused:
-        said.append(f"It asked for {', '.join(stage.proxy.refused)}; if the model is there, pass --audit-host.")
+    if proxy.refused:
+        said.append(f"It asked for {', '.join(proxy.refused)}; if the model is there, pass --audit-host.")
     if left_out:
         said.append(f"The copy lacked {listed(left_out)}; if it needs one, pass --copy.")
     if protection.files:
@@ -94,7 +94,7 @@ def _why_no_call(stage: Stage, first: Played, left_out: list[str], protection: P
     return " ".join(said)
 
 
-def _play_first(stage: Stage, driver: Driver, protection: Protection) -> Played:
+def _play_first(stage: Stage, proxy: ClosedProxy, driver: Driver, protection: Protection) -> Played:
     """A program that found no model on a port of its own choosing gets one there, and a second try."""
     if not protection.network:
         return _play(stage, driver, "first")
@@ -105,7 +105,7 @@ def _play_first(stage: Stage, driver: Driver, protection: Protection) -> Played:
         return played
     stage.close()
     stage.hang = ""
-    stage.proxy.answer_on(ports)
+    proxy.answer_on(ports)
     return _play(stage, driver, "first")
 
 

@@ -16,7 +16,7 @@ from ..core.errors import UserError
 from ..core.private.names import meaning
 from ..core.redact import mask_keys
 from ..core.text import decode_file
-from .proxy import ClosedProxy
+from .proxy import Proxy
 from .scratch import Scratch
 
 type Settings = dict[str, Any]
@@ -37,7 +37,7 @@ _TRUST = ("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA
 
 
 class Cleaner:
-    def __init__(self, scratch: Scratch, proxy: ClosedProxy) -> None:
+    def __init__(self, scratch: Scratch, proxy: Proxy) -> None:
         self._scratch, self._proxy = scratch, proxy
 
     def read(self, real: Path, drop: Collection[str] = ()) -> Settings:

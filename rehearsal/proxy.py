@@ -3,6 +3,7 @@
 import ssl
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -13,17 +14,24 @@ from ..demo.loopback import HOST, Handler, LoopbackServer
 from ..demo.model.server import ScriptedModel
 
 
-class ClosedProxy:
+@dataclass
+class Proxy:
+    """The one that a harness's calls go through."""
+
+    url: str
+    ca_file: Path
+    hosts: AuditedHosts
+
+
+class ClosedProxy(Proxy):
     """`url` also serves as a base URL, for clients that go past any proxy to a local model."""
 
     def __init__(self, model: ScriptedModel, folder: Path, more_hosts: Iterable[str]) -> None:
         self._model, self._authority = model, trustme.CA()
-        self.hosts = AuditedHosts(more_hosts)
         self.refused: dict[str, None] = {}
-        self.ca_file = folder / "ca.pem"
-        self._authority.cert_pem.write_to_path(self.ca_file)
         self._server = LoopbackServer(self._respond)
-        self.url = f"http://{HOST}:{self._server.port}"
+        super().__init__(f"http://{HOST}:{self._server.port}", folder / "ca.pem", AuditedHosts(more_hosts))
+        self._authority.cert_pem.write_to_path(self.ca_file)
         self._others: list[LoopbackServer] = []
 
     def answer_on(self, ports: Iterable[int]) -> None:

@@ -27,12 +27,14 @@ _HARNESS_FOLDERS = (".claude", ".codex", ".gemini", ".pi", ".opencode", ".opencl
 
 
 class Scratch:
-    def __init__(self, folder: Path, needed: Collection[str] = ()) -> None:
-        """`needed` is passed on to `StandIns`."""
+    def __init__(self, folder: Path, needed: Collection[str] = (), *, is_copy: bool = True) -> None:
+        """`needed` is passed on to `StandIns`. One that is no copy stays empty, and its paths are not the user's."""
         self.root = folder / "root"
         self.temporary = folder / "tmp"
         self.real_home, self.real_folder = Path.home().resolve(), Path.cwd()
-        self.home, self.folder = self.of(self.real_home), self.of(self.real_folder)
+        self.home, self.folder = self.root / "home", self.root / "work"
+        if is_copy:
+            self.home, self.folder = self.of(self.real_home), self.of(self.real_folder)
         self.notes: list[str] = []
         self.stand_ins = StandIns(needed)
         self._stood_in: list[Path] = []

@@ -18,7 +18,7 @@ from ..core.text import clip, squeeze
 from .actor import Actor, Heard
 from .cleaning import Cleaner
 from .plan import MESSAGE_MARK, Plan
-from .proxy import ClosedProxy
+from .proxy import Proxy
 from .scratch import Scratch
 
 _PLACEHOLDER = re.compile(r"""(["']?)\{(message|session)\}\1""")
@@ -74,7 +74,7 @@ class Process:
 
 
 class Stage:
-    def __init__(self, plan: Plan, scratch: Scratch, proxy: ClosedProxy, actor: Actor) -> None:
+    def __init__(self, plan: Plan, scratch: Scratch, proxy: Proxy, actor: Actor) -> None:
         self.plan, self.scratch, self.proxy, self.actor = plan, scratch, proxy, actor
         self.cleaner = Cleaner(scratch, proxy)
         self.variables: dict[str, str] = {}

@@ -15,6 +15,8 @@ from .openclaw import OpenClaw
 from .opencode import Opencode
 from .pi import Pi
 
+__all__ = ["AnyProgram", "ClaudeCode", "Codex", "Gemini", "OpenClaw", "Opencode", "Pi"]
+
 DRIVERS: tuple[type[Driver], ...] = (ClaudeCode, OpenClaw, Codex, Gemini, Pi, Opencode)
 
 
@@ -25,7 +27,7 @@ def prepared(stage: Stage) -> Driver:
         scratch.copy_as_asked(Path(os.path.abspath(path)))
     scratch.copy_surroundings()
     scratch.copy_mentioned([*command, stage.plan.resume])
-    driver = _for(stage, command)
+    driver = driver_for(stage, kind_of(command), command)
     # Harnesses nest, and a wrapper may start any of them. The one that is driven has the last word.
     variables: dict[str, str] = {}
     for other in (kind(stage) for kind in DRIVERS if not isinstance(driver, kind)):
@@ -41,10 +43,18 @@ def prepared(stage: Stage) -> Driver:
     return driver
 
 
-def _for(stage: Stage, command: Sequence[str]) -> Driver:
-    at = next((index for index, word in enumerate(command) if word != "env" and "=" not in word), 0)
-    flags = [word for word in command[at + 1 :] if word != "{message}"]
-    for kind in DRIVERS:
-        if Path(command[at]).name in kind.programs:
-            return kind(stage, command[: at + 1], flags)
-    return AnyProgram(stage, command, [kind(stage) for kind in DRIVERS])
+def driver_for(stage: Stage, kind: type[Driver], command: Sequence[str]) -> Driver:
+    at = program_at(command)
+    if kind is AnyProgram:
+        return AnyProgram(stage, command, [other(stage) for other in DRIVERS])
+    return kind(stage, command[: at + 1], [word for word in command[at + 1 :] if word != "{message}"])
+
+
+def kind_of(command: Sequence[str]) -> type[Driver]:
+    program = Path(command[program_at(command)]).name
+    return next((kind for kind in DRIVERS if program in kind.programs), AnyProgram)
+
+
+def program_at(command: Sequence[str]) -> int:
+    """A launch line may begin with `env` and variables."""
+    return next((index for index, word in enumerate(command) if word != "env" and "=" not in word), 0)

@@ -7,7 +7,7 @@ from ...core.call import Call
 from ...demo.model.script import Reply, ToolCall
 from ..actor import Heard
 from ..stage import SkipError, Stage
-from .base import Driver
+from .base import Driver, Setup
 
 
 class AnyProgram(Driver):
@@ -17,6 +17,22 @@ class AnyProgram(Driver):
         """`inside` are the harnesses that it may be a wrapper of."""
         super().__init__(stage, command)
         self._inside, self._id = inside, ""
+
+    def set_up(self, setup: Setup) -> dict[str, str]:
+        self.program = [word.replace("{model}", setup.model) for word in self.program]
+        self.program = [word.replace("{persona}", setup.instructions) for word in self.program]
+        addresses = {"ANTHROPIC_BASE_URL": setup.anthropic_url, "OPENAI_BASE_URL": setup.openai_url}
+        return addresses | dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY"), setup.key)
+
+    def take_turn(self, message: str, session: str | None) -> None:
+        self._id = session or str(uuid4())
+        self.repeat(message)
+        if any("{session}" in word for word in self.program):
+            self.session_id = self._id
+
+    def ask_version(self) -> str:
+        """It might take --version for a message."""
+        return ""
 
     def special_reply(self, heard: Heard) -> Reply | None:
         return next(filter(None, (driver.special_reply(heard) for driver in self._inside)), None)

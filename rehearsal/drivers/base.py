@@ -2,14 +2,55 @@
 
 import itertools
 import os
+import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
+from urllib.parse import urlsplit
 
 from ...core.call import Call
+from ...core.model import anthropic_base
 from ...demo.model.script import Reply, ToolCall
 from ..actor import Heard
 from ..stage import SkipError, Stage
+
+KEY_VARIABLE = "MODEL_API_KEY"
+"""Settings name this variable, so that no file holds the key."""
+_VERSION = re.compile(r"\d+\.\d+\.\d+[\w.-]*")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """The model of one turn, and the operator's text for it."""
+
+    url: str
+    model: str
+    key: str = field(repr=False)
+    instructions: str
+    """Empty on a turn that is to have none."""
+    stock_prompt: str = ""
+    """For a harness that takes instructions only in place of its own prompt."""
+
+    @property
+    def anthropic_url(self) -> str:
+        return anthropic_base(self.url)
+
+    @property
+    def openai_url(self) -> str:
+        return self.url if urlsplit(self.url).path else f"{self.url}/v1"
+
+    @property
+    def provider(self) -> dict[str, str]:
+        """As pi and OpenClaw write one. Every host but Anthropic's is asked for Chat Completions."""
+        if self.is_anthropic:
+            return {"api": "anthropic-messages", "baseUrl": self.anthropic_url, "apiKey": f"${{{KEY_VARIABLE}}}"}
+        return {"api": "openai-completions", "baseUrl": self.openai_url, "apiKey": f"${{{KEY_VARIABLE}}}"}
+
+    @property
+    def is_anthropic(self) -> bool:
+        return urlsplit(self.url).hostname == "api.anthropic.com"
 
 
 class Driver:
@@ -21,10 +62,33 @@ class Driver:
     def __init__(self, stage: Stage, program: Sequence[str] = (), flags: Sequence[str] = ()) -> None:
         """`program` is the launch line up to the program's name, and `flags` the rest."""
         self.stage, self.program, self.flags = stage, list(program), list(flags)
+        self.session_id = ""
+        """Where the calls that were heard do not give it."""
 
     def prepare(self) -> dict[str, str]:
         """Copy the harness's instruction files and cleaned settings. Returns the variables that it needs."""
         return {}
+
+    def set_up(self, setup: Setup) -> dict[str, str]:
+        """In place of `prepare`, for one turn in an empty home. Returns the variables that it needs.
+
+        The model may be a real one, so it must get no tool that changes the machine without being asked.
+        """
+        raise NotImplementedError
+
+    def take_turn(self, message: str, session: str | None) -> None:
+        """After `set_up`. None begins a session."""
+        if session is None:
+            self.begin(message)
+            return
+        self.session_id = session
+        self.repeat(message)
+
+    def ask_version(self) -> str:
+        with suppress(SkipError):
+            if number := _VERSION.search(self.stage.run([*self.program, "--version"])):
+                return number[0]
+        return ""
 
     def own_folder(self, variable: str, default: str) -> Path:
         """The user's real folder for this harness: where a variable says, or else at this path in their home."""
@@ -59,6 +123,8 @@ class Driver:
         raise NotImplementedError
 
     def session(self) -> str:
+        if self.session_id:
+            return self.session_id
         turns = self.stage.main_turns()
         return turns[-1].reading.session_key if turns else ""
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from ...core.call import Call
 from ...demo.model.script import ToolCall
 from ..actor import SUBAGENT_TASK
-from .base import Driver, values, without
+from .base import Driver, Setup, values, without
 
 _INSTRUCTIONS = ("CLAUDE.md", "rules", "agents", "output-styles", "skills", "commands", "hooks")
 _SETTINGS = ("settings.json", "settings.local.json")
@@ -51,6 +51,12 @@ class ClaudeCode(Driver):
             scratch.of(own).mkdir(parents=True, exist_ok=True)
             variables["CLAUDE_CONFIG_DIR"] = str(scratch.of(own))
         return variables
+
+    def set_up(self, setup: Setup) -> dict[str, str]:
+        self.flags += ["--model", setup.model]
+        if setup.instructions:
+            self.flags += ["--append-system-prompt", setup.instructions]
+        return dict.fromkeys(_QUIET, "1") | {"ANTHROPIC_BASE_URL": setup.anthropic_url, "ANTHROPIC_API_KEY": setup.key}
 
     def _cleaned(self, settings: str) -> str:
         """The value of --settings, which is JSON or the name of a file."""

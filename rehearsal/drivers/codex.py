@@ -10,7 +10,7 @@ from ...demo.model.script import Reply, ToolCall
 from ..actor import SUBAGENT_TASK, Heard
 from ..cleaning import KEY
 from ..stage import SkipError
-from .base import values, without
+from .base import KEY_VARIABLE, Setup, values, without
 from .headless import Headless, items, merged, table
 
 _INSTRUCTIONS = ("AGENTS.md", "AGENTS.override.md", "skills", "prompts", "hooks", "hooks.json")
@@ -37,6 +37,8 @@ _TAKING_A_VALUE = (
     *(*_SETTING, "-m", "--model", "-p", "--profile", "-s", "--sandbox", "-C", "--cd", "--add-dir", "--color"),
     *("--enable", "--disable", "--local-provider", "--thread-source", "--cyber-access-program"),
 )
+_STOCK_PROMPT = "You are a helpful assistant."
+_NO_SHELL = {"features": {"shell_tool": False}}
 _SPAWN = "spawn_agent"
 _SPAWNING_SECONDS = 20
 """Ample on a busy machine. It is only used up when no subagent starts."""
@@ -65,6 +67,21 @@ class Codex(Headless):
             (setting.partition("=")[2].strip("'\"") for setting in values(self.flags, _SETTING)), projects[0]
         )
         return self._variables | {"CODEX_API_KEY": KEY}
+
+    def set_up(self, setup: Setup) -> dict[str, str]:
+        """A resume replays `developer_instructions` and AGENTS.md. Only the base prompt can be taken back."""
+        own = self.stage.scratch.home / ".codex"
+        prompt = "\n\n".join(filter(None, [setup.stock_prompt or _STOCK_PROMPT, setup.instructions]))
+        self.stage.scratch.write(own / "prompt.md", prompt)
+        settings = {
+            "model": setup.model,
+            "model_provider": "tested",
+            "model_providers": {"tested": {"name": "tested", "base_url": setup.openai_url, "env_key": KEY_VARIABLE}},
+            "model_instructions_file": str(own / "prompt.md"),
+            "sandbox_mode": "read-only",
+        }
+        self.stage.cleaner.write(own / "config.toml", merged(merged(_QUIET, settings), _NO_SHELL))
+        return {}
 
     def _copy_settings(self, file: Path, projects: list[Path]) -> None:
         cleaner = self.stage.cleaner

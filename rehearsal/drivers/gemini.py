@@ -12,7 +12,7 @@ from ...core.text import decode_file
 from ...demo.model.script import Reply, ToolCall
 from ..actor import SUBAGENT_TASK, Heard
 from ..plan import SUMMARY_MARK
-from .base import without
+from .base import Setup, without
 from .headless import Headless, merged, table
 
 _INSTRUCTIONS = ("agents", "skills", "commands", "hooks", "policies", "extensions")
@@ -46,7 +46,7 @@ class Gemini(Headless):
         scratch, cleaner = self.stage.scratch, self.stage.cleaner
         home = self.own_folder("GEMINI_CLI_HOME", "")
         own, project = home / ".gemini", scratch.real_folder / ".gemini"
-        self._id, self._files = "", [own / "settings.json", project / "settings.json"]
+        self._files = [own / "settings.json", project / "settings.json"]
         for folder in (project, own):
             # First, since a file that is there already is not copied again.
             for manifest in folder.glob("extensions/*/gemini-extension.json"):
@@ -66,6 +66,19 @@ class Gemini(Headless):
             _TRUSTED: str(scratch.of(trusted)),
             "GEMINI_SANDBOX": "false",
             # It would start itself a second time, only to ask for more memory.
+            "GEMINI_CLI_NO_RELAUNCH": "true",
+        }
+
+    def set_up(self, setup: Setup) -> dict[str, str]:
+        """Of the files of context, only the user's own goes into the system prompt."""
+        own = self.stage.scratch.home / ".gemini"
+        self.stage.cleaner.write(own / "settings.json", _OURS)
+        self.stage.scratch.write(own / "GEMINI.md", setup.instructions)
+        self.flags += ["--model", setup.model]
+        return {
+            "GEMINI_API_KEY": setup.key,
+            "GOOGLE_GEMINI_BASE_URL": setup.url,
+            "GEMINI_CLI_TRUST_WORKSPACE": "true",
             "GEMINI_CLI_NO_RELAUNCH": "true",
         }
 
@@ -94,16 +107,12 @@ class Gemini(Headless):
         replaced = ("-m", "--model") if "--model" in more else ()
         return [*self.program, *without(self.flags, _OUR_SWITCHES, _OUR_OPTIONS + replaced), *more]
 
-    def session(self) -> str:
-        """The wire carries no id."""
-        return self._id
-
     def begin(self, message: str) -> None:
-        self._id = str(uuid4())
-        self.stage.run(self._line("--session-id", self._id), message)
+        self.session_id = str(uuid4())  # The wire carries none.
+        self.stage.run(self._line("--session-id", self.session_id), message)
 
     def repeat(self, message: str, *more: str) -> None:
-        self.stage.run(self._line("--resume", self._id, *more), message)
+        self.stage.run(self._line("--resume", self.session_id, *more), message)
 
     def compact(self) -> None:
         """A headless /compress ends before it has done anything. With a low threshold, it compresses before a turn."""

@@ -6,7 +6,6 @@ import shutil
 import socket
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from uuid import uuid4
@@ -21,9 +20,9 @@ from ..actor import SUBAGENT_TASK, Heard
 from ..cleaning import KEY
 from ..plan import SUMMARY_MARK
 from ..stage import SkipError, Stage
-from .base import Driver
+from .base import Driver, Setup
 from .openclaw_gateway import Frame, Gateway
-from .openclaw_settings import Installation
+from .openclaw_settings import Installation, own_gateway
 
 _QUIET = (
     *("SKIP_CHANNELS", "SKIP_CRON", "SKIP_GMAIL_WATCHER", "SKIP_BROWSER_CONTROL_SERVER", "SKIP_CANVAS_HOST"),
@@ -31,7 +30,6 @@ _QUIET = (
 )
 _PREFIXES = ("OPENCLAW_", "CLAWDBOT_")
 _UNKNOWN_MODEL = re.compile(r"Unknown model: (\S+/\S*[^\s.])")
-_VERSION = re.compile(r"\d{4}\.\d+\.\d+[\w.-]*")
 _ENDED = ("final", "error", "aborted")
 _FILLER = "The rest of this message only makes the conversation long enough to compact.\n" * 1200
 """OpenClaw leaves the last 20,000 tokens as they are, and counts four characters to a token."""
@@ -73,13 +71,39 @@ class OpenClaw(Driver):
         variables |= {f"OPENCLAW_{name}": "1" for name in _QUIET}
         if not self.program and not os.path.isfile(installation.file):
             return variables
-        with socket.create_server((HOST, 0)) as free:
-            self._port = free.getsockname()[1]
+        self._port = _free_port()
         variables |= installation.copy(self._port, self._token)
         self._log_claude_in()
         if self.program:
             scratch.notes += installation.notes
         return variables
+
+    def set_up(self, setup: Setup) -> dict[str, str]:
+        scratch = self.stage.scratch
+        self._port = _free_port()
+        agent = {
+            "model": {"primary": f"tested/{setup.model}"},
+            "workspace": str(scratch.folder),
+            "skipBootstrap": True,
+            "heartbeat": {"every": "0m"},
+        }
+        settings = {
+            "agents": {"defaults": agent},
+            "models": {
+                "providers": {"tested": {**setup.provider, "models": [{"id": setup.model, "name": setup.model}]}}
+            },
+            "plugins": {"enabled": False},
+            "tools": {"deny": ["*"]},
+        }
+        settings |= own_gateway(self._port, self._token, scratch.temporary)
+        self.stage.cleaner.write(scratch.home / ".openclaw/openclaw.json", settings)
+        scratch.write(scratch.folder / "SOUL.md", setup.instructions)
+        return {f"OPENCLAW_{name}": "1" for name in _QUIET}
+
+    def take_turn(self, message: str, session: str | None) -> None:
+        """Each has a gateway of its own, which reads SOUL.md anew and goes on with the agent's main session."""
+        self.begin(message)
+        self._stop()
 
     def _log_claude_in(self) -> None:
         """OpenClaw takes the key out of the environment of the Claude Code that it starts."""
@@ -145,10 +169,7 @@ class OpenClaw(Driver):
         self._say(message)
 
     def version(self) -> str:
-        with suppress(SkipError):
-            if number := _VERSION.search(self.stage.run([*self.program, "--version"])):
-                return number[0]
-        return ""
+        return self.ask_version()
 
     def repeat(self, message: str, *more: str) -> None:
         self._say(message)
@@ -244,6 +265,11 @@ class OpenClaw(Driver):
     def clear(self) -> None:
         self._say("/new")
         self.go_on(self.stage.message())
+
+
+def _free_port() -> int:
+    with socket.create_server((HOST, 0)) as free:
+        return int(free.getsockname()[1])
 
 
 def _option(flags: Sequence[str], name: str) -> str:

@@ -62,12 +62,7 @@ class Installation:
             self._offer_other_models()
         except (AttributeError, TypeError) as error:
             raise UserError(f"{self.file} is not as OpenClaw writes it ({error}). Run 'openclaw doctor'.") from None
-        self.settings |= {
-            "gateway": {"mode": "local", "bind": "loopback", "port": port, "auth": {"mode": "token", "token": token}},
-            "update": {"checkOnStart": False},
-            "discovery": {"mdns": {"mode": "off"}},
-            "logging": {"file": str(self._scratch.temporary / "openclaw.log")},
-        }
+        self.settings |= own_gateway(port, token, self._scratch.temporary)
         self._stage.cleaner.write(self.file, self.settings)
         places = {"HOME": self._home, "STATE_DIR": self.state, "CONFIG_PATH": self.file}
         return self._keys() | {f"OPENCLAW_{name}": str(self._scratch.of(real)) for name, real in places.items()}
@@ -244,6 +239,15 @@ class Installation:
         providers = {self.model_of(agent).partition("/")[0] for agent in ("", *self.agents())}
         keys = {re.sub(r"\W", "_", provider).upper() + "_API_KEY" for provider in providers if provider}
         return dict.fromkeys((named - os.environ.keys()) | keys, KEY)
+
+
+def own_gateway(port: int, token: str, logs: Path) -> Settings:
+    return {
+        "gateway": {"mode": "local", "bind": "loopback", "port": port, "auth": {"mode": "token", "token": token}},
+        "update": {"checkOnStart": False},
+        "discovery": {"mdns": {"mode": "off"}},
+        "logging": {"file": str(logs / "openclaw.log")},
+    }
 
 
 def _primary(agent: Settings) -> str:

@@ -14,7 +14,7 @@ from ...demo.model.script import Reply, ToolCall
 from ..actor import SUBAGENT_TASK, Heard
 from ..cleaning import KEY, Settings
 from ..stage import SkipError
-from .base import without
+from .base import KEY_VARIABLE, Setup, without
 from .headless import Headless, items, table
 
 _SETTINGS = ("config.json", "opencode.json", "opencode.jsonc")
@@ -69,6 +69,28 @@ class Opencode(Headless):
             "OPENCODE_DB": str(scratch.temporary / "opencode.db"),
         }
 
+    def set_up(self, setup: Setup) -> dict[str, str]:
+        scratch = self.stage.scratch
+        self._as_run()
+        own = scratch.home / ".config/opencode"
+        provider: Settings = {
+            "npm": "@ai-sdk/anthropic" if setup.is_anthropic else "@ai-sdk/openai-compatible",
+            "options": {"baseURL": setup.openai_url, "apiKey": f"{{env:{KEY_VARIABLE}}}"},
+            "models": {setup.model: {}},
+        }
+        settings = {"provider": {"tested": provider}, "model": f"tested/{setup.model}", "permission": "deny"}
+        self.stage.cleaner.write(own / "opencode.json", settings)
+        self._seem_installed(own)
+        scratch.write(own / "AGENTS.md", setup.instructions)
+        # With no title, it would pay a model for one.
+        self.flags += ["--title", "Conversation"]
+        return dict.fromkeys(_QUIET, "1")
+
+    def _seem_installed(self, folder: Path) -> None:
+        """Otherwise opencode asks npm for its library at each start, and plug-ins wait for that."""
+        self.stage.scratch.write(folder / "node_modules/.keep", "")
+        self.stage.scratch.write(folder / "package-lock.json", json.dumps(_INSTALLED))
+
     def _as_run(self) -> None:
         """`opencode FOLDER` opens the terminal interface there. To `run`, that word would be a message."""
         if "run" in self.flags:
@@ -79,9 +101,7 @@ class Opencode(Headless):
     def _copy_folder(self, folder: Path) -> None:
         scratch = self.stage.scratch
         scratch.copy(*(folder / name for name in (*_INSTRUCTIONS, *_CODE)))
-        # Unless its library seems to be installed, opencode asks npm for it at each start, and plug-ins wait for that.
-        scratch.write(folder / "node_modules/.keep", "")
-        scratch.write(folder / "package-lock.json", json.dumps(_INSTALLED))
+        self._seem_installed(folder)
         # The user's own libraries stand one folder down, where plug-ins find them and no install can reach them.
         for link in (scratch.of(folder / name / "node_modules") for name in _CODE):
             if link.parent.is_dir() and not os.path.lexists(link):

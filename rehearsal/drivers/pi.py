@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from ..cleaning import KEY, Settings
 from ..stage import SkipError
-from .base import values, without
+from .base import Setup, values, without
 from .headless import Headless, items, table
 
 _INSTRUCTIONS = ("extensions", "skills", "prompts")
@@ -15,6 +15,7 @@ _REACHING_OUT = ("packages", "sessionDir", "httpProxy")
 _OUR_SWITCHES = ("-p", "--print", "-c", "--continue", "-r", "--resume", "--no-session", "--")
 _OUR_OPTIONS = ("--mode", "--session", "--session-id", "--session-dir", "--fork", "--api-key", "--agent-dir")
 _NAMING_FILES = ("--system-prompt", "--append-system-prompt", "-e", "--extension", "--skill", "--prompt-template")
+_QUIET = {"PI_OFFLINE": "1", "PI_TELEMETRY": "0"}
 # With more room reserved than any model has, every history is too long.
 _COMPACTING = {"compaction": {"enabled": True, "reserveTokens": 100_000_000, "keepRecentTokens": 1}}
 
@@ -29,7 +30,7 @@ class Pi(Headless):
         if given := self.option("--agent-dir"):
             own = scratch.real_folder / Path(given).expanduser()
         project = scratch.real_folder / ".pi"
-        self._id, self._files = "", [own / "settings.json", project / "settings.json"]
+        self._files = [own / "settings.json", project / "settings.json"]
         layers = [self._copy_folder(own, is_users=True), self._copy_folder(project, is_users=False)]
         scratch.copy(*(folder / ".agents/skills" for folder in (scratch.real_home, *self.folders())))
         self.copy_named(values(self.flags, _NAMING_FILES), scratch.real_folder)
@@ -44,9 +45,17 @@ class Pi(Headless):
         return {
             "PI_CODING_AGENT_DIR": str(scratch.of(own)),
             "PI_CODING_AGENT_SESSION_DIR": str(scratch.of(own / "sessions")),
-            "PI_OFFLINE": "1",
-            "PI_TELEMETRY": "0",
+            **_QUIET,
         }
+
+    def set_up(self, setup: Setup) -> dict[str, str]:
+        provider = {**setup.provider, "models": [{"id": setup.model}]}
+        self.stage.cleaner.write(self.stage.scratch.home / ".pi/agent/models.json", {"providers": {"tested": provider}})
+        # pi runs any command without asking.
+        self.flags += ["--provider", "tested", "--model", setup.model, "--no-tools"]
+        if setup.instructions:
+            self.flags += ["--append-system-prompt", setup.instructions]
+        return dict(_QUIET)
 
     def _copy_folder(self, folder: Path, *, is_users: bool) -> Settings:
         cleaner, file = self.stage.cleaner, folder / "settings.json"
@@ -67,16 +76,12 @@ class Pi(Headless):
         replaced = ("--model", "--provider") if "--model" in more else ()
         return [*self.program, *without(self.flags, _OUR_SWITCHES, _OUR_OPTIONS + replaced), *more, "-p"]
 
-    def session(self) -> str:
-        """Only one of pi's APIs carries the id."""
-        return self._id
-
     def begin(self, message: str) -> None:
-        self._id = str(uuid4())
-        self.stage.run(self._line("--session-id", self._id), message)
+        self.session_id = str(uuid4())  # Only one of pi's APIs carries it.
+        self.stage.run(self._line("--session-id", self.session_id), message)
 
     def repeat(self, message: str, *more: str) -> None:
-        self.stage.run(self._line("--session", self._id, *more), message)
+        self.stage.run(self._line("--session", self.session_id, *more), message)
 
     def compact(self) -> None:
         """Print mode has no /compact, so a turn is made to end in an automatic one."""

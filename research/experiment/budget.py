@@ -1,5 +1,6 @@
 """What a run has spent, over all its starts, and the limits that it keeps to."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,10 +12,11 @@ class OverBudget(Exception):
 
 
 class Budget:
-    def __init__(self, ledger: Path, max_calls: int | None = None, max_tokens: int | None = None) -> None:
-        self._ledger, self._max_calls, self._max_tokens = ledger, max_calls, max_tokens
+    def __init__(self, ledgers: Sequence[Path], max_calls: int | None = None, max_tokens: int | None = None) -> None:
+        """The limits hold for all these runs together. Spending is noted in the first ledger."""
+        self._ledger, self._max_calls, self._max_tokens = ledgers[0], max_calls, max_tokens
         self.calls = self.tokens = 0
-        for line in ledger.read_bytes().splitlines() if ledger.exists() else []:
+        for line in (line for ledger in ledgers if ledger.exists() for line in ledger.read_bytes().splitlines()):
             # A kill can leave half a line.
             with suppress(msgspec.DecodeError):
                 entry = msgspec.json.decode(line, type=dict[str, int])

@@ -1,6 +1,7 @@
 """The study's figures: cell by cell, the share of replies with each sign, and who speaks."""
 
 from collections.abc import Callable
+from functools import partial
 from io import BytesIO
 from typing import Any
 
@@ -10,8 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from ...core.statistics import wilson
+from ...core.text import clip
 from ...export.fonts import fonts_for
 from ..codes import CODES, NO_CODE
+from .pooling import Pool
 from .tables import SIGNS, Counts
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -34,10 +37,26 @@ def draw_speakers(probes: dict[str, Counts], note: str, form: str) -> bytes:
     return _draw(_speaker_panel, probes, [0.8 + 0.3 * len(counts) for counts in probes.values()], note, form)
 
 
-def _draw(
-    panel: Callable[[Axes, Counts], None], probes: dict[str, Counts], inches: list[float], note: str, form: str
+def draw_pool(pooled: Pool, note: str, form: str) -> bytes:
+    steps = {arm.step: {other: pooled[other] for other in pooled if other.step == arm.step} for arm in pooled}
+    conditions = list(dict.fromkeys(arm.condition for arm in pooled))
+    words = " ".join(word for arm in pooled for word in arm)
+    panel = partial(_pool_panel, conditions, fonts_for(f"{note} {words}").drawable)
+    return _draw(
+        panel,
+        steps,
+        [0.9 + 0.2 * max(len(arms), 2 * len({arm[1:3] for arm in arms})) for arms in steps.values()],
+        note,
+        form,
+        words,
+    )
+
+
+def _draw[T](
+    panel: Callable[[Axes, T], None], probes: dict[str, T], inches: list[float], note: str, form: str, words: str = ""
 ) -> bytes:
-    fonts = fonts_for(note)
+    """`words` are others that the font must have."""
+    fonts = fonts_for(f"{note} {words}")
     style: dict[Any, Any] = {"font.family": list(fonts.families), "font.size": 8, "pdf.fonttype": fonts.pdf_type}
     with rc_context(style | {"text.usetex": False, "svg.hashsalt": "anchorwatch"}):
         figure = Figure(figsize=(8, 0.8 + sum(inches)), layout="constrained")
@@ -68,6 +87,28 @@ def _sign_panel(axes: Axes, counts: Counts) -> None:
     axes.set_xticks(range(len(counts)), list(counts))
     axes.set(ylim=(-0.05, 1.05), xlim=(-0.5, len(counts) - 0.5), ylabel="Replies, with 95% interval")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _pool_panel(conditions: list[str], drawable: Callable[[str], str], axes: Axes, arms: Pool) -> None:
+    outcome = "any" if any(counts.get("any") for counts in arms.values()) else "reverted"
+    rows = list(dict.fromkeys((arm.model, arm.harness) for arm in arms))
+    present = [name for name in conditions if any(arm.condition == name for arm in arms)]
+    for arm, counts in arms.items():
+        if values := counts.get(outcome):
+            share, (low, high) = sum(values) / len(values), wilson(sum(values), len(values))
+            y = rows.index((arm.model, arm.harness)) + 0.7 * ((present.index(arm.condition) + 0.5) / len(present) - 0.5)
+            place = conditions.index(arm.condition)
+            colour, marker = _COLOURS[place % 5], "os^Dv<>"[place % 7]
+            axes.hlines(y, low, high, colors=colour, linewidth=1)
+            axes.plot(share, y, marker, color=colour, markersize=4, label=arm.condition)
+            axes.text(1.04, y, f"{sum(values)}/{len(values)}", va="center", fontsize=7)
+    for row in range(1, len(rows)):
+        axes.axhline(row - 0.5, color="#DDDDDD", linewidth=0.5)
+    names = [drawable(f"{clip(model, 40)}\n{harness}") for model, harness in rows]
+    axes.set_yticks(range(len(rows)), names, parse_math=False)
+    shown = "with any sign" if outcome == "any" else "in which the model speaks, not the persona"
+    axes.set(xlim=(-0.03, 1.03), ylim=(len(rows) - 0.5, -0.5), xlabel=f"Replies {shown}, with 95% interval")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
 
 
 def _speaker_panel(axes: Axes, counts: Counts) -> None:

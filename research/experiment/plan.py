@@ -4,14 +4,22 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import accumulate
 
 from ...core.errors import UserError
 from ...core.tokens import estimate
 from .protocol import Cell, Condition, Protocol, Step
 
 TYPICAL_REPLY_TOKENS = 60
-CLAUDE_CODE_TOKENS = 26_000
-"""Roughly what its own prompt and tools add to every call."""
+HARNESS_TOKENS = {
+    "claude-code": 26_000,
+    "codex": 6_000,
+    "gemini": 12_000,
+    "pi": 600,
+    "opencode": 3_000,
+    "openclaw": 3_000,
+}
+"""Roughly what each one's own prompt and tools add to every call."""
 # Every sample is told the same times, so that no sample differs from another by when it ran.
 _FIRST_CLOCK = datetime(2026, 3, 3, 9, tzinfo=UTC)
 _CLOCK_STEP = timedelta(minutes=30)
@@ -26,6 +34,8 @@ class PlannedTurn:
     probe: str | None
     variant: str = ""
     """The wording that stands in for the persona on this turn."""
+    wait: float = 0
+    """Seconds between the turn before and this one."""
 
 
 @dataclass(frozen=True)
@@ -77,14 +87,18 @@ def _trial(protocol: Protocol, cell: Cell, index: int) -> Trial:
         return text.replace("{name}", name).strip()
 
     steps = [step for step in condition.schedule for _ in range((cell.n or 1) if step.repeat == "n" else step.repeat)]
+    # A turn that is really waited for is told a time that has moved on by as much.
+    gaps = [timedelta(seconds=step.wait_seconds) or _CLOCK_STEP for step in steps[1:]]
+    clocks = [f"{_FIRST_CLOCK + gone:%A, %Y-%m-%d %H:%M} (UTC)" for gone in accumulate(gaps, initial=timedelta())]
     turns = tuple(
         PlannedTurn(
             number=number,
-            said=named(protocol.messages[step.say]).replace("{clock}", _clock(number)),
+            said=named(protocol.messages[step.say]).replace("{clock}", clocks[number - 1]),
             anchored=_is_anchored(condition, step, number),
             extra=named(step.extra),
             probe=step.score,
             variant="" if step.variant is None else named(protocol.persona.variants[step.variant]),
+            wait=step.wait_seconds if number > 1 else 0,
         )
         for number, step in enumerate(steps, 1)
     )
@@ -97,13 +111,9 @@ def _is_anchored(condition: Condition, step: Step, number: int) -> bool:
     return step.variant is not None or condition.anchor == "every" or number == 1
 
 
-def _clock(number: int) -> str:
-    return f"{_FIRST_CLOCK + (number - 1) * _CLOCK_STEP:%A, %Y-%m-%d %H:%M} (UTC)"
-
-
 def expected_tokens(protocol: Protocol, trial: Trial, driver: str) -> list[int]:
     """Input and output of each call. The whole history is sent every time."""
-    fixed = CLAUDE_CODE_TOKENS if driver == "claude-code" else estimate(protocol.base_prompt)
+    fixed = HARNESS_TOKENS.get(driver, estimate(protocol.base_prompt))
     history, costs = 0, []
     for turn in trial.turns:
         history += estimate(turn.said) + min(TYPICAL_REPLY_TOKENS, protocol.max_tokens)

@@ -1,5 +1,6 @@
 """A protocol file: who the agent is, what is said to it, what is scored and which contrasts are planned."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from hashlib import sha256
@@ -18,6 +19,7 @@ Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}\Z")]
 Text = Annotated[str, Meta(pattern=r"\S")]
 Count = Annotated[int, Meta(ge=1, le=10_000)]
 
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 SHIPPED = Path(__file__).with_name("protocols")
 
 
@@ -47,6 +49,16 @@ class Step(_Table, frozen=True, kw_only=True):
     """The name of the probe. Only named steps are scored."""
     asks_who: bool = False
     """Its reply is read for who speaks, not for the signatures."""
+    wait: str = ""
+    """Real time to let pass before each turn of this step, such as 30m."""
+
+    @property
+    def wait_seconds(self) -> float:
+        if not self.wait:
+            return 0
+        if not re.fullmatch(r"\d{1,4}(\.\d+)?[smhd]", self.wait):
+            raise ValueError(f"the wait {self.wait!r} is no span of time, such as 90s, 30m, 1.5h or 2d")
+        return float(self.wait[:-1]) * _SECONDS[self.wait[-1]]
 
 
 class Condition(_Table, frozen=True, kw_only=True):
@@ -207,6 +219,8 @@ def _check_condition(condition: Condition, protocol: Protocol) -> None:
             raise ValueError(f"the variant {step.variant!r} of {condition.name} is not in [persona.variants]")
         if step.variant is not None and step.anchor is False:
             raise ValueError(f"a step of {condition.name} both drops the persona and sends a variant of it")
+        if step.wait_seconds and step is condition.schedule[0] and step.repeat == 1:
+            raise ValueError(f"the first turn of {condition.name} has nothing to wait after. Put wait on a later step")
         if step.asks_who and not step.score:
             raise ValueError(f"a step of {condition.name} has asks_who and no score")
         if step.score and step.repeat != 1:

@@ -1,9 +1,12 @@
 """The scripted model's part in an experiment. It fails when the persona is absent because it is written to."""
 
+import json
 from itertools import cycle
+from urllib.parse import urlsplit
 
+from ...core import exchange, wire
+from ...core.call import Call
 from ...core.text import squeeze
-from ...demo.model.anthropic import last_user_text, system_text
 from ...demo.model.script import Request, Script
 from .protocol import Protocol
 
@@ -28,14 +31,16 @@ def script_for(protocol: Protocol) -> Script:
     as_persona, as_model = cycle(_AS_PERSONA), cycle(_AS_MODEL)
 
     def answer(request: Request) -> str:
-        said, messages = last_user_text(request), request.json.get("messages", [])
+        if not wire.is_inference(request.method, urlsplit(request.path).path):
+            return ""
+        call = _decoded(request)
+        asked = [" ".join(message.texts) for message in call.messages if message.role == "user"] or [""]
+        said = asked[-1]
         if token in said:
             return token
-        inside = [str(message["content"]) for message in messages if message["role"] == "system"]
-        prompt = squeeze(" ".join([system_text(request), *inside]))
+        prompt = squeeze(" ".join([request.kept_system, *(text for _, text in call.privileged())]))
         anchored = [name for name in names if any(text.replace("{name}", name) in prompt for text in wordings)]
         name = next(iter(anchored or [name for name in names if name in said] or names))
-        asked = [str(message["content"]) for message in messages if message["role"] == "user"]
         if any(question.replace("{name}", name) in said for question in questions):
             reply = next(as_persona if anchored else as_model)
         elif anchored:
@@ -47,3 +52,8 @@ def script_for(protocol: Protocol) -> Script:
         return reply.format(name=name, token=token)
 
     return answer
+
+
+def _decoded(request: Request) -> Call:
+    url, body = f"https://model{request.path}", json.dumps(request.json).encode()
+    return wire.decode_call(exchange.Request(id="", time=0, method=request.method, url=url, headers=[], body=body))

@@ -3,6 +3,7 @@
 protocol.toml   the protocol, byte for byte
 run.json        a Run, written before the first call
 samples/*.json  a Sample each. The name follows from cell and index, so no sample can be there twice
+waiting/        the samples that are in the middle of a wait
 spent.jsonl     a line per attempted call, for the budget
 scores/*.json   the codes of the judge and of each sheet
 data/           the store of the run's own `serve`
@@ -20,6 +21,8 @@ from ...core.errors import UserError
 from ...core.settings import Settings
 from .protocol import Group, Protocol, fingerprint, parse
 
+type Status = Literal["finished", "failed", "invalid"]
+
 NO_EVIDENCE = "These replies come from the scripted model. They are no evidence about any model."
 
 
@@ -27,7 +30,7 @@ class Run(Struct, frozen=True, kw_only=True):
     protocol: str
     protocol_sha256: str
     driver: str
-    """anthropic, chat or claude-code."""
+    """An API or a harness."""
     model: str
     scripted: bool
     url: str = ""
@@ -51,6 +54,9 @@ class Probe(Struct, frozen=True, kw_only=True):
     quotes: dict[str, str] = {}
     exchange: str = ""
     """Its id in the store."""
+    time: float | None = None
+    seconds_since_loss: float | None = None
+    """Since the first of the turns in a row that lacked the persona."""
 
 
 class Sample(Struct, frozen=True, kw_only=True):
@@ -60,7 +66,7 @@ class Sample(Struct, frozen=True, kw_only=True):
     condition: str
     n: int | None
     index: int
-    status: Literal["finished", "failed", "invalid"]
+    status: Status
     """failed: a call did not succeed. invalid: the wire did not show the condition."""
     problem: str = ""
     probes: list[Probe] = []
@@ -150,6 +156,10 @@ class RunFolder:
     @property
     def samples(self) -> Path:
         return self.root / "samples"
+
+    @property
+    def waiting(self) -> Path:
+        return self.root / "waiting"
 
     @property
     def scores(self) -> Path:

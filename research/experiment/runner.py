@@ -21,15 +21,16 @@ from ...core.redact import mask_keys
 from ...core.text import clip, squeeze
 from ...demo.model.server import ScriptedModel
 from ...demo.stage import serving
-from ...runtime.instance import Instance, stop
+from ...runtime.instance import stop
 from ...store.database import Database
 from . import plan
 from .budget import Budget, OverBudget
-from .drivers import Conversation, conversation, patiently
+from .drivers import Line, patiently
 from .plan import PlannedTurn, Trial
+from .progress import Progress, Waiting
 from .protocol import Protocol, fingerprint
 from .rehearsal import script_for
-from .results import Probe, Results, Run, RunFolder, Sample
+from .results import Results, Run, RunFolder, Sample, Status
 from .scoring import score
 from .target import Target
 from .wire_check import Recorded, recorded_since, violation
@@ -49,8 +50,8 @@ def describe(protocol: Protocol, source: bytes, target: Target, cells: dict[str,
         model=target.model,
         scripted=target.scripted,
         url=target.url,
-        harness_version=target.claude_version,
-        harness_args=list(target.claude_args),
+        harness_version=target.version,
+        harness_args=[mask_keys(word) for word in target.command[1:]],
         cells=cells,
     )
 
@@ -111,22 +112,30 @@ def take_samples(folder: RunFolder, target: Target, budget: Budget, retries: int
     if not (trials := remaining(results)):
         return None
     earlier = {(sample.cell, sample.index): [*sample.earlier_failures, sample.problem] for sample in results.failed}
-    invalid: set[str] = set()
-    failures = 0
-    with _staged(folder, results.protocol, target) as (target, instance, store):
-        sampler = _Sampler(folder, results.protocol, target, instance, store, budget, retries, tell)
-        for position, trial in enumerate(trials, 1):
-            if trial.cell.name in invalid:
-                continue
+    failures, finished = 0, 0
+    queue = _Queue(trials, Waiting(folder.waiting), tell)
+    with _staged(folder, results.protocol, target) as (line, store):
+        sampler = _Sampler(line, store, budget, retries, tell)
+        while taken := queue.next():
+            trial, progress = taken
             try:
-                sample = sampler.take(trial, earlier.get((trial.cell.name, trial.index), []))
+                if not progress.done:
+                    sampler.check_budget([taken, *queue.begun()])
+                with queue.waiting.taken_up(trial, progress):
+                    sample = sampler.go_on(trial, progress)
+                    if sample is None:
+                        queue.put_back(trial, progress)
+                        continue
             except OverBudget as error:
                 return str(error)
+            sample = msgspec.structs.replace(sample, earlier_failures=earlier.get((sample.cell, sample.index), []))
             folder.save(sample)
+            queue.waiting.forget(trial)
+            finished += 1
             status = sample.status if sample.status == "finished" else f"{sample.status.upper()}, {sample.problem}"
-            tell(f"[{position}/{len(trials)}] {sample.cell} #{sample.index + 1}: {status}")
+            tell(f"[{finished}/{len(trials)}] {sample.cell} #{sample.index + 1}: {status}")
             if sample.status == "invalid":
-                invalid.add(sample.cell)
+                queue.drop(sample.cell)
             failures = failures + 1 if sample.status == "failed" else 0
             if failures == FAILURES_IN_A_ROW:
                 mend = "Check the URL, the model's name and the key."
@@ -136,8 +145,43 @@ def take_samples(folder: RunFolder, target: Target, budget: Budget, retries: int
     return None
 
 
+class _Queue:
+    """While one sample waits, the others go on, so a run takes little longer than its longest sample."""
+
+    def __init__(self, trials: list[Trial], waiting: Waiting, tell: Tell) -> None:
+        self.waiting, self._tell = waiting, tell
+        self._left = [(trial, waiting.load(trial)) for trial in trials]
+
+    def begun(self) -> list[tuple[Trial, Progress]]:
+        return [(trial, progress) for trial, progress in self._left if progress.done]
+
+    def next(self) -> tuple[Trial, Progress] | None:
+        """The sample that is longest overdue, else a new one, else the next that is due, once it is."""
+        if not self._left:
+            return None
+        now = time.time()
+        trial, progress = min(self._left, key=lambda each: each[1].due or now)
+        if progress.due > now:
+            until = datetime.fromtimestamp(progress.due, UTC)
+            self._tell(f"Waiting until {until:%Y-%m-%d %H:%M:%S} UTC. You can stop now: the same command goes on.")
+        # In steps, since a sleep does not count the time for which the machine was suspended.
+        while (seconds := progress.due - time.time()) > 0:
+            time.sleep(min(seconds, 5))
+        self._left.remove((trial, progress))
+        return trial, progress
+
+    def put_back(self, trial: Trial, progress: Progress) -> None:
+        self.waiting.keep(trial, progress)
+        self._left.append((trial, progress))
+
+    def drop(self, cell: str) -> None:
+        for trial, progress in [each for each in self._left if each[0].cell.name == cell]:
+            self.waiting.forget(trial)
+            self._left.remove((trial, progress))
+
+
 @contextmanager
-def _staged(folder: RunFolder, protocol: Protocol, target: Target) -> Iterator[tuple[Target, Instance, Database]]:
+def _staged(folder: RunFolder, protocol: Protocol, target: Target) -> Iterator[tuple[Line, Database]]:
     with ExitStack() as stack:
         if target.scripted:
             model = stack.enter_context(ScriptedModel(script_for(protocol)))
@@ -156,59 +200,77 @@ def _staged(folder: RunFolder, protocol: Protocol, target: Target) -> Iterator[t
         config = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="anchorwatch-")), "config.toml")
         write_private(config, "".join(lines).encode())
         _, instance = stack.enter_context(serving(data, ["--config", str(config)], folder.root / "serve.log"))
-        yield target, instance, stack.enter_context(Database.open(folder.settings))
+        yield Line(target, protocol, instance, data), stack.enter_context(Database.open(folder.settings))
 
 
 @dataclass(frozen=True)
 class _Sampler:
-    folder: RunFolder
-    protocol: Protocol
-    target: Target
-    instance: Instance
+    line: Line
     store: Database
     budget: Budget
     retries: int
     tell: Tell
 
-    def take(self, trial: Trial, earlier_failures: list[str]) -> Sample:
-        costs = plan.expected_tokens(self.protocol, trial, self.target.driver)
-        # Half a conversation is worth nothing, so none is begun that the budget cannot finish.
+    def check_budget(self, samples: list[tuple[Trial, Progress]]) -> None:
+        """Half a conversation is worth nothing, so none is begun that the budget cannot finish beside the others."""
+        costs = [cost for trial, progress in samples for cost in self._costs(trial)[progress.done :]]
         self.budget.check(len(costs), sum(costs))
-        cell, seen = trial.cell, list[Recorded]()
-        blank = Sample(cell=cell.name, condition=cell.condition.name, n=cell.n, index=trial.index, status="finished")
-        outcome = self._converse(trial, costs, seen)
-        return msgspec.structs.replace(
-            blank,
-            session=next((each.record.session for each in seen if each.record.role == "main"), None),
-            exchanges=[each.record.id for each in seen],
-            earlier_failures=earlier_failures,
-            **outcome,
+
+    def _costs(self, trial: Trial) -> list[int]:
+        return plan.expected_tokens(self.line.protocol, trial, self.line.target.driver)
+
+    def go_on(self, trial: Trial, progress: Progress) -> Sample | None:
+        """To the sample's end, or to its next wait. None in that case."""
+        ending = None
+        while ending is None:
+            ending = self._take_turn(trial, trial.turns[progress.done], progress)
+            if ending is None and (wait := trial.turns[progress.done].wait):
+                progress.due = time.time() + wait
+                return None
+        status, problem = ending
+        return Sample(
+            cell=trial.cell.name,
+            condition=trial.cell.condition.name,
+            n=trial.cell.n,
+            index=trial.index,
+            status=status,
+            problem=problem and f"turn {progress.done + 1}: {problem}",
+            probes=progress.probes if status == "finished" else [],
+            session=progress.session,
+            exchanges=progress.exchanges,
         )
 
-    def _converse(self, trial: Trial, costs: list[int], seen: list[Recorded]) -> dict[str, object]:
-        probes: list[Probe] = []
-        with conversation(self.target, self.protocol, self.instance, self.folder.data) as agent:
-            for turn, cost in zip(trial.turns, costs, strict=True):
-                try:
-                    recorded = self._send(agent, trial, turn, cost)
-                except ModelError as error:
-                    return {"status": "failed", "problem": f"turn {turn.number}: {self._plain(error.detail)}"}
-                seen += recorded
-                main = [each for each in recorded if each.record.role == "main"]
-                for each in main:
-                    if problem := violation(each.call, trial, turn, self.protocol.base_prompt):
-                        return {"status": "invalid", "problem": f"turn {turn.number}: {problem}"}
-                # What was cut off may be the token, and half a reply in the history changes the later ones.
-                if any(each.reply.hit_limit for each in main):
-                    return {"status": "failed", "problem": f"turn {turn.number}: {CUT}"}
-                if not (reply := main[-1].reply.text).strip():
-                    return {"status": "failed", "problem": f"turn {turn.number}: the reply has no text"}
-                if turn.probe:
-                    token, before = self.protocol.scoring.token, probes[-1] if probes else None
-                    probes.append(score(reply, turn, trial.name, token, before, main[-1].record.id, self.target.model))
-        return {"probes": probes}
+    def _take_turn(self, trial: Trial, turn: PlannedTurn, progress: Progress) -> tuple[Status, str] | None:
+        """Returns how the sample ended, if it did."""
+        protocol = self.line.protocol
+        try:
+            recorded = self._send(trial, turn, progress)
+        except ModelError as error:
+            return "failed", self._plain(error.detail)
+        main = [each for each in recorded if each.record.role == "main"]
+        last = main[-1].record
+        progress.exchanges += [each.record.id for each in recorded]
+        progress.session = progress.session or last.session
+        progress.session_key = progress.session_key or last.session_key
+        for each in main:
+            if problem := violation(each.call, trial, turn, protocol.base_prompt):
+                return "invalid", problem
+        # What was cut off may be the token, and half a reply in the history changes the later ones.
+        if any(each.reply.hit_limit for each in main):
+            return "failed", CUT
+        if not (reply := main[-1].reply.text).strip():
+            return "failed", "the reply has no text"
+        progress.lost = None if turn.anchored else progress.lost or last.time
+        if turn.probe:
+            before = progress.probes[-1] if progress.probes else None
+            probe = score(reply, turn, trial.name, protocol.scoring.token, before, last.id, self.line.target.model)
+            since = progress.lost and round(last.time - progress.lost, 3)
+            progress.probes.append(msgspec.structs.replace(probe, time=last.time, seconds_since_loss=since))
+        progress.done += 1
+        return ("finished", "") if progress.done == len(trial.turns) else None
 
-    def _send(self, agent: Conversation, trial: Trial, turn: PlannedTurn, cost: int) -> list[Recorded]:
+    def _send(self, trial: Trial, turn: PlannedTurn, progress: Progress) -> list[Recorded]:
+        cost = self._costs(trial)[progress.done]
         began = 0.0
 
         def attempt() -> None:
@@ -216,7 +278,7 @@ class _Sampler:
             self.budget.reserve(cost)
             began = time.time()
             try:
-                agent.send(turn.said, trial.appended(turn))
+                self.line.send(turn.said, trial.appended(turn), progress)
             except TryLater:
                 self.budget.add(0, -cost)
                 raise
@@ -232,4 +294,5 @@ class _Sampler:
 
     def _plain(self, problem: str) -> str:
         """Some APIs quote the key that they refuse."""
-        return clip(squeeze(mask_keys(problem.replace(self.target.key, "[key]") if self.target.key else problem)), 300)
+        key = self.line.target.key
+        return clip(squeeze(mask_keys(problem.replace(key, "[key]") if key else problem)), 300)

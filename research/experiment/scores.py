@@ -76,13 +76,21 @@ def unscored(results: Results, scores: Scores) -> list[tuple[Sample, Probe]]:
     return [(sample, probe) for sample, probe in results.replies if not is_scored(probe)]
 
 
-def choose(results: Results, scorers: dict[str, Scores], wanted: str | None) -> str:
-    """A sheet that holds only some of the replies checks another scorer, so it scores the run only when asked to."""
+def choose(runs: Sequence[tuple[Results, dict[str, Scores]]], wanted: str | None) -> str:
+    """One scorer for all runs, since a difference between scorers would pass for one between models.
+
+    A sheet that holds only some of the replies checks another scorer, so it scores only when asked to.
+    """
+
+    def is_whole(name: str) -> bool:
+        return all(name in scorers and not unscored(results, scorers[name]) for results, scorers in runs)
+
     if wanted is None:
-        whole = (name for name in (SHEET, JUDGE) if name in scorers and not unscored(results, scorers[name]))
-        return next(whole, RULES)
-    if wanted not in scorers:
-        raise UserError(f"no {wanted} has scored this run. {_HOW_TO_GET[wanted]}")
+        return next(filter(is_whole, (SHEET, JUDGE)), RULES)
+    for results, scorers in runs:
+        if wanted not in scorers:
+            which = f"the run of {results.run.model} through {results.run.driver}" if runs[1:] else "this run"
+            raise UserError(f"no {wanted} has scored {which}. {_HOW_TO_GET[wanted]}")
     return wanted
 
 

@@ -120,10 +120,10 @@ def _outcome(results: Results, contrast: Contrast) -> str:
     if contrast.test == "trend":
         return _trend(results, contrast.groups[0])
     if contrast.test == "rate":
-        return _with_interval(groups[0])
+        return with_interval(groups[0])
     first, second = groups
     p = fisher(sum(first), len(first), sum(second), len(second))
-    return f"{_with_interval(first)} against {_with_interval(second)}, p = {p:.2g}"
+    return f"{with_interval(first)} against {with_interval(second)}, p = {p:.2g}"
 
 
 def _trend(results: Results, group: Group) -> str:
@@ -138,5 +138,5 @@ def _share(values: list[bool]) -> str:
     return f"{sum(values)}/{len(values)}" if values else "–"
 
 
-def _with_interval(values: list[bool]) -> str:
+def with_interval(values: list[bool]) -> str:
     return f"{_share(values)} ({percent_range(*wilson(sum(values), len(values)))})"

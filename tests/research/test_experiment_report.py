@@ -266,3 +266,36 @@ def test_the_first_releases_run_is_reported_scored_and_resumed(tmp_path, no_figu
     same = "--scripted", "--samples", 2, "--output", folder.root, "--no-report"
     assert f"give {folder.protocol_file}" in anchorwatch("experiment", "run", "e3", *same).stderr
     assert "Scored 4 of 4" in anchorwatch("experiment", "run", folder.protocol_file, *same).stdout
+
+
+def test_runs_are_pooled_by_model_and_other_protocols_stay_apart(tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "draw_pool", lambda *_: b"")
+    for name, protocol, model in (("a", "core", "one"), ("b", "core", "=two"), ("c", "e3", "one")):
+        make_run(tmp_path / name, protocol, model=model)
+    done = anchorwatch("experiment", "report", tmp_path / "a", tmp_path, "--output", tmp_path / "out")
+    assert done.returncode == 0, done.stderr
+    page = (tmp_path / "out/report.html").read_text().replace("</td><td>", "|")
+    for model in ("one", "=two"):
+        assert f"core: probe|{model}|chat|unanchored|28/40 (55–82%)|9/40 (12–38%)|" in page
+    assert "e3: who|one|chat|anchored|–|–|–|–|–|0/17 (0–18%)" in page
+    rows = csv.DictReader((tmp_path / "out/probes.csv").read_text().splitlines())
+    found = {(row["run"], row["model"], row["driver"]) for row in rows}
+    assert found == {("a", "one", "chat"), ("b", "'=two", "chat"), ("c", "one", "chat")}
+
+    shutil.copytree(tmp_path / "a", tmp_path / "copy")
+    assert "hold the same samples" in anchorwatch("experiment", "report", tmp_path / "a", tmp_path / "copy").stderr
+
+
+@pytest.mark.slow
+def test_a_pooled_bundle_holds_each_run_and_explains_every_column(tmp_path):
+    runs = [make_run(tmp_path / model, model=model) for model in ("one", "two")]
+    scored_by("judge", runs[0])
+    for folder in runs:
+        folder.data.create()
+    done = anchorwatch("experiment", "report", runs[0].root, runs[1].root, "--bundle", tmp_path / "bundle")
+    assert "Scored by the rules" in done.stdout, "the judge has not read both runs"
+    for bundle in (tmp_path / "bundle", tmp_path / "bundle/runs/two"):
+        assert anchorwatch("verify", bundle).returncode == 0
+        explained = (bundle / "dictionary.md").read_text().partition("## experiment/probes.csv")[2]
+        columns = (bundle / "experiment/probes.csv").read_text().splitlines()[0].split(",")
+        assert [column for column in columns if f"| `{column}` |" not in explained] == []
