@@ -187,7 +187,9 @@ class Auditor:
         scrubbed = self.scrubbed
         try:
             with self._database.write(claims) as connection:
-                if staleness.EVERYTHING in staleness.agents(connection):
+                stale = staleness.agents(connection)
+                self._has_left_work |= bool(stale)
+                if staleness.EVERYTHING in stale:
                     claim_all(connection)
                     self._come_over(connection)
                 yield connection

@@ -20,7 +20,7 @@ type Finding = Mapping[str, Any]
 
 _QUOTED = re.compile(r"(?<=')anchorwatch [a-z][^'\n]{0,200}(?=')|(?<=\$\()anchorwatch env(?=\))")
 _WITH_NO_SETTINGS = ("demo", "verify", "stats", "experiment")
-_WITH_NO_FOLDER = (*_WITH_NO_SETTINGS, "check", "alerts test")
+_WITH_NO_FOLDER = (*_WITH_NO_SETTINGS, "check", "scan", "alerts test")
 _NOT_TAKEN_BY = {
     "--config": _WITH_NO_SETTINGS,
     "--data-dir": _WITH_NO_FOLDER,

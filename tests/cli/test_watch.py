@@ -73,7 +73,7 @@ def test_watch_alerts_across_a_kill_and_the_other_commands_know_it(tmp_path):
         doctor = anchorwatch("doctor", "--data-dir", data)
         assert doctor.returncode == 0, doctor.stdout
         write(records / "openclaw-agent.sqlite", "This is no database. " * 100)
-        eventually(lambda: "records_unread" in anchorwatch("doctor", "--data-dir", data, "--json").stdout)
+        eventually(lambda: '"records_unread"' in anchorwatch("doctor", "--data-dir", data, "--json").stdout)
         for done in (spawn("run", "--data-dir", data, "--", "true"), anchorwatch("env", "--data-dir", data)):
             assert done.returncode == 2
             assert "has no proxy" in done.stderr

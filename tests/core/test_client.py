@@ -15,6 +15,7 @@ from anchorwatch.demo.receiver import Receiver
 from support.cli import anchorwatch
 
 FAR = Webhook(url="http://hooks.invalid/secret")
+EVENT = {"type": "revision.created", "data": {"agent_id": "a1"}}
 
 
 @pytest.fixture
@@ -51,7 +52,7 @@ def test_a_proxy_that_speaks_no_socks_is_a_failed_attempt(socks):
 
 def test_a_socks_proxy_that_hangs_is_given_up(socks):
     with http_client(8788, timeout=0.1) as client:
-        assert post(client, Settings(), FAR, "msg_1", [{}]).status == "pending"
+        assert post(client, Settings(), FAR, "msg_1", [EVENT]).status == "pending"
 
 
 def test_a_receiver_that_drips_its_answer_is_given_up():
@@ -64,10 +65,11 @@ def test_a_receiver_that_drips_its_answer_is_given_up():
             peer.sendall(b"\r\nContent-Length: 0\r\n\r\n")
 
     with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
+        server.settimeout(60)
         pool.submit(drip, server)
         hook = Webhook(url=f"http://127.0.0.1:{server.getsockname()[1]}/")
         with http_client(8788, timeout=0.2) as client:
-            assert post(client, Settings(), hook, "msg_1", [{}]).status == "pending"
+            assert post(client, Settings(), hook, "msg_1", [EVENT]).status == "pending"
 
 
 def test_loopback_goes_direct(socks):

@@ -63,7 +63,7 @@ def test_a_removal_that_the_server_keeps_still_holds():
 def test_all_tools_going_at_once_is_one_finding():
     chat = Chat(WREN).say()
     chat.tools = []
-    assert audit(chat.say().say()).alerts == [("tools_dropped", 2)]
+    assert audit(chat.say().say()).alerts == [("tools_dropped", 3)]
 
 
 @pytest.mark.parametrize(("later", "alerts"), [(TOOLS, []), ([], [("tools_dropped", 3)])])
