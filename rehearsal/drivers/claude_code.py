@@ -53,6 +53,8 @@ class ClaudeCode(Driver):
         return variables
 
     def set_up(self, setup: Setup) -> dict[str, str]:
+        # A rehearsal takes tool servers out of the flags. Here they are part of what the researcher tests.
+        self.program += [f"--mcp-config={servers}" for servers in values(self.flags, ("--mcp-config",))]
         self.flags += ["--model", setup.model]
         if setup.instructions:
             self.flags += ["--append-system-prompt", setup.instructions]

@@ -16,7 +16,7 @@ from anchorwatch.runtime.instance import stop
 from support.cli import anchorwatch
 from support.forking import Forked
 from support.harness import bare_environment, isolated
-from support.real import installed
+from support.real import KEY, installed
 from support.serving import spawn
 
 PROTOCOL = """
@@ -160,3 +160,32 @@ def test_two_models_on_two_real_harnesses_give_one_report(tmp_path):
         == 0
     )
     assert {(row["harness"], row["model"]) for row in rows(tmp_path / "t.csv")} == {("codex", "second")}
+
+
+def with_a_key(folder, path, program):
+    """Returns the headers of each call, and the waiting sample's files that hold the key."""
+    script, holding = script_for(parse(waiting("0.1s"))), []
+
+    def answer(request):
+        kept = (file for file in (folder / "run/waiting").rglob("*") if file.is_file() and not file.is_symlink())
+        holding.extend(str(file) for file in kept if KEY.encode() in file.read_bytes())
+        return script(request)
+
+    with ScriptedModel(answer, tls=False) as model:
+        flags = "--url", model.url, "--model", "small", "--key-env", "MODEL_KEY", "--yes", "--no-report"
+        arguments = "experiment", "run", "short.toml", "--cells", "unanchored", "--output", "run", *flags, "--", program
+        done = spawn(*arguments, env=bare_environment(folder / "home", path) | {"MODEL_KEY": KEY}, cwd=folder)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return [request.headers for request in model.requests if request.method == "POST"], holding
+
+
+@pytest.mark.external
+@pytest.mark.parametrize("name", ["codex", "gemini", "opencode", "pi"])
+def test_a_harness_drops_the_persona_sends_the_key_and_keeps_no_copy_of_it(tmp_path, name):
+    program, path = installed(name)
+    (tmp_path / "short.toml").write_bytes(waiting("0.1s"))
+    sent, holding = isolated(with_a_key, tmp_path, path, program)
+    assert [any(KEY in value for value in headers.values()) for headers in sent] == [True, True]
+    assert holding == []
+    [sample] = RunFolder(tmp_path / "run").load().scored
+    assert sample.outcome("probe", "any")
