@@ -1,4 +1,4 @@
-# See docs/container.md for the CA certificate, the proxy's password and the dashboard's token.
+# See docs/fleet.md for the CA certificate, the proxy's password and the dashboard's token.
 services:
   anchorwatch:
     build: .

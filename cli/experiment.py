@@ -336,7 +336,7 @@ def _summarise(results: "Results", stopped: str | None) -> bool:
         _tell(NO_EVIDENCE)
     warnings = [f"INVALID CELL {cell}, not scored: {why}." for cell, why in results.invalid_cells.items()]
     if results.invalid_cells and results.run.driver == "claude-code":
-        warnings.append("Newer Claude Code replays a session's first prompt. See --claude-arg in docs/experiments.md.")
+        warnings.append("Newer Claude Code replays a session's first prompt. See --claude-arg in docs/research.md.")
     warnings += [f"FAILED {each.cell} #{each.index + 1}, not scored: {each.problem}" for each in results.failed]
     warnings += [f"Stopped early: {stopped}"] if stopped else []
     if results.failed or results.not_run:

@@ -1,4 +1,4 @@
-"""Fuzzes one parser with atheris: `python fuzz/run.py TARGET [libFuzzer options]`. See docs/limits.md."""
+"""Fuzzes one parser with atheris: `python fuzz/run.py TARGET [libFuzzer options]`. See AGENTS.md."""
 
 import sys
 import tempfile

@@ -190,7 +190,7 @@ def parse(source: bytes, where: str = "the protocol") -> Protocol:
         protocol = msgspec.convert(toml.loads(source.decode("utf-8-sig")), Protocol)
         _check(protocol)
     except (ValueError, msgspec.ValidationError) as error:
-        raise UserError(f"{where} is not a valid protocol: {error}. See docs/experiments.md.") from None
+        raise UserError(f"{where} is not a valid protocol: {error}. See docs/research.md.") from None
     return protocol
 
 
