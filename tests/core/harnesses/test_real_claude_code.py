@@ -135,7 +135,8 @@ def a_job_and_a_person(claude: Path, folder: Path):
         for command in ([*job, "--append-system-prompt", PERSONA], ["run", *job[3:]], job, ["run", *job[3:]], job):
             anchorwatch(*command)
             wait_for_audit(anchorwatch, model)
-            counts.append(len(json.loads(anchorwatch("alerts", "log", "--json"))))
+            logged = json.loads(anchorwatch("alerts", "log", "--json"))
+            counts.append(sum(alert["type"] != "revision.created" for alert in logged))
         receiver.wait_for(1)
         agents = json.loads(anchorwatch("agents", "--json"))
         anchorwatch("stop")

@@ -140,7 +140,8 @@ def two_sessions(openclaw: Path, path: str, folder: Path):
 
         sessions = eventually(audited, "three sessions")
         hook.wait_for(1)
-        return sessions, json.loads(run(*ANCHORWATCH, "alerts", "log", "--json")), len(hook.deliveries)
+        logged = json.loads(run(*ANCHORWATCH, "alerts", "log", "--json"))
+        return sessions, [alert for alert in logged if alert["type"] != "revision.created"], len(hook.deliveries)
 
 
 def test_a_soul_emptied_between_two_sessions_sends_one_webhook(tmp_path):
