@@ -16,11 +16,11 @@ _WAITS = re.compile(r'(?<![a-z])(?:sleep|wait)(?![a-z]|\.[a-z])|"(?:delay|yield|
 _UNDER_WAY = re.compile(
     r"\b(?:(?:runn|pend|wait|process|build|start|deploy|render)ing|progress|queued?|still|not (?:yet|ready)|again"
     r"|läuft|en cours|en curso)\b|(?:done|ready|finished|completed?)\W{1,4}false|[行理]中|正在"
-    r"|\b(?:status|state|phase)\W{1,5}\w|(?-i:\A\W*[A-Z_]{5,}\W*\Z)",
+    r"|\b(?:status|state|phase)\W{1,5}\w|(?-i:\b[A-Z_]{5,}\W*\Z)",
     re.I,
 )
 _HAS_ENDED = re.compile(
-    r"(?:\A|status|state|phase)\W*(?:done|ok|succe|complete|finished|cancel)(?!\w*\W{1,4}false)", re.I
+    r"(?:\A|:|status|state|phase)\W*(?:done|ok|succe|complete|finished|cancel)(?!\w*\W{1,4}false)", re.I
 )
 _FAILS = re.compile(
     r"\A\s*\Z|(?:error|exception|\bfail\w*)\b(?!\W{0,2}[:=] ?(?:null|none|false|0\b|\[\]|\"\"))"

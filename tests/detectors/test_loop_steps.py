@@ -96,6 +96,7 @@ def test_calls(call, result, expected):
         "任务仍在进行中",
         "Der Auftrag läuft noch.",
         "SUBMITTED",
+        "Observation:\nSUBMITTED",
     ],
 )
 def test_the_wordings_of_a_poll(result):
