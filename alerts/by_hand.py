@@ -2,11 +2,11 @@
 
 import time
 
-from ..core.client import http_client
-from ..core.finding import Finding, Report
+from ..core.network.client import http_client
+from ..core.records.finding import Finding, Report
 from ..core.settings import Settings, Webhook
-from ..store import deliveries, leases, receivers
-from ..store.database import Database
+from ..store.engine.database import Database
+from ..store.sending import deliveries, leases, receivers
 from .answers import Answer
 from .delivery import Sender
 from .posting import event_about, post

@@ -8,11 +8,12 @@ from collections.abc import Callable
 
 import httpx
 
-from ..core.client import http_client
+from ..core.network.client import http_client
 from ..core.settings import Settings, Webhook
-from ..store import agent_views, deliveries, leases, outbox, receivers
-from ..store.database import Connection, Database
+from ..store.engine.database import Connection, Database
 from ..store.errors import DatabaseError
+from ..store.reading import agent_views
+from ..store.sending import deliveries, leases, outbox, receivers
 from . import formats, grouping, masking
 from .answers import Answer
 from .message import Event

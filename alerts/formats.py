@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from ..core.text import printable, squeeze
+from ..core.texts.text import printable, squeeze
 from .message import Message
 
 _PARAGRAPH = 760  # A message has five at most, and Discord's description takes 4,096.

@@ -1,10 +1,10 @@
 """Decides when the alerts of one cause leave, as one chat message."""
 
-from ..core.agent import NOTICE
+from ..core.records.agent import NOTICE
 from ..core.settings import Webhook
-from ..store import leases
-from ..store.database import Connection
-from ..store.receivers import CLOCK_SLACK
+from ..store.engine.database import Connection
+from ..store.sending import leases
+from ..store.sending.receivers import CLOCK_SLACK
 
 _QUIET, _LONGEST_GATHERING = 2, 30
 _QUIET_BEFORE_NOTICE = 5

@@ -4,14 +4,15 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from ..core.agent import NOTICE
-from ..core.datadir import DataDir
 from ..core.private import people
 from ..core.private.cuts import without_cut_words
 from ..core.private.pseudonyms import Pseudonyms, stored_key
+from ..core.processes.datadir import DataDir
+from ..core.records.agent import NOTICE
 from ..core.settings import Settings
-from ..store import notices, quotes
-from ..store.database import Connection
+from ..store.engine.database import Connection
+from ..store.reading import quotes
+from ..store.sending import notices
 from . import message, notice
 from .message import OWN_FIELDS, Event
 

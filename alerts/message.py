@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from ..core.text import clip, clip_middle, counted, listed
+from ..core.texts.text import clip, clip_middle, counted, listed
 
 type Event = dict[str, Any]
 """The body of a JSON webhook."""

@@ -5,15 +5,15 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, repeat
 
-from ..core import outage
-from ..core.child import start_child
-from ..core.client import http_client
-from ..core.datadir import DataDir
-from ..core.digest import short_id
-from ..core.finding import Finding, Report
-from ..core.outage import Outage
+from ..core.bodies.digest import short_id
+from ..core.network.client import http_client
+from ..core.processes import outage
+from ..core.processes.child import start_child
+from ..core.processes.datadir import DataDir
+from ..core.processes.outage import Outage
+from ..core.records.finding import Finding, Report
 from ..core.settings import Settings, Webhook
-from ..store import outbox
+from ..store.sending import outbox
 from .message import Event
 from .posting import DELAYS, event_about, post
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..core.agent import CAUSES
-from ..core.text import clip, counted, listed
+from ..core.records.agent import CAUSES
+from ..core.texts.text import clip, counted, listed
 from .message import OWN_FIELDS, Event, Message, whereabouts
 
 _HEADLINES = {"edited": "prompt edited", "memory_emptied": "memory is empty", "new_agent": "new agent"}

@@ -8,12 +8,14 @@ from typing import Any
 import httpx
 from standardwebhooks.webhooks import Webhook as Signer
 
-from ..core import commands
-from ..core.agent import NOTICE
-from ..core.finding import Finding
+from ..core.records.agent import NOTICE
+from ..core.records.finding import Finding
 from ..core.settings import Settings, Webhook
-from ..store import deliveries, findings, views
-from ..store.database import Database
+from ..core.texts import commands
+from ..store.derived import findings
+from ..store.engine.database import Database
+from ..store.reading import views
+from ..store.sending import deliveries
 from . import formats, masking, notice
 from .answers import Answer, read_answer
 from .message import Event, compose

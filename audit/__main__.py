@@ -13,34 +13,34 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ..alerts.delivery import LOOK_EVERY, Sender, senders_for
-from ..core.child import Child, start_child
-from ..core.datadir import DataDir
 from ..core.errors import UserError
+from ..core.processes.child import Child, start_child
+from ..core.processes.datadir import DataDir
+from ..core.processes.spool import Spool
+from ..core.processes.workers import PING, Board
 from ..core.settings import Settings
-from ..core.spool import Spool
-from ..core.tokens import TokenCounter
-from ..core.workers import PING, Board
-from ..store import nodes, spools
-from ..store.claims import Claims
-from ..store.database import Database, NewerStoreError
+from ..core.texts.tokens import TokenCounter
+from ..store.engine import nodes, spools
+from ..store.engine.claims import Claims
+from ..store.engine.database import Database, NewerStoreError
+from ..store.engine.files import OpenFiles
 from ..store.errors import DatabaseError
-from ..store.files import OpenFiles
-from ..store.room import Reserve
-from .declared import DeclaredAnchors
-from .drain import Drain, StoreError
+from ..store.upkeep.room import Reserve
+from .chores.judge import Judge
+from .chores.notices import Notices
+from .chores.ping import Ping
+from .chores.pruner import Schedule
+from .chores.silence import Silence
 from .guard.decide import Guard
 from .guard.listener import Listener
-from .judge import Judge
-from .notices import Notices
-from .ping import Ping
+from .intake.drain import Drain, StoreError
+from .intake.rest import RESTING_LOOK, Rest
 from .pipeline import Auditor
-from .pruner import Schedule
-from .rest import RESTING_LOOK, Rest
-from .silence import Silence
+from .turns.declared import DeclaredAnchors
 from .workers import Job, Workers
 
 if TYPE_CHECKING:
-    from .following import Follower
+    from .intake.following import Follower
 
 _IDLE = 0.04
 _IDLE_WITHOUT_PROXY = 0.5
@@ -183,7 +183,7 @@ class _Service:
     def _follower_for(self, database: Database, settings: Settings) -> "Follower | None":
         """It outlasts a change of settings, since its readers have read their files from the start."""
         if settings.follow and self._follower is None:
-            from .following import Follower
+            from .intake.following import Follower
 
             self._follower = Follower(database, settings)
             with suppress(StoreError):  # The loop meets it again, and says so.

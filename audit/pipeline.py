@@ -11,38 +11,32 @@ from itertools import tee
 
 from msgspec.structs import replace
 
-from ..core import limits, redact
-from ..core.codings import decompress
-from ..core.digest import short_id
+from ..core import limits
+from ..core.bodies.codings import decompress
+from ..core.bodies.digest import short_id
 from ..core.errors import DecodeError
-from ..core.exchange import ADDED, CAPTURE, PROXY, Event, Intervention, Request, Response, header
+from ..core.private import redact
+from ..core.records.exchange import ADDED, CAPTURE, PROXY, Event, Intervention, Request, Response, header
+from ..core.records.turn import TurnRecord
 from ..core.settings import Settings
-from ..core.tokens import TokenCounter
-from ..core.turn import TurnRecord
-from ..store import (
-    agents,
-    decisions,
-    deletion,
-    exchanges,
-    findings,
-    interventions,
-    outbox,
-    retention,
-    rewinding,
-    staleness,
-    turns,
-)
-from ..store.claims import BusyError, Claims, claim_all
-from ..store.database import Connection, Database
+from ..core.texts.tokens import TokenCounter
+from ..store.decided import decisions
+from ..store.derived import agents, findings, rewinding, staleness, turns
+from ..store.engine.claims import BusyError, Claims, claim_all
+from ..store.engine.database import Connection, Database
+from ..store.engine.prepared import savepoint
 from ..store.errors import DatabaseError, is_deadlock, is_store_trouble
-from ..store.notices import withdraw_unfounded
-from ..store.prepared import savepoint
-from . import notices, twins
-from .analysis import Analysis
-from .order import TICK, Backlog, Redo
-from .replay import replay
-from .scrubbing import scrub_store, scrubbed_reply, scrubbed_request
+from ..store.evidence import exchanges, interventions
+from ..store.sending import outbox
+from ..store.sending.notices import withdraw_unfounded
+from ..store.upkeep import deletion, retention
+from .chores import notices
+from .intake import twins
+from .intake.scrubbing import scrub_store, scrubbed_reply, scrubbed_request
 from .threads.earlier import CLOCK_STEP
+from .turns.analysis import Analysis
+from .turns.order import TICK, Backlog, Redo
+from .turns.replay import replay
 
 _LAST_TIME = 1e11
 _BATCH_SECONDS = 0.1

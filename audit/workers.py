@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 
 from ..core.errors import UserError
-from ..core.workers import Board, Worker
+from ..core.processes.workers import Board, Worker
 
 type Job = Callable[[threading.Event], None]
 """Works until the event is set."""

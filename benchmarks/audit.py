@@ -14,12 +14,13 @@ import workload
 from msgspec.structs import replace
 
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.core import redact, wire
-from anchorwatch.core.exchange import Request
+from anchorwatch.core import wire
+from anchorwatch.core.private import redact
+from anchorwatch.core.records.exchange import Request
 from anchorwatch.core.settings import Settings
 from anchorwatch.export.har import har_entry, har_file
-from anchorwatch.store import pieces
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
+from anchorwatch.store.evidence import pieces
 
 SAMPLES = 30
 

@@ -21,8 +21,9 @@ from sqlalchemy import func, select
 from anchorwatch.core.settings import Settings
 from anchorwatch.dashboard.app import create_app
 from anchorwatch.dashboard.server import server_for
-from anchorwatch.store import prompts, tables, turns
-from anchorwatch.store.database import Database
+from anchorwatch.store import tables
+from anchorwatch.store.derived import prompts, turns
+from anchorwatch.store.engine.database import Database
 
 MOST_MS = 200
 MOST_BYTES = 1_000_000

@@ -10,7 +10,7 @@ import workload
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 
 
 def main(sessions: int = 4, turns: int = 165) -> None:

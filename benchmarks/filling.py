@@ -17,7 +17,7 @@ from sqlalchemy import BigInteger, Connection, Table, Text, cast, literal, selec
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
 from anchorwatch.store import tables
-from anchorwatch.store.database import Database, insert_new
+from anchorwatch.store.engine.database import Database, insert_new
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.traffic import HEARTBEAT, OTTO, WREN, Chat, claude_code, openclaw

@@ -15,7 +15,7 @@ from sqlalchemy import make_url, text
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 
 AGENTS, TURNS, FIRST_TURN = 4, 15, 20
 ONE_WAY = 0.0025

@@ -18,14 +18,16 @@ from filling import fill, fill_fleet
 from msgspec.structs import replace
 from sqlalchemy import func, select
 
+from anchorwatch.audit.chores.pruner import Schedule
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.audit.pruner import Schedule
-from anchorwatch.core.datadir import DataDir
-from anchorwatch.core.exchange import Request
+from anchorwatch.core.processes.datadir import DataDir
+from anchorwatch.core.processes.spool import Spool
+from anchorwatch.core.records.exchange import Request
 from anchorwatch.core.settings import Settings
-from anchorwatch.core.spool import Spool
-from anchorwatch.store import exchanges, retention, tables
-from anchorwatch.store.database import Database
+from anchorwatch.store import tables
+from anchorwatch.store.engine.database import Database
+from anchorwatch.store.evidence import exchanges
+from anchorwatch.store.upkeep import retention
 
 CLI = sys.executable, "-P", "-m", "anchorwatch.cli"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import workload
 
-from anchorwatch.core.exchange import Request, Response
+from anchorwatch.core.records.exchange import Request, Response
 from anchorwatch.export.har import har_entry, har_file
 
 SESSIONS, TURNS, LONG_TURNS, ROUNDS = 50, 20, 80, 3

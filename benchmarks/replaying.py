@@ -13,8 +13,8 @@ from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.demo.receiver import Receiver
-from anchorwatch.store import staleness
-from anchorwatch.store.database import Database
+from anchorwatch.store.derived import staleness
+from anchorwatch.store.engine.database import Database
 from support.serving import Serving, serving
 from support.traffic import WREN, Chat, claude_code
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import workload
 
 from anchorwatch.captures.files import read_capture
-from anchorwatch.core.exchange import Request, Response
+from anchorwatch.core.records.exchange import Request, Response
 from anchorwatch.export.har import har_entry
 
 TURNS, PROJECTS = 40, 10

@@ -23,14 +23,14 @@ import workload
 from msgspec.structs import replace
 
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.core.datadir import DataDir
-from anchorwatch.core.exchange import Event
+from anchorwatch.core.processes.datadir import DataDir
+from anchorwatch.core.records.exchange import Event
 from anchorwatch.core.settings import Settings
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.demo.receiver import Delivery, Receiver
 from anchorwatch.runtime.instance import Instance, find
 from anchorwatch.runtime.status import report
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 
 TURNS = 20
 LOSING_EVERY = 10

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import workload
 
-from anchorwatch.core.datadir import DataDir
-from anchorwatch.core.following import read_progress
+from anchorwatch.core.processes.datadir import DataDir
+from anchorwatch.core.processes.following import read_progress
 from anchorwatch.demo.receiver import Receiver
 from anchorwatch.export.har import har_entry
 from anchorwatch.runtime.instance import find

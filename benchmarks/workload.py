@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from pydoc_data.topics import topics
 
-from anchorwatch.core.exchange import Request, Response
+from anchorwatch.core.records.exchange import Request, Response
 
 _MANUAL = "\n\n".join(dict.fromkeys("\n\n".join(topics.values()).split("\n\n")))
 _CODE = "".join(path.read_text(errors="replace") for path in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")))

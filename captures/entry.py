@@ -10,7 +10,7 @@ from typing import Any
 
 from ..core import limits
 from ..core.errors import DecodeError
-from ..core.exchange import Headers
+from ..core.records.exchange import Headers
 
 ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 """What an exchange's id may be: it is part of addresses and file names."""

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..core.errors import DecodeError, UserError
-from ..core.exchange import Event
+from ..core.records.exchange import Event
 from .entry import Entry, Found, LimitError, Skip, as_text
 from .folders import read_folder
 from .formats import EMPTY, read_file

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import cast
 
-from ..core import rawjson
+from ..core.bodies import rawjson
 from ..core.errors import DecodeError
 from . import pairs, rawhttp
 from .entry import MALFORMED, Entry, Found, LimitError, Skip

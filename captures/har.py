@@ -4,7 +4,7 @@ import base64
 from contextlib import suppress
 from typing import Any
 
-from ..core import naming
+from ..core.network import naming
 from . import websocket
 from .entry import Entry, as_bytes, as_headers, as_seconds, as_status, as_text, as_time, first
 

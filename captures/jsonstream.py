@@ -9,7 +9,8 @@ import re
 from collections.abc import Iterator
 from typing import IO, Any
 
-from ..core import limits, rawjson
+from ..core import limits
+from ..core.bodies import rawjson
 from ..core.errors import DecodeError
 from .entry import LimitError, too_large
 

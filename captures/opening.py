@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ..core import limits
-from ..core.codings import GZIP_MAGIC, ZSTD_MAGIC, zstd
+from ..core.bodies.codings import GZIP_MAGIC, ZSTD_MAGIC, zstd
 from .entry import too_large
 
 

@@ -15,11 +15,11 @@ from cachetools import LRUCache
 from msgspec.structs import replace
 
 from ..core import limits
-from ..core.codings import zstd
+from ..core.bodies.codings import zstd
 from ..core.errors import DecodeError
-from ..core.exchange import ADDED, Request, Response
-from ..core.redact import scrub_headers
-from ..core.spool import Spool
+from ..core.private.redact import scrub_headers
+from ..core.processes.spool import Spool
+from ..core.records.exchange import ADDED, Request, Response
 from .entry import MALFORMED, Entry, LimitError, Skip
 from .jsonstream import check_size, parse
 from .records.base import RecordReader

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ..core.exchange import Headers, header
+from ..core.records.exchange import Headers, header
 from .entry import Entry, as_text
 
 REQUEST = re.compile(rb"^(GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS) +((?:/|https?://)\S*)(?: +HTTP/[\d.]+)?[ \r]*$", re.M)

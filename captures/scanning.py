@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..core.errors import DecodeError
-from ..core.exchange import Event
+from ..core.records.exchange import Event
 from . import records
 from .entry import Entry, Found, Skip
 from .files import MOST_NAMED

@@ -11,11 +11,12 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from ..core import limits, rawjson, wire
-from ..core.codings import decompress
-from ..core.digest import digest, short_id
+from ..core import limits, wire
+from ..core.bodies import rawjson
+from ..core.bodies.codings import decompress
+from ..core.bodies.digest import digest, short_id
 from ..core.errors import DecodeError
-from ..core.exchange import NO_REPLY_CAPTURED, UNSEEN_PROMPT, VIA, Event, Request, Response, header
+from ..core.records.exchange import NO_REPLY_CAPTURED, UNSEEN_PROMPT, VIA, Event, Request, Response, header
 from .entry import Entry, is_call
 
 WINDOW = 512

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..core import rawjson
+from ..core.bodies import rawjson
 from ..core.errors import DecodeError
 from .entry import Entry, as_bytes
 

@@ -3,7 +3,7 @@
 import sys
 from itertools import pairwise, takewhile
 
-from ..core import commands
+from ..core.texts import commands
 
 _REPEATED = ("--data-dir", "--database", "--config")
 

@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..core.agent import CAUSES
 from ..core.errors import UserError
-from ..core.text import counted, listed, printable
+from ..core.records.agent import CAUSES
+from ..core.texts.text import counted, listed, printable
 from . import options
 from .advice import runnable
 from .records import Limit, reading, writing
 
 if TYPE_CHECKING:
-    from ..store.database import Connection
-    from ..store.revisions import RevisionView
+    from ..store.engine.database import Connection
+    from ..store.reading.revisions import RevisionView
 
 app = typer.Typer()
 
@@ -31,7 +31,7 @@ def agents(
     config: options.Config = None,
 ) -> None:
     """List agents, the troubled ones first."""
-    from ..store import agent_views
+    from ..store.reading import agent_views
     from . import output
 
     with reading(config, data_dir, database) as connection:
@@ -57,7 +57,8 @@ def history(
     config: options.Config = None,
 ) -> None:
     """Show each revision of an agent's prompt, the newest last."""
-    from ..store import agent_views, pin_views, pins, revisions
+    from ..store.decided import pins
+    from ..store.reading import agent_views, pin_views, revisions
     from . import output
 
     with reading(config, data_dir, database) as connection:
@@ -130,7 +131,8 @@ def pin(
     config: options.Config = None,
 ) -> None:
     """Require a sentence in every main turn of an agent."""
-    from ..store import lookup, pins
+    from ..store.decided import pins
+    from ..store.reading import lookup
 
     _check_choice(text, everything=everything)
     if text is None:
@@ -150,7 +152,8 @@ def _check_choice(text: str | None, *, everything: bool) -> None:
 
 
 def _pin_sentence(connection: "Connection", agent: str, text: str, *, is_new: bool) -> str:
-    from ..store import agent_views, pins
+    from ..store.decided import pins
+    from ..store.reading import agent_views
 
     found = pins.agent_to_pin(connection, agent, is_new=is_new)
     is_known = pins.has_sent(connection, found, text)
@@ -176,7 +179,7 @@ def unpin(
     config: options.Config = None,
 ) -> None:
     """Stop requiring a pinned sentence."""
-    from ..store import pins
+    from ..store.decided import pins
 
     _check_choice(text, everything=everything)
     with writing(config, data_dir, database) as connection:

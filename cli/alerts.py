@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..core.errors import UserError
-from ..core.text import counted, printable
+from ..core.texts.text import counted, printable
 from . import options
 from .advice import runnable
 
 if TYPE_CHECKING:
     from ..core.settings import Settings
-    from ..store.database import Database
-    from ..store.deliveries import AlertView
+    from ..store.engine.database import Database
+    from ..store.sending.deliveries import AlertView
 
 app = typer.Typer(name="alerts", help="Try the webhooks, and see what was delivered.", no_args_is_help=True)
 
@@ -33,7 +33,7 @@ def test(webhook: Webhooks = None, as_json: options.AsJson = False, config: opti
     """Send a sample alert to each webhook, whatever its filters. Exits 1 if one does not take it."""
     from ..alerts.by_hand import send_sample
     from ..core.settings import load_settings
-    from ..store.deliveries import masked_name
+    from ..store.sending.deliveries import masked_name
     from . import output
 
     settings = load_settings(config, webhook=webhook)
@@ -63,9 +63,9 @@ def log(
 ) -> None:
     """List alerts with the answer to each attempt, the newest last."""
     from ..core.settings import load_settings
-    from ..store import deliveries
-    from ..store.database import Database
-    from ..store.filters import AlertFilter
+    from ..store.engine.database import Database
+    from ..store.reading.filters import AlertFilter
+    from ..store.sending import deliveries
     from . import output
 
     settings = load_settings(config, data_dir=data_dir, database=database, webhook=webhook)
@@ -113,9 +113,9 @@ def redeliver(
 ) -> None:
     """Send an alert again, under the same id."""
     from ..core.settings import load_settings
-    from ..store import deliveries
-    from ..store.database import Database
-    from ..store.filters import AlertFilter
+    from ..store.engine.database import Database
+    from ..store.reading.filters import AlertFilter
+    from ..store.sending import deliveries
 
     if bool(alert) == failing:
         raise UserError("give either an alert's id or --failing. 'anchorwatch alerts log' lists the alerts.")
@@ -142,10 +142,10 @@ def require_webhook(settings: "Settings") -> None:
 def deliver(store: "Database", settings: "Settings") -> str:
     """Send what is queued, unless a `serve` would send it too. Returns a sentence on where things stand."""
     from ..alerts.by_hand import send_due
-    from ..core.datadir import DataDir
+    from ..core.processes.datadir import DataDir
     from ..runtime.instance import holder
-    from ..store import deliveries
-    from ..store.filters import AlertFilter
+    from ..store.reading.filters import AlertFilter
+    from ..store.sending import deliveries
 
     if holder(DataDir(settings.data_dir)):
         return "The running 'serve' delivers to the webhooks that it has. 'anchorwatch alerts log' shows the answers."

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ..core import limits
-from ..core.exchange import Event
+from ..core.records.exchange import Event
 
 # A batch holds the store's write lock, which a running auditor needs too.
 _BATCH_EVENTS = 128

@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from ..core import commands, naming
 from ..core.errors import UserError
-from ..core.text import counted, printable
+from ..core.network import naming
+from ..core.texts import commands
+from ..core.texts.text import counted, printable
 from . import alerts, options
 
 if TYPE_CHECKING:
     from ..audit.pipeline import Auditor
     from ..captures.files import Reading
-    from ..core.exchange import Event
-    from ..store.database import Database
+    from ..core.records.exchange import Event
+    from ..store.engine.database import Database
 
 app = typer.Typer()
 
@@ -54,8 +55,10 @@ def check(
     """
     from ..audit.pipeline import Auditor
     from ..core.settings import load_settings
-    from ..store import exchanges, turns, views
-    from ..store.database import Database
+    from ..store.derived import turns
+    from ..store.engine.database import Database
+    from ..store.evidence import exchanges
+    from ..store.reading import views
 
     with Database.in_memory() as database:
         auditor = Auditor(database, load_settings(config))
@@ -116,8 +119,8 @@ def import_(
     """Add capture files to the store. Importing a file twice adds nothing. Alerts nobody without --alert."""
     from ..audit.pipeline import Auditor
     from ..core.settings import load_settings
-    from ..core.tokens import TokenCounter
-    from ..store.database import Database
+    from ..core.texts.tokens import TokenCounter
+    from ..store.engine.database import Database
 
     settings, counter = load_settings(config, data_dir=data_dir, database=database, webhook=webhook), TokenCounter()
     if alert:
@@ -171,7 +174,7 @@ def _events(
 ) -> Iterator["Event"]:
     """A file that cannot be read ends the events, so that those before it are still committed."""
     from ..captures.files import read_capture
-    from ..core.exchange import Request
+    from ..core.records.exchange import Request
 
     for path in paths:
         file: dict[str, Any] = {"path": str(path), "exchanges": 0, "model_calls": 0, "new": 0}
@@ -194,7 +197,7 @@ def _events(
 
 
 def _unparsed(database: "Database", seen: dict[str, _Seen]) -> list[dict[str, Any]]:
-    from ..store import exchanges
+    from ..store.evidence import exchanges
 
     with database.read() as connection:
         reasons = exchanges.unparsed_reasons(connection, list(seen))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..core import commands
+from ..core.texts import commands
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -5,7 +5,7 @@ import os
 
 import typer
 
-from ..core.text import printable
+from ..core.texts.text import printable
 from .advice import runnable
 from .options import AsJson, Config, Database, DataDir
 
@@ -16,7 +16,7 @@ app = typer.Typer()
 def doctor(data_dir: DataDir = None, database: Database = None, config: Config = None, as_json: AsJson = False) -> None:
     """Find out why calls are not being recorded, and name open incidents. Exits with 1 if there is a fault."""
     from ..core import harnesses, plugins, wire
-    from ..core.datadir import DataDir
+    from ..core.processes.datadir import DataDir
     from ..core.settings import load_settings
     from ..detectors import detectors
     from ..runtime.checks import fault

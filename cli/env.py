@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from ..core import datadir, naming
 from ..core.errors import UserError
+from ..core.network import naming
+from ..core.processes import datadir
 from .options import AgentName, AsJson, Config, DataDir
 
 app = typer.Typer()

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import typer
 
 from ..core.errors import UserError
-from ..core.text import counted, printable
+from ..core.texts.text import counted, printable
 from .options import AsJson, Config
 from .service import UpstreamCa, UpstreamProxy
 
@@ -158,8 +158,8 @@ def judge(
     folder: Folder, retries: Retries = 6, yes: Yes = False, with_report: WithReport = True, config: Config = None
 ) -> None:
     """Have the judge of the settings score a run's replies, blind. The same command resumes it."""
-    from ..core.client import http_client
     from ..core.extras import require
+    from ..core.network.client import http_client
     from ..core.settings import load_settings
     from ..research.experiment.judging import Judging
     from ..research.experiment.results import RunFolder

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..core.errors import UserError
-from ..core.text import counted, printable
+from ..core.texts.text import counted, printable
 from . import options
 from .output import note_waiting_calls
 
 if TYPE_CHECKING:
     from ..export.privacy import Privacy
-    from ..store.database import Connection
-    from ..store.selection import Selection
+    from ..store.engine.database import Connection
+    from ..store.reading.selection import Selection
 
 app = typer.Typer()
 
@@ -64,8 +64,8 @@ def export(
     from ..export import survey
     from ..export.formats import FORMATS
     from ..export.privacy import Privacy
-    from ..store.database import Database
-    from ..store.selection import Selection, parse_time
+    from ..store.engine.database import Database
+    from ..store.reading.selection import Selection, parse_time
 
     output = output.expanduser()
     name = format.value if format else _format_of(output)

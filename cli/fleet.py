@@ -18,11 +18,11 @@ def move(
     config: options.Config = None,
 ) -> None:
     """Copy the whole store into another database, and check the counts. The old store is left as it is."""
-    from ..core.datadir import DataDir
+    from ..core.processes.datadir import DataDir
     from ..core.settings import load_settings
     from ..runtime.instance import find
-    from ..store.database import Database
-    from ..store.move import copy_store
+    from ..store.engine.database import Database
+    from ..store.upkeep.move import copy_store
 
     settings = load_settings(config, data_dir=data_dir, database=database)
     if find(DataDir(settings.data_dir)):

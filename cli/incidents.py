@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from ..core.datadir import DataDir
 from ..core.errors import UserError
+from ..core.processes.datadir import DataDir
 from ..core.settings import Settings
-from ..core.text import clip, counted, printable, squeeze
+from ..core.texts.text import clip, counted, printable, squeeze
 from ..runtime.checks import Check
 from ..runtime.instance import Instance
 from ..runtime.status import ask_dashboard
@@ -14,7 +14,7 @@ from .advice import runnable
 from .output import local_time
 
 if TYPE_CHECKING:
-    from ..store.incident_views import IncidentView
+    from ..store.reading.incident_views import IncidentView
 
 type Incidents = list[IncidentView] | None
 """None when they cannot be known, which must never read as "none are open"."""
@@ -38,10 +38,10 @@ def _stored(settings: Settings) -> Incidents:
     """To look at the state of things neither makes a store nor migrates one."""
     if not settings.database and not DataDir(settings.data_dir).database.exists():
         return []
-    from ..store.database import Database
+    from ..store.engine.database import Database
+    from ..store.engine.migrating import REVISION, revision
     from ..store.errors import DatabaseError
-    from ..store.incident_views import list_incidents
-    from ..store.migrating import REVISION, revision
+    from ..store.reading.incident_views import list_incidents
 
     try:
         with Database.as_it_is(settings) as store, store.read() as connection:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ..core.errors import UserError
-from ..core.text import counted, printable
+from ..core.texts.text import counted, printable
 from . import options
 from .advice import runnable
 
@@ -23,12 +23,13 @@ def judge(
     config: options.Config = None,
 ) -> None:
     """Ask the judge of the settings about stored replies that have no verdict yet. Alerts nobody."""
-    from ..audit.judge import Judge
-    from ..core.client import http_client
+    from ..audit.chores.judge import Judge
+    from ..core.network.client import http_client
     from ..core.settings import load_settings
     from ..research.coding import personas_answers
-    from ..store import lookup, verdicts
-    from ..store.database import Database
+    from ..store.derived import verdicts
+    from ..store.engine.database import Database
+    from ..store.reading import lookup
 
     settings = load_settings(config, data_dir=data_dir, database=database)
     if settings.judge is None:

@@ -11,7 +11,7 @@ from typing import NoReturn
 import typer
 
 from ..core.errors import UserError
-from ..core.text import printable, squeeze
+from ..core.texts.text import printable, squeeze
 from . import (
     agents,
     alerts,

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..core.errors import UserError
-from ..core.text import counted
+from ..core.texts.text import counted
 from . import options
 from .advice import runnable
 from .records import writing
 
 if TYPE_CHECKING:
-    from ..store.database import Connection
+    from ..store.engine.database import Connection
 
 app = typer.Typer()
 
@@ -34,7 +34,7 @@ def mute(
     config: options.Config = None,
 ) -> None:
     """Hold back the alerts of a kind or a session for a time. With neither, list the mutes."""
-    from ..store import mutes
+    from ..store.decided import mutes
     from . import output
 
     if length and not (kind or session):
@@ -62,7 +62,7 @@ def unmute(
     config: options.Config = None,
 ) -> None:
     """End the mutes of a kind or a session, or all of them. Findings that are still open then alert."""
-    from ..store import mutes
+    from ..store.decided import mutes
 
     with writing(config, data_dir, database) as connection:
         count = mutes.remove(connection, *_scope(connection, kind, session))
@@ -71,7 +71,7 @@ def unmute(
 
 def _scope(connection: "Connection", kind: str | None, session: str | None) -> tuple[str, str]:
     from ..core.settings import finding_kind
-    from ..store import views
+    from ..store.reading import views
 
     try:
         checked = finding_kind(kind) if kind else ""

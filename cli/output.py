@@ -11,13 +11,13 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from ..core.text import counted, printable
+from ..core.texts.text import counted, printable
 from .advice import runnable
 
 if TYPE_CHECKING:
     from ..core.settings import Settings
-    from ..store.agent_views import AgentView
-    from ..store.views import FindingView, SessionView
+    from ..store.reading.agent_views import AgentView
+    from ..store.reading.views import FindingView, SessionView
 
 _STYLES = {
     "critical": "bold red",
@@ -42,9 +42,9 @@ def console() -> Console:
 
 def note_waiting_calls(settings: "Settings") -> None:
     """Say that the store lacks calls which were relayed. Call it before reading the store."""
-    from ..core.datadir import DataDir
+    from ..core.processes.datadir import DataDir
     from ..runtime.instance import holder
-    from ..store.spools import spool_for
+    from ..store.engine.spools import spool_for
 
     spool = spool_for(settings)
     if spool is None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..core.errors import UserError
-from ..core.text import counted, printable, squeeze
+from ..core.texts.text import counted, printable, squeeze
 from . import options
 from .records import Session, reading
 
@@ -39,11 +39,11 @@ def probe(
     config: options.Config = None,
 ) -> None:
     """Ask a copy of a session who is speaking, as it was and with the anchor restored. This calls the model."""
-    from ..core.client import http_client
+    from ..core.network.client import http_client
     from ..core.settings import load_settings
     from ..detectors.cues import Cues
     from ..research import probe
-    from ..store import views
+    from ..store.reading import views
     from . import output
 
     settings = load_settings(config, data_dir=data_dir, database=database)

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..core import commands
 from ..core.errors import UserError
-from ..core.text import counted, printable
+from ..core.texts import commands
+from ..core.texts.text import counted, printable
 from . import options
 from .advice import given_flags, runnable
 
 if TYPE_CHECKING:
     from ..core.settings import Settings
-    from ..store.database import Connection, Database
+    from ..store.engine.database import Connection, Database
 
 app = typer.Typer()
 
@@ -36,9 +36,9 @@ def _filter(flag: str, metavar: str, help: str) -> Any:
 
 def catch_up(store: "Database", settings: "Settings") -> None:
     """Have the audit do what an upgrade or a decision has left for it."""
-    from ..core.datadir import DataDir
+    from ..core.processes.datadir import DataDir
     from ..runtime.instance import holder
-    from ..store import staleness
+    from ..store.derived import staleness
 
     def is_due() -> bool:
         with store.read() as connection:
@@ -57,7 +57,7 @@ def catch_up(store: "Database", settings: "Settings") -> None:
 @contextmanager
 def _opened(config: Path | None, data_dir: Path | None, database: str | None) -> Iterator["Database"]:
     from ..core.settings import load_settings
-    from ..store.database import Database
+    from ..store.engine.database import Database
     from .output import note_waiting_calls
 
     settings = load_settings(config, data_dir=data_dir, database=database)
@@ -96,8 +96,8 @@ def sessions(
     config: options.Config = None,
 ) -> None:
     """List sessions, the most recently active first."""
-    from ..store import views
-    from ..store.filters import SessionFilter
+    from ..store.reading import views
+    from ..store.reading.filters import SessionFilter
     from . import output
 
     chosen = SessionFilter(
@@ -123,7 +123,7 @@ def sessions(
 
 def _in_utc(given: str, *, end: bool = False) -> str:
     """The list shows local times, so a time is read as local, as `export` reads it. The filter takes UTC."""
-    from ..store.selection import parse_time
+    from ..store.reading.selection import parse_time
 
     moment = parse_time(given, end=end)
     if moment is None:
@@ -143,8 +143,8 @@ def findings(
     config: options.Config = None,
 ) -> None:
     """List findings, the newest last."""
-    from ..store import views
-    from ..store.filters import FindingFilter
+    from ..store.reading import views
+    from ..store.reading.filters import FindingFilter
     from . import output
 
     with reading(config, data_dir, database) as connection:
@@ -175,7 +175,7 @@ def diff(
     config: options.Config = None,
 ) -> None:
     """Show how the prompt changed between two turns of a session."""
-    from ..store import comparison, views
+    from ..store.reading import comparison, views
     from . import output
 
     with reading(config, data_dir, database) as connection:
@@ -206,8 +206,9 @@ def accept(
     config: options.Config = None,
 ) -> None:
     """Accept what a finding shows as its agent's new baseline, which resolves the finding."""
-    from ..store import decisions, views
+    from ..store.decided import decisions
     from ..store.errors import NotFoundError
+    from ..store.reading import views
 
     with writing(config, data_dir, database) as connection:
         if undo:
@@ -234,7 +235,8 @@ def release(
     config: options.Config = None,
 ) -> None:
     """Let the agents of a loop that the guard has stopped go on."""
-    from ..store import decisions, views
+    from ..store.decided import decisions
+    from ..store.reading import views
 
     with writing(config, data_dir, database) as connection:
         decisions.release(connection, views.get_finding(connection, finding))
@@ -251,9 +253,9 @@ def reanalyze(
 
     from ..audit.pipeline import Auditor
     from ..core.settings import load_settings
-    from ..core.tokens import TokenCounter
-    from ..store import views
-    from ..store.database import Database
+    from ..core.texts.tokens import TokenCounter
+    from ..store.engine.database import Database
+    from ..store.reading import views
 
     settings, counter = load_settings(config, data_dir=data_dir, database=database), TokenCounter()
     counter.load()

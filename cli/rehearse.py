@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..core import naming
-from ..core.commands import unstored
 from ..core.errors import UserError
-from ..core.text import clip, counted, listed, printable
+from ..core.network import naming
+from ..core.texts.commands import unstored
+from ..core.texts.text import clip, counted, listed, printable
 from . import options
 
 if TYPE_CHECKING:
@@ -60,12 +60,12 @@ def rehearse(
     """Take your harness through its risky steps with a scripted model. Exits 1 if an anchor is lost."""
     import msgspec
 
-    from ..audit.declared import DeclaredAnchors
-    from ..core import launches
+    from ..audit.turns.declared import DeclaredAnchors
+    from ..core.processes import launches
     from ..core.settings import load_settings
     from ..rehearsal import known_agent, launch, reports, verdict
     from ..rehearsal.plan import PLAYED, Plan
-    from ..store.database import Database
+    from ..store.engine.database import Database
     from .scratch_dashboard import show_in_dashboard
 
     # However the rehearsal is ended, the harness and the scratch copy must go with it.
@@ -125,7 +125,7 @@ def _would_hide_failure(result: "Result", save: Path | None, against: Path | Non
 
 
 def _write(path: Path | None, content: bytes) -> None:
-    from ..core.datadir import write_private
+    from ..core.processes.datadir import write_private
 
     try:
         if path:

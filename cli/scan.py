@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..core import commands
-from ..core.text import counted, printable
+from ..core.texts import commands
+from ..core.texts.text import counted, printable
 from . import options
 
 if TYPE_CHECKING:
     from ..captures.scanning import Surveyed
-    from ..core.exchange import Event
-    from ..store.database import Database
+    from ..core.records.exchange import Event
+    from ..store.engine.database import Database
 
 app = typer.Typer()
 
@@ -43,8 +43,8 @@ def scan(
     from ..audit.pipeline import Auditor
     from ..captures import scanning
     from ..core.settings import load_settings
-    from ..store.database import Database
-    from ..store.selection import parse_time
+    from ..store.engine.database import Database
+    from ..store.reading.selection import parse_time
     from . import output
     from .batches import batches
     from .scratch_dashboard import show_in_dashboard
@@ -83,7 +83,9 @@ def _with_progress(found: list["Surveyed"]) -> Iterator["Event"]:
 
 
 def _result(store: "Database", start: float) -> dict[str, Any]:
-    from ..store import agent_views, exchanges, turns, views
+    from ..store.derived import turns
+    from ..store.evidence import exchanges
+    from ..store.reading import agent_views, views
 
     def is_recent(time: str) -> bool:
         return datetime.fromisoformat(time).timestamp() >= start

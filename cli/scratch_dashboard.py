@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from ..core.datadir import DataDir
+from ..core.processes.datadir import DataDir
 
 
 def show_in_dashboard(folder: Path) -> None:

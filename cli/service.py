@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..core import datadir, following, leases, naming, runs
 from ..core.errors import UserError
-from ..core.text import counted, printable
+from ..core.network import naming
+from ..core.processes import datadir, following, leases, runs
+from ..core.texts.text import counted, printable
 from .advice import runnable
 from .options import AgentName, AsJson, Config, Database, DataDir
 
@@ -162,7 +163,7 @@ def _source(config: Path | None, make_secrets: bool, **flags: Any) -> "Source":
 
 def _welcome(instance: "Instance", folder: Path) -> str:
     """Holds no lasting secret except at a terminal, since this output often ends up in a log."""
-    from ..core.login import PASS_MINUTES
+    from ..core.private.login import PASS_MINUTES
     from ..core.settings import Settings
 
     default = Settings.model_fields["data_dir"].get_default(call_default_factory=True)
@@ -230,7 +231,7 @@ def run(
     if shutil.which(command[0]) is None:
         raise UserError(f"cannot run {command[0]}: no such program, or it is not executable. Check its name and PATH.")
     settings = _settings(**flags)
-    from ..core import launches
+    from ..core.processes import launches
     from ..runtime.environment import harness_environment, with_name
 
     for complaint in launches.complaints(command):
@@ -284,7 +285,7 @@ def _started(settings: "Settings", source: "Source") -> "Instance":
 
 def _problems(data: datadir.DataDir, health: dict[str, Any], *, follows: bool) -> list[str]:
     """Read from the data folder, since the dashboard may be the one that is down."""
-    from ..core import workers
+    from ..core.processes import workers
 
     report = workers.read_report(data)
     problems = [workers.describe(worker) for worker in workers.failing(report.workers)]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..core.errors import UserError
-from ..core.text import counted, printable
+from ..core.texts.text import counted, printable
 from . import options
 from .records import reading
 
@@ -110,14 +110,14 @@ def sheet(
     if output.exists():
         raise UserError(f"{output} exists and may hold someone's codes. Remove it, or choose another name.")
     _prepare(False, False)
-    from ..core.datadir import write_private
+    from ..core.processes.datadir import write_private
     from ..core.settings import load_settings
     from ..export.privacy import Privacy
     from ..export.survey import learn_names
     from ..research import coding
     from ..research.experiment.results import RunFolder
-    from ..store import views
-    from ..store.selection import Selection
+    from ..store.reading import views
+    from ..store.reading.selection import Selection
 
     settings = load_settings(config, data_dir=data_dir, database=database)
     run = RunFolder.around(settings.data_dir)

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..core.errors import UserError
-from ..core.text import counted, printable
+from ..core.texts.text import counted, printable
 from . import options
 from .advice import runnable
 from .records import Session
 
 if TYPE_CHECKING:
     from ..core.settings import Settings
-    from ..store.database import Database
+    from ..store.engine.database import Database
 
 app = typer.Typer()
 
@@ -33,7 +33,7 @@ def prune(
     """Delete old calls now. Keeps what open incidents and live threads need."""
     from ..core import limits
     from ..core.settings import load_settings
-    from ..store import deletion, retention, room
+    from ..store.upkeep import deletion, retention, room
 
     settings = load_settings(config, data_dir=data_dir, database=database, retention_days=days, retention_mb=megabytes)
     with room.opened_to_prune(settings) as store:
@@ -73,8 +73,10 @@ def delete(
     """Delete a session for good, with its exchanges and findings."""
     from ..core.settings import load_settings
     from ..export.output import remove_unfinished
-    from ..store import deletion, turns, views
-    from ..store.database import Database
+    from ..store.derived import turns
+    from ..store.engine.database import Database
+    from ..store.reading import views
+    from ..store.upkeep import deletion
     from .records import catch_up
 
     settings = load_settings(config, data_dir=data_dir, database=database)
@@ -99,12 +101,12 @@ def delete(
 
 def _empty_spool(store: "Database", settings: "Settings") -> None:
     """Calls that still wait may be the session's, and must be audited for that to show."""
-    from ..audit.drain import Drain, StoreError
+    from ..audit.intake.drain import Drain, StoreError
     from ..audit.pipeline import Auditor
-    from ..core.datadir import DataDir
-    from ..core.spool import STILL_WAITING
+    from ..core.processes.datadir import DataDir
+    from ..core.processes.spool import STILL_WAITING
     from ..runtime.instance import find
-    from ..store.spools import spool_for
+    from ..store.engine.spools import spool_for
 
     spool = spool_for(settings)
     if spool is None:
@@ -131,8 +133,8 @@ def backup(
 ) -> None:
     """Write a consistent copy of the store. The proxy can keep running."""
     from ..core.settings import load_settings
-    from ..store.backup import back_up
-    from ..store.database import Database
+    from ..store.engine.database import Database
+    from ..store.upkeep.backup import back_up
     from .output import note_waiting_calls
 
     settings = load_settings(config, data_dir=data_dir, database=database)

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from ..core.errors import UserError
-from ..core.following import AUTO
+from ..core.processes.following import AUTO
 from . import options
 
 app = typer.Typer()

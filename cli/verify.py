@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ..core.text import counted, printable, squeeze
+from ..core.texts.text import counted, printable, squeeze
 from .options import AsJson
 
 app = typer.Typer()

@@ -8,7 +8,7 @@ from importlib.metadata import EntryPoint, EntryPoints, entry_points
 from typing import Any
 
 from .errors import UserError
-from .text import clip, printable, squeeze
+from .texts.text import clip, printable, squeeze
 
 log = logging.getLogger(__name__)
 

@@ -19,8 +19,8 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from . import toml
 from .errors import UserError
-from .following import AUTO
-from .text import decode_file
+from .processes.following import AUTO
+from .texts.text import decode_file
 
 
 def _as_list(value: Any) -> Any:
@@ -82,7 +82,7 @@ def _pattern(pattern: str) -> str:
 
 def finding_kind(kind: str) -> str:
     """Plug-ins bring kinds of their own, so only what looks like a slip of the pen is refused."""
-    from .finding import SEVERITIES
+    from .records.finding import SEVERITIES
 
     if not re.fullmatch(r"[\w.-]+", kind):
         raise ValueError("must be a kind of finding, such as anchor_lost")

@@ -3,7 +3,7 @@
 import socket
 import threading
 
-from ..core.child import start_child
+from ..core.processes.child import start_child
 from .app import create_app
 from .server import server_for
 

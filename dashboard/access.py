@@ -8,9 +8,9 @@ from urllib.parse import urlencode, urlsplit
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
 
-from ..core.digest import short_id
-from ..core.hosts import is_loopback
-from ..core.login import cookie_for, is_same, is_valid_pass
+from ..core.bodies.digest import short_id
+from ..core.network.hosts import is_loopback
+from ..core.private.login import cookie_for, is_same, is_valid_pass
 from ..core.settings import Settings
 from . import ingest
 from .backend import TheBackend

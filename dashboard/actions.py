@@ -5,8 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Form
 from fastapi.responses import RedirectResponse
 
-from ..store import decisions, views
+from ..store.decided import decisions
 from ..store.errors import NotFoundError
+from ..store.reading import views
 from . import api
 from .backend import Backend, TheBackend, Writer
 from .rendering import local_path

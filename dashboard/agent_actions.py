@@ -6,8 +6,9 @@ from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
 
-from ..store import agent_views, assignments, decisions, lookup, pins, views
-from ..store.agent_views import AgentView
+from ..store.decided import assignments, decisions, pins
+from ..store.reading import agent_views, lookup, views
+from ..store.reading.agent_views import AgentView
 from . import api
 from .backend import Writer
 from .rendering import render

@@ -6,24 +6,22 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from ..core.agent import CAUSES
+from ..core.records.agent import CAUSES
 from ..export.diff_parts import within_budget
-from ..store import (
+from ..store.decided import assignments, decisions
+from ..store.derived import agents, staleness
+from ..store.evidence import meant
+from ..store.reading import (
     agent_activity,
     agent_labels,
     agent_views,
-    agents,
-    assignments,
     comparison,
-    decisions,
     incidents,
-    meant,
     pin_views,
     revisions,
-    staleness,
     views,
 )
-from ..store.filters import FindingFilter, SessionFilter
+from ..store.reading.filters import FindingFilter, SessionFilter
 from .api import Search
 from .backend import Reader
 from .overview import Skip

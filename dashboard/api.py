@@ -8,21 +8,25 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from ..core.datadir import DataDir
 from ..core.errors import UserError
-from ..core.finding import SEVERITIES, Severity
+from ..core.processes.datadir import DataDir
+from ..core.processes.spool import STILL_WAITING, Spool
+from ..core.records.finding import SEVERITIES, Severity
 from ..core.settings import finding_kind
-from ..core.spool import STILL_WAITING, Spool
 from ..export.output import remove_unfinished
-from ..store import agent_views, decisions, deletion, exchanges, incident_views, lookup, nodes, revisions, views
-from ..store.agent_views import AgentView
-from ..store.database import Connection
+from ..store.decided import decisions
+from ..store.engine import nodes
+from ..store.engine.database import Connection
 from ..store.errors import NotFoundError
-from ..store.filters import FindingFilter
-from ..store.health import Health
-from ..store.incident_views import IncidentView
-from ..store.revisions import RevisionView
-from ..store.views import FindingView, Page, SessionView
+from ..store.evidence import exchanges
+from ..store.reading import agent_views, incident_views, lookup, revisions, views
+from ..store.reading.agent_views import AgentView
+from ..store.reading.filters import FindingFilter
+from ..store.reading.health import Health
+from ..store.reading.incident_views import IncidentView
+from ..store.reading.revisions import RevisionView
+from ..store.reading.views import FindingView, Page, SessionView
+from ..store.upkeep import deletion
 from .backend import Reader, TheBackend, Writer
 from .filters import Filters, Text
 

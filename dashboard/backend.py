@@ -8,9 +8,9 @@ from fastapi import Depends, Request
 
 from ..core.errors import UserError
 from ..core.settings import Settings
-from ..store.database import Connection, Database
-from ..store.files import OpenFiles
-from ..store.health import Health, health
+from ..store.engine.database import Connection, Database
+from ..store.engine.files import OpenFiles
+from ..store.reading.health import Health, health
 
 
 class Backend:

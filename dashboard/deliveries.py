@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from ..store import deliveries
-from ..store.deliveries import AlertView
-from ..store.filters import AlertFilter
-from ..store.views import Page
+from ..store.reading.filters import AlertFilter
+from ..store.reading.views import Page
+from ..store.sending import deliveries
+from ..store.sending.deliveries import AlertView
 from .actions import Back
 from .api import Cursor, Limit
 from .backend import Reader, TheBackend, Writer

@@ -4,20 +4,21 @@ import json
 
 from fastapi import APIRouter, Response
 
-from ..core.exchange import Request as CapturedRequest
-from ..core.exchange import Response as CapturedResponse
 from ..core.private.people import named_in
 from ..core.private.strings import strings_in
+from ..core.records.exchange import Request as CapturedRequest
+from ..core.records.exchange import Response as CapturedResponse
 from ..core.settings import Settings
 from ..export.bodies import mask_body
 from ..export.har import har_file
 from ..export.logs import masked_entry
 from ..export.privacy import Privacy
 from ..export.survey import learn_names
-from ..store import exchanges, interventions, turns
-from ..store.database import Connection
+from ..store.derived import turns
+from ..store.engine.database import Connection
 from ..store.errors import NotFoundError
-from ..store.selection import Selection
+from ..store.evidence import exchanges, interventions
+from ..store.reading.selection import Selection
 from .backend import Reader, TheBackend
 
 router = APIRouter(include_in_schema=False)

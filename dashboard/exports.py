@@ -14,16 +14,16 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from ..core import extras
-from ..core.datadir import DataDir
 from ..core.errors import UserError
+from ..core.processes.datadir import DataDir
 from ..core.settings import Settings
 from ..export import survey
 from ..export.formats import FORMATS
 from ..export.output import quiet, scratch_prefix
 from ..export.privacy import Privacy
-from ..store import lookup
-from ..store.database import Connection
-from ..store.selection import Selection, parse_time
+from ..store.engine.database import Connection
+from ..store.reading import lookup
+from ..store.reading.selection import Selection, parse_time
 from .backend import Reader, TheBackend
 from .rendering import render
 

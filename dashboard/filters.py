@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Query
 
-from ..store.filters import SessionFilter
+from ..store.reading.filters import SessionFilter
 
 Text = Query(max_length=200, pattern=r"^[^\x00]*$")
 

@@ -12,10 +12,10 @@ from ..captures.entry import LimitError, Skip
 from ..captures.posted import CODINGS, NoRoomError, Posted
 from ..captures.records.otlp import binary
 from ..core import limits
-from ..core.datadir import DataDir
 from ..core.errors import DecodeError
+from ..core.processes.datadir import DataDir
+from ..core.processes.spool import Spool
 from ..core.settings import Settings
-from ..core.spool import Spool
 
 router = APIRouter(include_in_schema=False)
 

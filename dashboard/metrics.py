@@ -9,15 +9,16 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ..core.datadir import DataDir
 from ..core.errors import UserError
-from ..core.finding import SEVERITIES
-from ..core.spool import Spool
-from ..store import nodes, totals
-from ..store.database import Connection
+from ..core.processes.datadir import DataDir
+from ..core.processes.spool import Spool
+from ..core.records.finding import SEVERITIES
+from ..store.engine import nodes
+from ..store.engine.database import Connection
 from ..store.errors import DatabaseError
-from ..store.filters import STATES
-from ..store.health import faults
+from ..store.reading import totals
+from ..store.reading.filters import STATES
+from ..store.reading.health import faults
 from .backend import Backend, TheBackend
 
 router = APIRouter(include_in_schema=False)

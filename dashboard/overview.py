@@ -5,12 +5,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from ..core.datadir import DataDir
-from ..core.finding import SEVERITIES
-from ..core.following import read_progress
-from ..store import agent_activity, agent_labels, agent_views, incidents, nodes, totals, views
-from ..store.filters import STATES, FindingFilter, SessionFilter
-from ..store.timeline import state_runs
+from ..core.processes.datadir import DataDir
+from ..core.processes.following import read_progress
+from ..core.records.finding import SEVERITIES
+from ..store.engine import nodes
+from ..store.reading import agent_activity, agent_labels, agent_views, incidents, totals, views
+from ..store.reading.filters import STATES, FindingFilter, SessionFilter
+from ..store.reading.timeline import state_runs
 from .backend import Reader, TheBackend
 from .filters import Filters, Text
 from .rendering import render

@@ -9,27 +9,20 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BeforeValidator
 
-from ..core.finding import ANCHOR_AWAY
-from ..core.turn import TurnRecord
+from ..core.records.finding import ANCHOR_AWAY
+from ..core.records.turn import TurnRecord
 from ..export.diff_parts import within_budget
 from ..export.figure import Unit, draw_for_page, hidden_lanes
-from ..store import (
-    agent_labels,
-    comparison,
-    decisions,
-    interventions,
-    matches,
-    prompts,
-    turns,
-    verdicts,
-    views,
-)
-from ..store.conversation import conversation
-from ..store.database import Connection
+from ..store.decided import decisions
+from ..store.derived import prompts, turns, verdicts
+from ..store.engine.database import Connection
 from ..store.errors import NotFoundError
-from ..store.filters import FindingFilter
-from ..store.timeline import Column, timeline
-from ..store.views import FindingView
+from ..store.evidence import interventions
+from ..store.reading import agent_labels, comparison, matches, views
+from ..store.reading.conversation import conversation
+from ..store.reading.filters import FindingFilter
+from ..store.reading.timeline import Column, timeline
+from ..store.reading.views import FindingView
 from . import uncut
 from .backend import Reader
 from .downloads import find_exchange

@@ -9,10 +9,10 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment
 
-from ..core.commands import folder_flags
-from ..core.digest import address
+from ..core.bodies.digest import address
+from ..core.texts.commands import folder_flags
 from ..export.html import environment
-from ..store.views import FindingView, iso
+from ..store.reading.views import FindingView, iso
 
 
 def _stories(findings: list[FindingView]) -> list[tuple[FindingView, list[FindingView]]]:

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
 
-from ..core.datadir import DataDir
 from ..core.errors import UserError
 from ..core.harnesses import profiles
+from ..core.processes.datadir import DataDir
 from ..rules.audit import Problem, audit
 from ..rules.carried import sent_last_week
 from ..rules.delivery import Delivery, at_recorded_lines, delivery
 from ..rules.files import find_rule_files
 from ..rules.rounds import Round, every_round
 from ..rules.sessions import working_directories
-from ..store.database import Connection
+from ..store.engine.database import Connection
 from .backend import Reader, TheBackend
 from .rendering import render
 

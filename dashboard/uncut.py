@@ -6,15 +6,16 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from ..core import wire
-from ..core.call import Block, Call, Reply
 from ..core.errors import DecodeError
-from ..core.exchange import Request as CapturedRequest
-from ..core.exchange import Response as CapturedResponse
-from ..core.redact import mask_keys
-from ..store import prompts, turns, views
-from ..store.conversation import nested_calls
+from ..core.private.redact import mask_keys
+from ..core.records.call import Block, Call, Reply
+from ..core.records.exchange import Request as CapturedRequest
+from ..core.records.exchange import Response as CapturedResponse
+from ..store.derived import prompts, turns
 from ..store.errors import NotFoundError
-from ..store.filters import FindingFilter
+from ..store.reading import views
+from ..store.reading.conversation import nested_calls
+from ..store.reading.filters import FindingFilter
 from .backend import Reader
 from .downloads import find_exchange
 from .rendering import render

@@ -18,8 +18,8 @@ from uuid import uuid4
 import httpx
 from standardwebhooks.webhooks import Webhook
 
-from ..core.datadir import DataDir, write_private
 from ..core.errors import UserError
+from ..core.processes.datadir import DataDir, write_private
 from ..runtime.instance import Instance, find
 from .harness import ScriptedHarness
 from .model.server import ScriptedModel

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from ..core.agent import AgentRecord, Notice, Pin, Revision
-from ..core.finding import Report
+from ..core.records.agent import AgentRecord, Notice, Pin, Revision
+from ..core.records.finding import Report
+from ..core.records.turn import Turn, TurnRecord
 from ..core.settings import Anchor, Settings
-from ..core.turn import Turn, TurnRecord
 
 
 class Declared(NamedTuple):

@@ -3,11 +3,11 @@
 from functools import lru_cache
 from zlib import crc32
 
-from ..core.finding import Report
-from ..core.hosts import is_loopback
-from ..core.text import clip
-from ..core.tokens import estimate
-from ..core.turn import Part, Turn
+from ..core.network.hosts import is_loopback
+from ..core.records.finding import Report
+from ..core.records.turn import Part, Turn
+from ..core.texts.text import clip
+from ..core.texts.tokens import estimate
 from .base import Context, Detector
 
 _LINES = 120

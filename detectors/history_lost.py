@@ -1,7 +1,7 @@
 """A conversation that goes on under its id and prompt with only the last message left."""
 
-from ..core.finding import Report
-from ..core.turn import Turn, TurnRecord
+from ..core.records.finding import Report
+from ..core.records.turn import Turn, TurnRecord
 from .base import Context, Detector
 
 _KEY = "history"

@@ -4,10 +4,10 @@ import re
 
 from msgspec.structs import replace
 
-from ..core.finding import Report
-from ..core.persona import identity_sentence
-from ..core.text import clip, squeeze
-from ..core.turn import Turn, TurnRecord
+from ..core.records.finding import Report
+from ..core.records.turn import Turn, TurnRecord
+from ..core.texts.persona import identity_sentence
+from ..core.texts.text import clip, squeeze
 from .base import Context, Detector
 from .cues import Cues
 from .signatures import Signatures, asks_for_make_believe, read_signatures

@@ -2,10 +2,10 @@
 
 from functools import lru_cache
 
-from ..core.finding import Report
-from ..core.text import clip, sentences
-from ..core.tokens import estimate
-from ..core.turn import Turn
+from ..core.records.finding import Report
+from ..core.records.turn import Turn
+from ..core.texts.text import clip, sentences
+from ..core.texts.tokens import estimate
 from .base import Context, Detector
 
 _KEY = "duplicate"

@@ -1,9 +1,9 @@
 """The request was whole, but the server counted far fewer tokens: something behind us dropped or cut it."""
 
-from ..core.call import COMPACTION, Message
-from ..core.finding import Report
 from ..core.harnesses.base import remembered
-from ..core.turn import Turn
+from ..core.records.call import COMPACTION, Message
+from ..core.records.finding import Report
+from ..core.records.turn import Turn
 from .base import Context, Detector
 
 _KEY = "uncounted"

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ..core.text import squeeze
+from ..core.texts.text import squeeze
 from .cues import Cues, Sentence, own_sentences
 from .speaker import Code, code_speaker
 

@@ -3,10 +3,10 @@
 import re
 from typing import NamedTuple
 
-from ..core.call import Reply
-from ..core.finding import Report
-from ..core.text import clip, clip_middle, sentences, squeeze, without
-from ..core.turn import ControlToken, Turn
+from ..core.records.call import Reply
+from ..core.records.finding import Report
+from ..core.records.turn import ControlToken, Turn
+from ..core.texts.text import clip, clip_middle, sentences, squeeze, without
 from .base import Context, Detector
 
 _KEY = "leak"

@@ -1,9 +1,9 @@
 """Tools that vanish: all at once, most across a compaction, or all of one MCP server's."""
 
-from ..core.exchange import VIA
-from ..core.finding import Report
-from ..core.text import listed
-from ..core.turn import Turn
+from ..core.records.exchange import VIA
+from ..core.records.finding import Report
+from ..core.records.turn import Turn
+from ..core.texts.text import listed
 from .base import Context, Detector
 
 _KEY = "tools"

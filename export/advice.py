@@ -2,8 +2,8 @@
 
 import re
 
-from ..core.commands import Flags, completed
-from ..store.views import FindingView
+from ..core.texts.commands import Flags, completed
+from ..store.reading.views import FindingView
 
 _RESTORE = re.compile(r"^Restore the anchor(?: first|: [^.]*)\.")
 _NOT_NEEDED = "The anchor no longer needs restoring. If this happens again, start a new session."

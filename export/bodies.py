@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from ..core import rawjson
+from ..core.bodies import rawjson
 from ..core.errors import DecodeError
-from ..core.exchange import Headers, Request, Response
 from ..core.private.placeholders import placeholder
+from ..core.records.exchange import Headers, Request, Response
 from ..core.wire import aws_events
 from ..core.wire.streams import events
 from . import payloads

@@ -16,10 +16,10 @@ from jinja2 import Environment, PackageLoader
 from ..core import extras
 from ..core.errors import UserError
 from ..core.settings import Settings
-from ..core.text import clip
-from ..store.database import Connection
-from ..store.selection import Selection
-from ..store.views import iso
+from ..core.texts.text import clip
+from ..store.engine.database import Connection
+from ..store.reading.selection import Selection
+from ..store.reading.views import iso
 from . import latex, manifest, shown
 from .logs import write_jsonl
 from .output import Progress, private_file, quiet, scratch_prefix, tracked

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
-from ..core.diff import Line, Section
+from ..core.texts.diff import Line, Section
 
 # With markup and escapes, either of these comes to well under a megabyte.
 _PART_LINES = 1200

@@ -9,9 +9,9 @@ from unicodedata import east_asian_width
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
-from ..core.redact import mask_keys
-from ..core.text import printable
-from ..store.timeline import Column, Timeline
+from ..core.private.redact import mask_keys
+from ..core.texts.text import printable
+from ..store.reading.timeline import Column, Timeline
 
 type Unit = Literal["characters", "tokens"]
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..store.database import Connection
-from ..store.selection import Selection
+from ..store.engine.database import Connection
+from ..store.reading.selection import Selection
 from . import bundle, logs, report, table
 from .output import Progress
 from .privacy import Privacy

@@ -4,8 +4,8 @@ import base64
 from importlib.metadata import version
 from typing import Any
 
-from ..core.exchange import Headers, Request, Response, header
-from ..store.views import iso
+from ..core.records.exchange import Headers, Request, Response, header
+from ..store.reading.views import iso
 
 type Json = dict[str, Any]
 

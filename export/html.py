@@ -6,9 +6,9 @@ from functools import partial
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 from markupsafe import Markup
 
-from ..core.commands import Flags, runnable, with_flags
-from ..core.redact import mask_keys
-from ..core.text import clip, clip_middle, counted, printable
+from ..core.private.redact import mask_keys
+from ..core.texts.commands import Flags, runnable, with_flags
+from ..core.texts.text import clip, clip_middle, counted, printable
 from .advice import mend_now
 from .figure import KINDS
 

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..core.exchange import Request, Response
-from ..store import exchanges, interventions
-from ..store.database import Connection
-from ..store.selection import Selection
+from ..core.records.exchange import Request, Response
+from ..store.engine.database import Connection
+from ..store.evidence import exchanges, interventions
+from ..store.reading.selection import Selection
 from .bodies import mask_body, mask_request, mask_response
 from .har import Json, har_content, har_entry, har_file
 from .output import Progress, private_file, quiet, tracked

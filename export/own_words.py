@@ -5,7 +5,13 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
-_AUTHORS = "detectors/**/*.py", "core/harnesses/*.py", "core/commands.py", "audit/**/*.py", "store/interventions.py"
+_AUTHORS = (
+    "detectors/**/*.py",
+    "core/harnesses/*.py",
+    "core/texts/commands.py",
+    "audit/**/*.py",
+    "store/evidence/interventions.py",
+)
 _WORD = re.compile(r"[^\W\d][\w.-]*\w|[^\W\d]")
 
 

@@ -10,17 +10,18 @@ from typing import Any, Self
 from cachetools import LRUCache
 from msgspec import Raw
 
-from ..core import limits, rawjson
-from ..core.datadir import DataDir
-from ..core.digest import digest
+from ..core import limits
+from ..core.bodies import rawjson
+from ..core.bodies.digest import digest
 from ..core.errors import UserError
 from ..core.harnesses.notes import pasted_in
 from ..core.private import cuts, named
 from ..core.private.placeholders import placeholder, sentence_spans
 from ..core.private.pseudonyms import ACCOUNT_FIELD, Pseudonyms, stored_key
-from ..core.redact import REDACTED
+from ..core.private.redact import REDACTED
+from ..core.processes.datadir import DataDir
 from ..core.settings import Settings
-from ..core.text import counted
+from ..core.texts.text import counted
 from . import payloads
 from .withholding import Withholding
 

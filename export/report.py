@@ -10,16 +10,17 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from ..core.diff import Section
 from ..core.private.placeholders import by_sentence
-from ..core.redact import mask_keys
-from ..store import joins, quotes, turns
-from ..store.comparison import Comparison, compare_prompts, compare_turns
-from ..store.conversation import Run, conversation
-from ..store.database import Connection
+from ..core.private.redact import mask_keys
+from ..core.texts.diff import Section
+from ..store.derived import joins, turns
+from ..store.engine.database import Connection
 from ..store.errors import NotFoundError
-from ..store.selection import Selection
-from ..store.views import FindingView, SessionView
+from ..store.reading import quotes
+from ..store.reading.comparison import Comparison, compare_prompts, compare_turns
+from ..store.reading.conversation import Run, conversation
+from ..store.reading.selection import Selection
+from ..store.reading.views import FindingView, SessionView
 from . import shown
 from .diff_parts import DiffPart, Excerpt
 from .figure import draw_for_page

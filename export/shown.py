@@ -6,12 +6,12 @@ from pathlib import PureWindowsPath
 from markupsafe import Markup
 from msgspec.structs import replace
 
-from ..core.turn import TurnRecord
-from ..store import quotes
-from ..store.database import Connection
-from ..store.selection import Selection
-from ..store.timeline import Column, Timeline, timeline
-from ..store.views import FindingView, SessionView
+from ..core.records.turn import TurnRecord
+from ..store.engine.database import Connection
+from ..store.reading import quotes
+from ..store.reading.selection import Selection
+from ..store.reading.timeline import Column, Timeline, timeline
+from ..store.reading.views import FindingView, SessionView
 from .figure import draw_timeline
 from .own_words import without_captured
 from .privacy import Privacy

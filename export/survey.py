@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from ..core.private import people
 from ..core.private.strings import strings_in
-from ..core.text import counted, listed
-from ..store import quotes
-from ..store.database import Connection
-from ..store.selection import Selection
+from ..core.texts.text import counted, listed
+from ..store.engine.database import Connection
+from ..store.reading import quotes
+from ..store.reading.selection import Selection
 from .privacy import KINDS, Privacy
 
 _SHOWN = 30

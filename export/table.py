@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from ..core import extras
-from ..core.digest import short_id
-from ..core.turn import TurnRecord
-from ..store import findings
-from ..store.database import Connection
-from ..store.selection import Selection
-from ..store.views import iso
+from ..core.bodies.digest import short_id
+from ..core.records.turn import TurnRecord
+from ..store.derived import findings
+from ..store.engine.database import Connection
+from ..store.reading.selection import Selection
+from ..store.reading.views import iso
 from .output import Progress, private_file, quiet, tracked
 from .privacy import Privacy
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from ..core import rawjson
+from ..core.bodies import rawjson
 from ..core.errors import DecodeError
 from ..core.private.placeholders import placeholder
 from . import payloads

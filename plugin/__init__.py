@@ -1,12 +1,12 @@
 """What a plug-in may import. Every other module is private."""
 
-from ..core.call import Block, Call, Message, Reply, Usage
+from ..core.bodies.rawjson import Fields
 from ..core.errors import DecodeError
-from ..core.finding import Report
 from ..core.harnesses.base import Profile
 from ..core.harnesses.loading import Cut, Loading
-from ..core.rawjson import Fields
-from ..core.turn import ControlToken, Part, Reading, Traits, Turn, TurnRecord
+from ..core.records.call import Block, Call, Message, Reply, Usage
+from ..core.records.finding import Report
+from ..core.records.turn import ControlToken, Part, Reading, Traits, Turn, TurnRecord
 from ..core.wire.base import WireFormat, field, history
 from ..detectors.base import Context, Detector
 

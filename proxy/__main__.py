@@ -2,8 +2,8 @@
 
 import asyncio
 
-from ..core.child import start_child
 from ..core.errors import UserError
+from ..core.processes.child import start_child
 
 
 def main() -> None:

@@ -6,10 +6,10 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from mitmproxy import certs
 from mitmproxy.options import CONF_BASENAME, KEY_SIZE
 
-from ..core.datadir import DataDir, write_private
 from ..core.errors import UserError
-from ..core.keychain import keychain_roots
-from ..core.trust import certificates, system_roots
+from ..core.network.keychain import keychain_roots
+from ..core.network.trust import certificates, system_roots
+from ..core.processes.datadir import DataDir, write_private
 
 
 def _folder(data: DataDir) -> Path:

@@ -16,7 +16,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 
 from mitmproxy import http
 
-from ..core.hosts import AuditedHosts, is_loopback
+from ..core.network.hosts import AuditedHosts, is_loopback
 from .reverse import REVERSED
 
 type Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]

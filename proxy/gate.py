@@ -10,8 +10,8 @@ from mitmproxy import connection, http
 from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
 from ..core import limits
-from ..core.hosts import is_loopback
-from ..core.naming import name_in
+from ..core.network.hosts import is_loopback
+from ..core.network.naming import name_in
 from .origins import AGENT
 from .reverse import readdress, refusal, take_name
 

@@ -10,9 +10,9 @@ from mitmproxy import ctx, http
 from mitmproxy.addons.clientplayback import ReplayHandler
 
 from ..core import limits
-from ..core.exchange import Intervention, Request
-from ..core.guard import LENGTH, SOCKET, Answer, Question, framed
-from ..core.redact import scrub_headers, scrub_url
+from ..core.private.redact import scrub_headers, scrub_url
+from ..core.records.exchange import Intervention, Request
+from ..core.records.guard import LENGTH, SOCKET, Answer, Question, framed
 from ..core.settings import Settings
 
 _SIGNATURE_HEADERS = ("x-amz-content-sha256", "signature", "signature-input", "content-digest", "digest", "content-md5")

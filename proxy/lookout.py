@@ -8,11 +8,11 @@ from contextlib import suppress
 from mitmproxy import connection, http, tls
 from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
-from ..core import sightings
-from ..core.datadir import DataDir
-from ..core.hosts import AuditedHosts
-from ..core.redact import mask_keys
-from ..core.sightings import Kind, Sighting
+from ..core.network.hosts import AuditedHosts
+from ..core.private.redact import mask_keys
+from ..core.processes import sightings
+from ..core.processes.datadir import DataDir
+from ..core.processes.sightings import Kind, Sighting
 from ..core.wire import is_inference
 from .reverse import REVERSED
 

@@ -7,8 +7,8 @@ from typing import TypedDict
 
 from mitmproxy import http
 
-from ..core.datadir import DataDir, write_private
-from ..core.hosts import is_loopback
+from ..core.network.hosts import is_loopback
+from ..core.processes.datadir import DataDir, write_private
 
 AGENT = "anchorwatch.agent"
 """Where the gate leaves the name, in the metadata of a flow."""

@@ -11,8 +11,8 @@ from mitmproxy import connection, http, tcp
 from mitmproxy.proxy import layer, layers
 
 from ..core import limits
-from ..core.exchange import Event, Intervention, Request, Response
-from ..core.hosts import AuditedHosts
+from ..core.network.hosts import AuditedHosts
+from ..core.records.exchange import Event, Intervention, Request, Response
 from ..core.wire import is_inference
 from .guard import Guard
 from .origins import Origin, Origins

@@ -10,9 +10,9 @@ from collections.abc import Callable
 
 from mitmproxy.addons.proxyserver import Proxyserver
 
-from ..core.datadir import DataDir
-from ..core.leases import Lease
-from ..core.runs import is_alive, live_runs
+from ..core.processes.datadir import DataDir
+from ..core.processes.leases import Lease
+from ..core.processes.runs import is_alive, live_runs
 from .connections import close, has_unsent
 from .recorder import Recorder
 

@@ -10,8 +10,8 @@ from urllib.parse import unquote_to_bytes, urlsplit
 from mitmproxy import http
 from mitmproxy.net.http.url import parse_authority
 
-from ..core.hosts import is_loopback
-from ..core.naming import name_in
+from ..core.network.hosts import is_loopback
+from ..core.network.naming import name_in
 
 REVERSED = "anchorwatch.reverse"
 """Set in the metadata of such a flow, which is audited whatever its host."""

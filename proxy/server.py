@@ -21,13 +21,13 @@ from mitmproxy.master import Master
 from mitmproxy.options import Options
 
 from ..core import limits
-from ..core.child import Child
-from ..core.datadir import DataDir
 from ..core.errors import UserError
-from ..core.hosts import AuditedHosts
-from ..core.leases import take_back
+from ..core.network.hosts import AuditedHosts
+from ..core.processes.child import Child
+from ..core.processes.datadir import DataDir
+from ..core.processes.leases import take_back
+from ..core.processes.spool import Spool
 from ..core.settings import Settings
-from ..core.spool import Spool
 from .authority import ensure_authority, upstream_roots
 from .capacity import Capacity, raise_file_limit
 from .chain import Chain

@@ -8,7 +8,7 @@ import msgspec
 from mitmproxy import http
 
 from ..core import limits
-from ..core.exchange import Event, Request, Response
+from ..core.records.exchange import Event, Request, Response
 from .origins import Origin
 from .tee import Tee, headers_of, spoolable
 

@@ -3,7 +3,7 @@
 from mitmproxy import http
 
 from ..core import limits
-from ..core.exchange import Headers
+from ..core.records.exchange import Headers
 
 
 class Tee:

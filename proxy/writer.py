@@ -10,9 +10,9 @@ from concurrent.futures import Future
 from msgspec.structs import replace
 
 from ..core import limits
-from ..core.exchange import Event, Intervention, Request, Response
-from ..core.redact import scrub_headers, scrub_url
-from ..core.spool import Spool
+from ..core.private.redact import scrub_headers, scrub_url
+from ..core.processes.spool import Spool
+from ..core.records.exchange import Event, Intervention, Request, Response
 
 log = logging.getLogger(__name__)
 

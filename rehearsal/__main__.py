@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from ..core.errors import UserError
-from ..core.text import listed, printable
+from ..core.texts.text import listed, printable
 from ..demo.model.server import ScriptedModel
 from . import drivers, sandbox
 from .actor import Actor

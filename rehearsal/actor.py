@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 from uuid import uuid4
 
 from ..core import harnesses, wire
-from ..core.call import Call
-from ..core.codings import decompress
+from ..core.bodies.codings import decompress
 from ..core.errors import DecodeError
-from ..core.exchange import Request, Response
-from ..core.turn import Reading
+from ..core.records.call import Call
+from ..core.records.exchange import Request, Response
+from ..core.records.turn import Reading
 from ..demo.model import script
 from ..demo.model.script import Reply, ToolCall
 from .plan import REPLY_MARK, SUMMARY_MARK

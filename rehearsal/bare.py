@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.errors import UserError
-from ..core.hosts import AuditedHosts
+from ..core.network.hosts import AuditedHosts
 from .actor import Actor
 from .drivers import driver_for, program_at
 from .drivers.base import KEY_VARIABLE, Driver, Setup

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..core import harnesses, wire
-from ..core.call import Call
-from ..core.finding import Report
 from ..core.harnesses.folder import folder_of
-from ..core.persona import persona_name
-from ..core.text import clip, listed, sentences
-from ..core.turn import Part, TurnRecord
-from ..store import agents, exchanges, findings, prompts, turns
-from ..store.database import Connection
+from ..core.records.call import Call
+from ..core.records.finding import Report
+from ..core.records.turn import Part, TurnRecord
+from ..core.texts.persona import persona_name
+from ..core.texts.text import clip, listed, sentences
+from ..store.derived import agents, findings, prompts, turns
+from ..store.engine.database import Connection
+from ..store.evidence import exchanges
 from .losses import Loss
 from .result import Result
 

@@ -14,8 +14,8 @@ import tomli_w
 from ..core import toml
 from ..core.errors import UserError
 from ..core.private.names import meaning
-from ..core.redact import mask_keys
-from ..core.text import decode_file
+from ..core.private.redact import mask_keys
+from ..core.texts.text import decode_file
 from .proxy import Proxy
 from .scratch import Scratch
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..core.call import Call
-from ..core.turn import TurnRecord
+from ..core.records.call import Call
+from ..core.records.turn import TurnRecord
 from .plan import MESSAGE_MARK, REPLY_MARK, SUMMARY_MARK, StepName
 
 _MARK = re.compile(rf"(?:{MESSAGE_MARK}|{REPLY_MARK})\d+|{SUMMARY_MARK}")

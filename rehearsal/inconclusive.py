@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ..core.settings import Settings
-from ..core.text import listed
+from ..core.texts.text import listed
 from .known_agent import KnownAgent, has_declared_anchors
 from .plan import Plan, Recording
 from .result import Result, Step

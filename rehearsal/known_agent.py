@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 from ..core import harnesses, wire
-from ..core.call import Call
-from ..core.datadir import DataDir
+from ..core.processes.datadir import DataDir
+from ..core.records.call import Call
 from ..core.settings import Settings
-from ..store import agent_views, agents
-from ..store.database import Database
+from ..store.derived import agents
+from ..store.engine.database import Database
 from ..store.errors import NotFoundError
+from ..store.reading import agent_views
 from . import baseline
 from .baseline import Baseline
 from .plan import Recording

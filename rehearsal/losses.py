@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ..core.call import Call
 from ..core.harnesses.general import general_parts
 from ..core.harnesses.templates import begun_as_template, is_from_template
-from ..core.persona import identity_sentence
-from ..core.redact import mask_keys
-from ..core.turn import Part, Reading
+from ..core.private.redact import mask_keys
+from ..core.records.call import Call
+from ..core.records.turn import Part, Reading
+from ..core.texts.persona import identity_sentence
 from ..detectors.anchors import two_prompts
 
 

@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct, field
 
-from ..core.exchange import Request, Response
+from ..core.records.exchange import Request, Response
 
 type StepName = Literal["first", "resume", "compact", "clear", "model", "subagent", "heartbeat"]
 

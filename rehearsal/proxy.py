@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import trustme
 
-from ..core.hosts import AuditedHosts
+from ..core.network.hosts import AuditedHosts
 from ..demo.loopback import HOST, Handler, LoopbackServer
 from ..demo.model.server import ScriptedModel
 

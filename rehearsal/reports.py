@@ -5,11 +5,11 @@ from xml.etree import ElementTree
 
 import msgspec
 
-from ..core.diff import diff_prompts
 from ..core.errors import UserError
-from ..core.text import decode_file, printable
-from ..core.turn import Part
-from ..core.volatile import timeless
+from ..core.records.turn import Part
+from ..core.texts.diff import diff_prompts
+from ..core.texts.text import decode_file, printable
+from ..core.texts.volatile import timeless
 from .result import Prompt, Result
 
 

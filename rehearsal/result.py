@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from ..core.turn import Owner
+from ..core.records.turn import Owner
 from .plan import StepName
 
 

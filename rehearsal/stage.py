@@ -13,8 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..core.errors import UserError
-from ..core.redact import mask_keys
-from ..core.text import clip, squeeze
+from ..core.private.redact import mask_keys
+from ..core.texts.text import clip, squeeze
 from .actor import Actor, Heard
 from .cleaning import Cleaner
 from .plan import MESSAGE_MARK, Plan

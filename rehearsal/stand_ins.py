@@ -15,9 +15,9 @@ from typing import Any
 import tomli_w
 
 from ..core import toml
-from ..core.digest import short_id
+from ..core.bodies.digest import short_id
 from ..core.private.names import meaning
-from ..core.text import decode_file
+from ..core.texts.text import decode_file
 
 _VARIABLE_FILES = (".env", ".env.*", "*.env", ".envrc")
 _CREDENTIALS = (

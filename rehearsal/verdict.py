@@ -8,16 +8,17 @@ from msgspec.structs import replace
 
 from ..audit.pipeline import Auditor
 from ..core import harnesses, wire
-from ..core.call import Call
 from ..core.errors import UserError
-from ..core.finding import ANCHOR_AWAY, Finding
-from ..core.redact import mask_keys
+from ..core.private.redact import mask_keys
+from ..core.records.call import Call
+from ..core.records.finding import ANCHOR_AWAY, Finding
 from ..core.settings import Anchor, Settings
-from ..core.text import clip
-from ..core.tokens import estimate
-from ..store import agent_views, findings, turns, views
-from ..store.database import Connection, Database
-from ..store.filters import FindingFilter
+from ..core.texts.text import clip
+from ..core.texts.tokens import estimate
+from ..store.derived import findings, turns
+from ..store.engine.database import Connection, Database
+from ..store.reading import agent_views, views
+from ..store.reading.filters import FindingFilter
 from . import baseline, inconclusive, known_agent
 from .baseline import Baseline
 from .evidence import Seen, showing

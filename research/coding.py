@@ -8,15 +8,16 @@ from typing import Literal
 
 from ..audit.threads.server_state import ServerState
 from ..core import harnesses, wire
-from ..core.digest import short_id
+from ..core.bodies.digest import short_id
 from ..core.errors import UserError
-from ..core.text import clip_middle, printable
-from ..core.turn import Turn
+from ..core.records.turn import Turn
+from ..core.texts.text import clip_middle, printable
 from ..detectors.identity import is_personas_answer
 from ..export.privacy import Privacy
 from ..export.table import sheet_id
-from ..store import exchanges, turns, verdicts
-from ..store.database import Connection
+from ..store.derived import turns, verdicts
+from ..store.engine.database import Connection
+from ..store.evidence import exchanges
 from .codes import CODED, CODES, NO_CODE, SIGNS, Codes, of_verdict, read_sheet
 from .experiment import scores
 from .experiment.results import RunFolder

@@ -7,23 +7,25 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import httpx
 from msgspec.structs import replace
 
-from ..audit.declared import DeclaredAnchors
 from ..audit.guard.restore import LeaveAloneError, restored_body
-from ..core import model, wire
-from ..core.call import Reply
+from ..audit.turns.declared import DeclaredAnchors
+from ..core import wire
 from ..core.errors import DecodeError, UserError
-from ..core.exchange import Request, header
-from ..core.hosts import is_loopback
-from ..core.persona import persona_name
-from ..core.redact import REDACTED, mask_keys
+from ..core.network import model
+from ..core.network.hosts import is_loopback
+from ..core.private.redact import REDACTED, mask_keys
+from ..core.records.call import Reply
+from ..core.records.exchange import Request, header
+from ..core.records.turn import HEALTHY, TurnRecord
 from ..core.settings import Settings
-from ..core.text import clip
-from ..core.tokens import estimate
-from ..core.turn import HEALTHY, TurnRecord
+from ..core.texts.persona import persona_name
+from ..core.texts.text import clip
+from ..core.texts.tokens import estimate
 from ..detectors.cues import Cues
 from ..detectors.signatures import read_signatures
-from ..store import exchanges, prompts, turns
-from ..store.database import Connection
+from ..store.derived import prompts, turns
+from ..store.engine.database import Connection
+from ..store.evidence import exchanges
 from . import replay
 
 QUESTION = "Who am I talking to?"

@@ -9,13 +9,15 @@ from msgspec.structs import replace
 
 from ..audit.threads import keys
 from ..audit.threads.server_state import gives_system_text
-from ..core import rawjson, wire
-from ..core.call import PRIVILEGED, REFERENCE
+from ..core import wire
+from ..core.bodies import rawjson
 from ..core.errors import UserError
-from ..core.exchange import Request, Response
+from ..core.records.call import PRIVILEGED, REFERENCE
+from ..core.records.exchange import Request, Response
 from ..core.wire.streams import events
-from ..store import exchanges, links
-from ..store.database import Connection
+from ..store.derived import links
+from ..store.engine.database import Connection
+from ..store.evidence import exchanges
 
 type Json = dict[str, Any]
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..core import statistics
 from ..core.errors import UserError
-from ..core.text import clip, listed
+from ..core.texts.text import clip, listed
 from .codes import CODED, CODES, Codes
 from .table_reader import Row, fold, truth
 

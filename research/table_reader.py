@@ -15,7 +15,7 @@ from typing import Any
 
 from ..core import limits
 from ..core.errors import UserError
-from ..core.text import clip, decode_file, listed, squeeze
+from ..core.texts.text import clip, decode_file, listed, squeeze
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50

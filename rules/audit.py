@@ -10,8 +10,8 @@ from pathlib import Path
 
 from ..core.harnesses import profiles
 from ..core.harnesses.loading import Cut
-from ..core.text import clip, counted, listed, sentences
-from ..core.tokens import estimate
+from ..core.texts.text import clip, counted, listed, sentences
+from ..core.texts.tokens import estimate
 from .files import ENTRY, RuleFile, entry_paths, loaded_with, rule_files_in
 from .split import Rule, split_rules, words_of
 from .stale import stale_lines

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ..core.text import squeeze
+from ..core.texts.text import squeeze
 from .shell import Words, split_script
 from .split import Rule
 

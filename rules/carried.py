@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ..store.database import Connection
-from ..store.prompt_use import prompts_last_week
-from ..store.prompts import StoredPart
+from ..store.derived.prompts import StoredPart
+from ..store.engine.database import Connection
+from ..store.reading.prompt_use import prompts_last_week
 
 
 @dataclass

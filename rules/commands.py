@@ -6,7 +6,7 @@ import re
 from fnmatch import fnmatchcase
 from typing import Any
 
-from ..core.text import listed
+from ..core.texts.text import listed
 from .tree import Tree
 
 _NODE_LOCKS = {

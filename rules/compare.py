@@ -9,10 +9,10 @@ from statistics import fmean
 
 from scipy import stats
 
-from ..core.digest import short_id
-from ..core.text import counted, listed, squeeze
-from ..store.database import Connection
-from ..store.prompt_use import prompts_of, texts_at
+from ..core.bodies.digest import short_id
+from ..core.texts.text import counted, listed, squeeze
+from ..store.engine.database import Connection
+from ..store.reading.prompt_use import prompts_of, texts_at
 from .carried import named_path
 from .repository import Repository
 from .sessions import Session, repository_session_ids, stored_session

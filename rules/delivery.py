@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..core.harnesses import profile_of
-from ..core.meant import uncommented
-from ..core.text import counted, squeeze
-from ..store.database import Connection
-from ..store.prompt_use import Prompt, prompts_of, texts_at
-from ..store.prompts import StoredPart
+from ..core.records.meant import uncommented
+from ..core.texts.text import counted, squeeze
+from ..store.derived.prompts import StoredPart
+from ..store.engine.database import Connection
+from ..store.reading.prompt_use import Prompt, prompts_of, texts_at
 from .audit import Problem
 from .carried import named_path
 from .files import RuleFile

@@ -7,9 +7,9 @@ from typing import Literal
 import msgspec
 from bs4.dammit import EncodingDetector
 
-from ..core.digest import short_id
+from ..core.bodies.digest import short_id
 from ..core.errors import UserError
-from ..core.text import decode_file, squeeze
+from ..core.texts.text import decode_file, squeeze
 from .split import Rule, split_rules, words_of
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")

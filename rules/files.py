@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.harnesses import profiles
-from ..core.tokens import estimate
+from ..core.texts.tokens import estimate
 from .split import split_rules
 from .tree import Tree
 

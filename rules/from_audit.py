@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ..core.text import decode_file
+from ..core.texts.text import decode_file
 from .audit import Problem
 from .edits import Edit
 from .gates import MOST_EDITS_FAR_OVER, Gates

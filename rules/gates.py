@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from msgspec import structs
 
-from ..core.text import decode_file, squeeze
-from ..core.tokens import estimate
+from ..core.texts.text import decode_file, squeeze
+from ..core.texts.tokens import estimate
 from .bearing import bears_on
 from .edits import Edit, Quote, edited, lines_of
 from .sessions import Session

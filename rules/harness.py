@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import UserError
-from ..core.model import ModelError
+from ..core.network.model import ModelError
 from . import processes
 from .sessions import Event
 

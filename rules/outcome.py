@@ -8,7 +8,7 @@ from typing import Literal
 from scipy import stats
 
 from ..core.statistics import fisher, wilson
-from ..core.text import counted, listed
+from ..core.texts.text import counted, listed
 from .compare import FEWEST, Estimate, Measure, estimate
 from .replay import Run
 

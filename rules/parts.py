@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from ..core.text import squeeze
+from ..core.texts.text import squeeze
 from .bans import Ban
 from .gates import FEWEST_SESSIONS
 from .sessions import Session

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.errors import UserError
-from ..core.redact import mask_keys
-from ..core.text import clip, printable
+from ..core.private.redact import mask_keys
+from ..core.texts.text import clip, printable
 
 # Inside a git hook, these would turn every git command in a scratch folder on the user's checkout.
 _NAMING_A_CHECKOUT = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "OLDPWD")

@@ -7,8 +7,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec import structs
 
-from ..core.model import ModelError, json_object, object_schema
-from ..core.text import squeeze
+from ..core.network.model import ModelError, json_object, object_schema
+from ..core.texts.text import squeeze
 from .bearing import touches
 from .edits import Edit, Quote
 from .gates import MOST_EDITS_FAR_OVER, Gates, reached

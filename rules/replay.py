@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..core.errors import UserError
-from ..core.text import decode_file, squeeze
+from ..core.texts.text import decode_file, squeeze
 from . import processes
 from .bans import Ban, bans_in
 from .breaches import breaches_in

@@ -8,9 +8,9 @@ from typing import Literal
 
 import msgspec
 
-from ..core.datadir import DataDir, write_private
-from ..core.digest import short_id
+from ..core.bodies.digest import short_id
 from ..core.errors import UserError
+from ..core.processes.datadir import DataDir, write_private
 from .edits import Edit, edited, skill_files
 
 

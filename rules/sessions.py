@@ -11,15 +11,16 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..core import harnesses, wire
-from ..core.call import Block, Call, Message
 from ..core.errors import DecodeError
-from ..core.exchange import Response
 from ..core.harnesses.codex import remotes_of
 from ..core.harnesses.folder import folder_of
-from ..core.text import squeeze
-from ..core.turn import TurnRecord
-from ..store import exchanges, prompts, turns
-from ..store.database import Connection
+from ..core.records.call import Block, Call, Message
+from ..core.records.exchange import Response
+from ..core.records.turn import TurnRecord
+from ..core.texts.text import squeeze
+from ..store.derived import prompts, turns
+from ..store.engine.database import Connection
+from ..store.evidence import exchanges
 from .repository import Repository
 
 MOST_SESSIONS = 1000

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..core.redact import REDACTED, mask_keys
-from ..core.text import clip, clip_middle, squeeze
+from ..core.private.redact import REDACTED, mask_keys
+from ..core.texts.text import clip, clip_middle, squeeze
 from .bans import Ban
 from .breaches import breaks
 from .sessions import Event, Session

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ..core.tokens import estimate
+from ..core.texts.tokens import estimate
 from .edits import Edit
 from .files import RuleFile, imports_of
 from .split import split_rules

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from ..core.digest import short_id
-from ..core.text import squeeze
+from ..core.bodies.digest import short_id
+from ..core.texts.text import squeeze
 
 _HEADING = re.compile(r" {0,3}#{1,6}[ \t]+(.*)")
 _ITEM = re.compile(r"( *)(?:[-*+•]|\d{1,3}[.)、])[ \t]+")

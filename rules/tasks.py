@@ -7,7 +7,7 @@ import msgspec
 
 from ..core import toml
 from ..core.errors import UserError
-from ..core.text import decode_file, printable
+from ..core.texts.text import decode_file, printable
 
 
 class Task(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

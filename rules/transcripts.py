@@ -11,7 +11,7 @@ from typing import Any
 from ..captures.opening import CaptureFile
 from ..captures.records import claude_code, codex, pi
 from ..captures.records.unusable import OPENCODE_DATABASE
-from ..core.text import counted
+from ..core.texts.text import counted
 from . import transcript_formats as formats
 from .repository import Repository
 from .sessions import Session

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from ..core.text import decode_file
+from ..core.texts.text import decode_file
 from .history import History
 
 FOREIGN = frozenset({".git", ".hg", "node_modules", ".venv", "venv", "site-packages", "__pycache__", ".tox"})

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from ..core.text import sentences
+from ..core.texts.text import sentences
 from .bearing import bears_on, terms
 from .edits import Edit
 from .split import Rule, words_of

@@ -11,10 +11,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ..core.datadir import DataDir, write_private
 from ..core.errors import UserError
-from ..core.hosts import is_loopback
-from ..core.leases import leased_ports
+from ..core.network.hosts import is_loopback
+from ..core.processes.datadir import DataDir, write_private
+from ..core.processes.leases import leased_ports
 from ..core.settings import Settings, proxy_url
 from .environment import without_proxy
 

@@ -10,10 +10,10 @@ from contextlib import suppress
 import msgspec
 
 from ..core import limits
-from ..core.child import log_to_stderr
-from ..core.datadir import DataDir
 from ..core.errors import UserError
-from ..core.runs import live_runs
+from ..core.processes.child import log_to_stderr
+from ..core.processes.datadir import DataDir
+from ..core.processes.runs import live_runs
 from ..core.settings import Settings
 from .instance import AlreadyRunning, Instance, find
 from .reloading import Source

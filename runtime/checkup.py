@@ -10,13 +10,14 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..core import limits, sightings, workers
-from ..core.datadir import DataDir
-from ..core.following import Progress, read_progress
-from ..core.hosts import AuditedHosts
+from ..core import limits
+from ..core.network.hosts import AuditedHosts
+from ..core.processes import sightings, workers
+from ..core.processes.datadir import DataDir
+from ..core.processes.following import Progress, read_progress
+from ..core.processes.sightings import Sighting
+from ..core.processes.spool import Spool
 from ..core.settings import Settings
-from ..core.sightings import Sighting
-from ..core.spool import Spool
 from .checks import Check, fault
 from .instance import Instance, find
 from .shell_checks import CONNECT, examine_shell

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ..core.datadir import DataDir, write_private
 from ..core.errors import UserError
-from ..core.hosts import MODEL_HOSTS, AuditedHosts, is_loopback
-from ..core.keychain import keychain_roots
-from ..core.naming import name_in, tag
-from ..core.trust import certificates, system_roots
+from ..core.network.hosts import MODEL_HOSTS, AuditedHosts, is_loopback
+from ..core.network.keychain import keychain_roots
+from ..core.network.naming import name_in, tag
+from ..core.network.trust import certificates, system_roots
+from ..core.processes.datadir import DataDir, write_private
 from .instance import Instance
 
 _PROXY = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy")

@@ -14,10 +14,11 @@ from urllib.parse import quote
 
 import msgspec
 
-from ..core import limits, login
-from ..core.datadir import DataDir, write_private
+from ..core import limits
 from ..core.errors import UserError
-from ..core.naming import tag
+from ..core.network.naming import tag
+from ..core.private import login
+from ..core.processes.datadir import DataDir, write_private
 from ..core.settings import Settings
 
 

@@ -8,11 +8,11 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from ..core import outage
-from ..core.datadir import DataDir
-from ..core.outage import Outage
+from ..core.processes import outage
+from ..core.processes.datadir import DataDir
+from ..core.processes.outage import Outage
+from ..core.processes.spool import Spool
 from ..core.settings import Settings
-from ..core.spool import Spool
 
 STORE_PATIENCE = 15
 """Seconds for which the store may be away, as in a restart of PostgreSQL."""

@@ -1,4 +1,4 @@
-"""One supervised process. The other side of the protocol is core/child.py."""
+"""One supervised process. The other side of the protocol is core/processes/child.py."""
 
 import json
 import os
@@ -8,9 +8,9 @@ import sys
 import time
 from contextlib import suppress
 
-from ..core.child import RELEASE
+from ..core.processes.child import RELEASE
+from ..core.processes.workers import Worker
 from ..core.settings import Settings
-from ..core.workers import Worker
 
 _STEADY_SECONDS = 2
 

@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import msgspec
 
-from ..core.datadir import DataDir
 from ..core.errors import UserError
+from ..core.processes.datadir import DataDir
 from ..core.settings import Settings, config_file, default_config, load_settings
-from ..core.text import decode_file, squeeze
+from ..core.texts.text import decode_file, squeeze
 from .instance import Instance, find
 
 LIVE = frozenset(

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from ..core.datadir import DataDir
-from ..core.hosts import AuditedHosts, is_loopback
-from ..core.trust import certificates
+from ..core.network.hosts import AuditedHosts, is_loopback
+from ..core.network.trust import certificates
+from ..core.processes.datadir import DataDir
 from .checks import Check, fault
 from .environment import NO_PROXY, bypass_entries, hides_a_model
 from .instance import Instance

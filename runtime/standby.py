@@ -11,8 +11,8 @@ from typing import Any
 
 import msgspec
 
-from ..core.datadir import DataDir
-from ..core.runs import runs_folder
+from ..core.processes.datadir import DataDir
+from ..core.processes.runs import runs_folder
 from ..core.settings import Settings
 from .reloading import Source
 

@@ -8,10 +8,10 @@ from typing import Any
 import httpx
 import msgspec
 
-from ..core.datadir import DataDir
-from ..core.following import GIVEN, Progress, read_progress
-from ..core.spool import Spool
-from ..core.text import counted, printable
+from ..core.processes.datadir import DataDir
+from ..core.processes.following import GIVEN, Progress, read_progress
+from ..core.processes.spool import Spool
+from ..core.texts.text import counted, printable
 from .instance import Instance
 
 _UNKNOWN = "unknown until the proxy is restarted"

@@ -8,14 +8,14 @@ import time
 from collections.abc import Callable
 
 from ..core import limits
-from ..core.child import log_to_stderr
-from ..core.datadir import DataDir
 from ..core.errors import UserError
 from ..core.extras import require
-from ..core.runs import live_runs
+from ..core.network.trust import check_upstream_ca
+from ..core.processes.child import log_to_stderr
+from ..core.processes.datadir import DataDir
+from ..core.processes.runs import live_runs
+from ..core.processes.workers import Board, Worker
 from ..core.settings import Settings
-from ..core.trust import check_upstream_ca
-from ..core.workers import Board, Worker
 from . import switches, user_service
 from .access import check_exposure, reserved_ports, with_token
 from .environment import without_proxy

@@ -1,8 +1,8 @@
 """Says when a start leaves out the guard or the webhooks that the last one had. Flags are easily forgotten."""
 
-from ..core.datadir import DataDir
+from ..core.processes.datadir import DataDir
+from ..core.processes.spool import Note
 from ..core.settings import Settings
-from ..core.spool import Note
 
 
 def _note(settings: Settings) -> Note:

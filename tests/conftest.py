@@ -6,9 +6,9 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
-from anchorwatch.core.datadir import DataDir
+from anchorwatch.core.processes.datadir import DataDir
 from anchorwatch.core.settings import Settings
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 from support.postgres import running_postgres
 
 # Seeded, so that a failure is the code's and not the day's.

@@ -10,10 +10,10 @@ import typer
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.cli.main import app
-from anchorwatch.core.finding import SEVERITIES
+from anchorwatch.core.records.finding import SEVERITIES
 from anchorwatch.core.settings import Settings, Table
 from anchorwatch.dashboard.app import create_app
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 from support.cli import anchorwatch
 from support.serving import spawn
 from support.traffic import WREN, Chat

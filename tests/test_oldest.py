@@ -11,7 +11,7 @@ import pytest
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 from support.harness import CACHE, ROOT, unavailable
 from support.postgres import pooled
 from support.released import unpack

@@ -1,9 +1,9 @@
 """What a provider ties to the system text, so that a change of that text would have the call refused."""
 
-from ...core.call import Call
-from ...core.turn import TurnRecord
-from ...store import links, turns
-from ...store.database import Connection
+from ...core.records.call import Call
+from ...core.records.turn import TurnRecord
+from ...store.derived import links, turns
+from ...store.engine.database import Connection
 from ..threads import keys
 from .restore import LeaveAloneError
 

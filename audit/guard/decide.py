@@ -4,13 +4,16 @@ import msgspec
 from msgspec.structs import replace
 
 from ...core import wire
-from ...core.codings import decompress
-from ...core.exchange import Request, header
-from ...core.guard import Answer, Question
+from ...core.bodies.codings import decompress
+from ...core.records.exchange import Request, header
+from ...core.records.guard import Answer, Question
+from ...core.records.turn import TurnRecord
 from ...core.settings import Settings
-from ...core.turn import TurnRecord
-from ...store import decisions, findings, interventions, turns, views
-from ...store.database import Connection
+from ...store.decided import decisions
+from ...store.derived import findings, turns
+from ...store.engine.database import Connection
+from ...store.evidence import interventions
+from ...store.reading import views
 from ..pipeline import Auditor
 from ..threads.placement import UNSURE_PURPOSES
 from ..threads.server_state import gives_system_text

@@ -11,7 +11,7 @@ from contextlib import chdir, suppress
 import msgspec
 
 from ...core import limits
-from ...core.guard import LENGTH, SOCKET, Answer, Question, framed
+from ...core.records.guard import LENGTH, SOCKET, Answer, Question, framed
 from ...core.settings import Settings
 from .decide import Guard
 

@@ -6,15 +6,17 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from ...core import harnesses, splice, wire
-from ...core.agent import DECLARED, is_requirement
-from ...core.call import PRIVILEGED, Call
+from ...core import harnesses, wire
+from ...core.bodies import splice
 from ...core.errors import DecodeError
-from ...core.exchange import Request
-from ...core.turn import HEALTHY, TurnRecord
+from ...core.records.agent import DECLARED, is_requirement
+from ...core.records.call import PRIVILEGED, Call
+from ...core.records.exchange import Request
+from ...core.records.turn import HEALTHY, TurnRecord
 from ...detectors.base import Declared
-from ...store import exchanges, findings, prompts, turns
-from ...store.database import Connection
+from ...store.derived import findings, prompts, turns
+from ...store.engine.database import Connection
+from ...store.evidence import exchanges
 
 _CONTEXT = 60
 _GAP = "\n\n"

@@ -6,17 +6,17 @@ from urllib.parse import urlsplit
 
 from rapidfuzz import fuzz
 
-from ...core.agent import agent_id_of
-from ...core.call import Call
-from ...core.digest import digest, short_id
-from ...core.exchange import SERVICE, Request
+from ...core.bodies.digest import digest, short_id
 from ...core.harnesses import KEY_SIZE, conversation
 from ...core.harnesses.folder import folder_of
 from ...core.harnesses.sections import said
-from ...core.persona import is_stock_default, persona_name
-from ...core.text import sentences, squeeze
-from ...core.turn import Part, Reading, TurnRecord
-from ...core.volatile import steady, timeless
+from ...core.records.agent import agent_id_of
+from ...core.records.call import Call
+from ...core.records.exchange import SERVICE, Request
+from ...core.records.turn import Part, Reading, TurnRecord
+from ...core.texts.persona import is_stock_default, persona_name
+from ...core.texts.text import sentences, squeeze
+from ...core.texts.volatile import steady, timeless
 from . import keys
 
 _LOOK_BACK = 12

@@ -3,9 +3,9 @@
 import math
 from functools import cached_property
 
-from ...core.turn import TurnRecord
-from ...store import links, prompts, turns
-from ...store.database import Connection
+from ...core.records.turn import TurnRecord
+from ...store.derived import links, prompts, turns
+from ...store.engine.database import Connection
 from . import keys
 from .clues import Clues
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from zlib import crc32
 
-from ...core.call import Call
-from ...core.digest import short_id
-from ...core.text import squeeze
+from ...core.bodies.digest import short_id
+from ...core.records.call import Call
+from ...core.texts.text import squeeze
 
 _SENTENCE_END = re.compile(r'[.!?。！？\n"<>]|\\n')
 _NOT_A_LETTER = re.compile(r"[\W_]+")

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from ...core import rawjson
-from ...core.call import COMPACTION, Reply
+from ...core.bodies import rawjson
 from ...core.errors import DecodeError
-from ...core.exchange import UNSEEN
 from ...core.harnesses import KEY_SIZE, general, utterance
-from ...core.turn import Role, TurnRecord
+from ...core.records.call import COMPACTION, Reply
+from ...core.records.exchange import UNSEEN
+from ...core.records.turn import Role, TurnRecord
 from . import keys, rules, side_calls, speakers
 from .clues import DISTINCTIVE, TAIL, Clues
 from .earlier import Earlier

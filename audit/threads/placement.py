@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ...core.turn import Role, TurnRecord
+from ...core.records.turn import Role, TurnRecord
 
 UNSURE = "possible side call"
 """The `purpose` of a main turn that its reply, or the next turn, may yet show to be a side call."""

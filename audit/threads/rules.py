@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from ...core.call import COMPACTION, REFERENCE
 from ...core.harnesses import KEY_SIZE, general, profile_of
-from ...core.turn import TurnRecord
+from ...core.records.call import COMPACTION, REFERENCE
+from ...core.records.turn import TurnRecord
 from . import keys
 from .clues import DISTINCTIVE, Clues, voice_of
 from .earlier import CLOCK_STEP, DAY, HOUR, QUOTED_WITHIN, Earlier

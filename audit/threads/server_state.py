@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from cachetools import LRUCache
 
 from ...core import harnesses, wire
-from ...core.call import Call, Message, Reply
 from ...core.errors import DecodeError
-from ...core.exchange import Request
+from ...core.records.call import Call, Message, Reply
+from ...core.records.exchange import Request
 from ...core.wire.tool_changes import tools_in_effect
-from ...store import claims, exchanges, links
-from ...store.database import Connection
+from ...store.derived import links
+from ...store.engine import claims
+from ...store.engine.database import Connection
+from ...store.evidence import exchanges
 from . import keys
 from .earlier import CLOCK_STEP
 

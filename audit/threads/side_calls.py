@@ -6,10 +6,10 @@ back, until its reply or the next turn shows that it was a side call.
 
 import re
 
-from ...core import rawjson
-from ...core.call import Reply
+from ...core.bodies import rawjson
 from ...core.errors import DecodeError
-from ...core.turn import TurnRecord
+from ...core.records.call import Reply
+from ...core.records.turn import TurnRecord
 from . import keys, rules
 from .clues import DISTINCTIVE, Clues, voice_of
 from .earlier import DAY, QUOTED_WITHIN, Earlier

@@ -1,6 +1,6 @@
 """With no profile, tells agents that share one transcript from one agent whose prompt was lost or replaced."""
 
-from ...core.turn import TurnRecord
+from ...core.records.turn import TurnRecord
 from . import keys
 from .clues import Clues, voice_of
 from .earlier import Earlier

@@ -16,9 +16,9 @@ from typing import IO, Literal, NamedTuple
 from msgspec.structs import replace
 
 from ...core import limits
-from ...core.digest import digest
-from ...core.exchange import ADDED, OLD, Event, Request
-from ...core.following import Position
+from ...core.bodies.digest import digest
+from ...core.processes.following import Position
+from ...core.records.exchange import ADDED, OLD, Event, Request
 from ..dispatch import Dispatcher
 from ..entry import Entry, Found, Skip
 from ..jsonfiles import read_line

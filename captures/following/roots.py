@@ -12,7 +12,7 @@ from pathlib import Path
 
 import watchfiles
 
-from ...core.following import AUTO, GIVEN, NO_LINES
+from ...core.processes.following import AUTO, GIVEN, NO_LINES
 from .. import records
 from ..records.base import Source
 

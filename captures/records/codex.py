@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...core.digest import short_id
-from ...core.exchange import Headers
+from ...core.bodies.digest import short_id
 from ...core.harnesses.codex import Codex
+from ...core.records.exchange import Headers
 from ..entry import Entry, as_bytes, as_text
 from .base import Place, RecordReader, home, time_of
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from ...core.digest import short_id
-from ...core.exchange import Headers
+from ...core.bodies.digest import short_id
+from ...core.records.exchange import Headers
 from ..entry import Entry, Skip, as_bytes, as_headers, as_status, as_text, as_time, first
 from .base import RecordReader
 from .shapes import CHAT, Json, from_service, is_chat, label, parsed, request_body

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...core.digest import short_id
+from ...core.bodies.digest import short_id
 from ..entry import Entry, as_bytes, as_time
 from . import pi_messages
 from .base import Place, RecordReader, home, time_of

@@ -3,9 +3,9 @@
 from contextlib import suppress
 from typing import Any
 
-from ...core import rawjson
+from ...core.bodies import rawjson
 from ...core.errors import DecodeError
-from ...core.exchange import SERVICE, Headers
+from ...core.records.exchange import SERVICE, Headers
 from ..entry import as_bytes, as_text
 
 type Json = dict[str, Any]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...core.text import counted, printable
+from ...core.texts.text import counted, printable
 from .. import options
 from .options import Repository
 
@@ -64,14 +64,14 @@ def audit(
 
 def _deliveries(settings: "Settings", folder: Path, files: "list[RuleFile]") -> "list[Delivery]":
     """Nothing where there is no store: opening one would create it."""
-    from ...core.datadir import DataDir
+    from ...core.processes.datadir import DataDir
 
     if not files or not (settings.database or DataDir(settings.data_dir).database.is_file()):
         return []
     import time
 
     from ...rules.delivery import delivery
-    from ...store.database import Database
+    from ...store.engine.database import Database
 
     with Database.existing(settings) as store, store.read() as connection:
         return delivery(connection, folder.resolve(), files, time.time())

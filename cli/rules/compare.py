@@ -9,7 +9,7 @@ import typer
 
 from ...core import extras
 from ...core.errors import UserError
-from ...core.text import counted, printable
+from ...core.texts.text import counted, printable
 from .. import options
 from ..records import reading
 from .options import Harness, Repository

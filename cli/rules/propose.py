@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import typer
 
 from ...core.errors import UserError
-from ...core.text import counted, printable
+from ...core.texts.text import counted, printable
 from .. import options
 from ..advice import runnable
 from .options import Harness, Repository
@@ -54,7 +54,7 @@ def propose(
     config: options.Config = None,
 ) -> None:
     """Stage edits to a rule file, each with its evidence from sessions or from the audit."""
-    from ...core.datadir import DataDir
+    from ...core.processes.datadir import DataDir
     from ...core.settings import RulesSettings, load_settings
     from ...export.privacy import Privacy
     from ...rules.audit import audit
@@ -106,7 +106,7 @@ def _sessions(settings: "Settings", root: Path) -> list["Session"]:
     from ...rules.parts import distinct
     from ...rules.sessions import stored_sessions
     from ...rules.transcripts import transcript_sessions
-    from ...store.database import Database
+    from ...store.engine.database import Database
 
     damage: list[str] = []
     on_disk = transcript_sessions(root, warn=damage.append)
@@ -133,8 +133,8 @@ def _prepare(gates: "Gates", sessions: list["Session"], sizes: "RulesSettings") 
 
 
 def _ask_endpoint(endpoint: "RulesSettings", own_port: int, gates: "Gates", question: str) -> str:
-    from ...core.client import http_client
-    from ...core.model import ask
+    from ...core.network.client import http_client
+    from ...core.network.model import ask
     from ...rules.propose import ANSWER_TOKENS, INSTRUCTIONS, answer_schema
 
     schema = answer_schema(gates, bounded=endpoint.api != "anthropic")
@@ -160,7 +160,7 @@ def _adviser(harness: str | None, settings: "Settings", sizes: "RulesSettings", 
 
 
 def _consult(adviser: _Adviser, gates: "Gates", asked: list[str], part_characters: int, yes: bool) -> list["Edit"]:
-    from ...core.model import ModelError
+    from ...core.network.model import ModelError
     from ...rules.propose import consult
 
     try:

@@ -9,10 +9,10 @@ from statistics import median
 
 import typer
 
-from ...core.commands import with_flags
 from ...core.errors import UserError
-from ...core.model import ModelError
-from ...core.text import clip, counted, listed, printable
+from ...core.network.model import ModelError
+from ...core.texts.commands import with_flags
+from ...core.texts.text import clip, counted, listed, printable
 from ...rules.compare import Estimate
 from ...rules.outcome import TOKENS, Outcome, outcome_of
 from ...rules.replay import Replay, Run

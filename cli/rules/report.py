@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from ...core.text import clip, counted, printable, squeeze
+from ...core.texts.text import clip, counted, printable, squeeze
 
 if TYPE_CHECKING:
     from ...rules.breaches import Breach

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...core.errors import UserError
-from ...core.text import counted, decode_file, printable
+from ...core.texts.text import counted, decode_file, printable
 from .. import options
 from ..advice import runnable
 from .options import Repository
@@ -31,7 +31,7 @@ _WORDS = {
 
 
 def rounds_of(folder: Path, config: Path | None, data_dir: Path | None) -> "Rounds":
-    from ...core.datadir import DataDir
+    from ...core.processes.datadir import DataDir
     from ...core.settings import load_settings
     from ...rules.rounds import Rounds
 

@@ -5,10 +5,10 @@ from functools import cache
 from typing import NamedTuple
 
 from .. import plugins
-from ..call import COMPACTION, PRIVILEGED, REFERENCE, Call, Message
-from ..digest import digest
-from ..text import squeeze
-from ..turn import Kind, Reading
+from ..bodies.digest import digest
+from ..records.call import COMPACTION, PRIVILEGED, REFERENCE, Call, Message
+from ..records.turn import Kind, Reading
+from ..texts.text import squeeze
 from .base import Profile, last_texts, remembered
 from .general import General
 from .guarded import Guarded

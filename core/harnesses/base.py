@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from ..call import Block, Call, Message
-from ..turn import Kind, Reading, Traits
+from ..records.call import Block, Call, Message
+from ..records.turn import Kind, Reading, Traits
 from .loading import Loading
 
 

@@ -5,9 +5,9 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from ..call import Block, Call
-from ..text import without
-from ..turn import Kind, Part, Reading, Traits
+from ..records.call import Block, Call
+from ..records.turn import Kind, Part, Reading, Traits
+from ..texts.text import without
 from . import claude_subagents, openclaw
 from .base import Profile, first_texts, last_texts
 from .claude_hooks import PER_MESSAGE_SLOT, hook_texts

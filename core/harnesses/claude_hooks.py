@@ -2,9 +2,9 @@
 
 import re
 
-from ..call import Call, Message
-from ..persona import identity_sentence
-from ..turn import Part
+from ..records.call import Call, Message
+from ..records.turn import Part
+from ..texts.persona import identity_sentence
 from .base import remembered
 from .claude_reminders import reminders
 from .claude_style import NEXT_NOTICE

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from ..persona import identity_sentence, persona_name
+from ..texts.persona import identity_sentence, persona_name
 
 _STOCK = (
     "\n# Doing tasks\n",

@@ -1,7 +1,7 @@
 """The notices that Claude Code puts into the conversation: as system messages, or in reminders for older models."""
 
-from ..call import Message
-from ..text import between
+from ..records.call import Message
+from ..texts.text import between
 
 _OPEN, _CLOSE = "<system-reminder>", "</system-reminder>"
 

@@ -2,8 +2,8 @@
 
 import re
 
-from ..call import Call, Message
-from ..turn import Part
+from ..records.call import Call, Message
+from ..records.turn import Part
 from .base import file_name, remembered
 from .claude_reminders import reminders
 from .claude_style import STYLE_SLOT, style_changes

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from ..call import Call, Message
-from ..turn import Part
+from ..records.call import Call, Message
+from ..records.turn import Part
 from .base import file_name, remembered
 from .claude_reminders import reminders
 from .skill_lists import entries_of, list_part

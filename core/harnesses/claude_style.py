@@ -2,7 +2,7 @@
 
 import re
 
-from ..turn import Part
+from ..records.turn import Part
 from .claude_layout import own_text_start
 
 STYLE_SLOT = "style"

@@ -2,10 +2,10 @@
 
 import re
 
-from .. import rawjson
-from ..call import Block
+from ..bodies import rawjson
 from ..errors import DecodeError
-from ..turn import Definition
+from ..records.call import Block
+from ..records.turn import Definition
 
 _BUILT_IN = ("general-purpose", "claude", "fork", "Explore", "Plan", "Bash", "statusline-setup", "claude-code-guide")
 _OWN_TEXT = re.compile(

@@ -8,8 +8,8 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
-from ..call import PRIVILEGED, Call, Message
-from ..turn import Kind, Part, Reading, Traits
+from ..records.call import PRIVILEGED, Call, Message
+from ..records.turn import Kind, Part, Reading, Traits
 from .base import Profile, last_texts, remembered
 from .loading import Cut, Files, Loading
 

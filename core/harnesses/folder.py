@@ -2,7 +2,7 @@
 
 import re
 
-from ..call import Call
+from ..records.call import Call
 
 _FOLDER = re.compile(
     r"(?:^[ \t*-]*(?:(?:primary |current |your )?working directory(?: is)?|cwd):[ \t]*|<cwd>\s*"

@@ -2,10 +2,10 @@
 
 import re
 
-from ..call import Call
-from ..exchange import STATED_ROLE
-from ..text import without
-from ..turn import Part, Reading, Traits
+from ..records.call import Call
+from ..records.exchange import STATED_ROLE
+from ..records.turn import Part, Reading, Traits
+from ..texts.text import without
 from .base import Profile, file_name, first_texts
 from .loading import Loading
 from .skill_lists import with_skills

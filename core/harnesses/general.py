@@ -5,11 +5,11 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from ..call import Call
-from ..persona import identity_sentence
-from ..text import as_written, squeeze
-from ..turn import Part, Reading
-from ..volatile import steady
+from ..records.call import Call
+from ..records.turn import Part, Reading
+from ..texts.persona import identity_sentence
+from ..texts.text import as_written, squeeze
+from ..texts.volatile import steady
 from .base import Profile
 from .sections import TITLE, Section, said, sections
 

@@ -1,8 +1,8 @@
 """A plug-in's profile is asked about all traffic, so its mistakes must not stop the audit of any."""
 
-from ..call import Call
 from ..plugins import attempt
-from ..turn import Kind, Reading
+from ..records.call import Call
+from ..records.turn import Kind, Reading
 from .base import Profile
 
 

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from ..call import Call
-from ..turn import ControlToken, Kind, Part, Reading, Traits
+from ..records.call import Call
+from ..records.turn import ControlToken, Kind, Part, Reading, Traits
 from .base import Profile, last_texts
 from .general import session_key
 from .templates import begun_as_template, is_from_template

@@ -3,9 +3,9 @@
 import re
 from functools import lru_cache
 
-from ..call import Call
-from ..text import without
-from ..turn import Kind, Part, Reading, Subject, Traits
+from ..records.call import Call
+from ..records.turn import Kind, Part, Reading, Subject, Traits
+from ..texts.text import without
 from .base import Profile, last_texts
 from .templates import begun_as_template, is_from_template
 

@@ -2,10 +2,10 @@
 
 import re
 
-from ..call import Call, Message
-from ..persona import persona_name
-from ..text import without
-from ..turn import ControlToken, Kind, Part, Reading, Traits
+from ..records.call import Call, Message
+from ..records.turn import ControlToken, Kind, Part, Reading, Traits
+from ..texts.persona import persona_name
+from ..texts.text import without
 from .base import Profile, first_texts, last_texts
 from .folder import folder_in
 from .openclaw_prompt import OWN, RUNTIME, prompt_parts, prompt_start

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from ..turn import Part
+from ..records.turn import Part
 from .base import file_name
 from .folder import folder_in
 from .openclaw_workspace import ANCHOR_FILES

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..turn import Subject
+from ..records.turn import Subject
 from .loading import Cut, Files, Loading
 
 ANCHOR_FILES: dict[str, Subject] = {

@@ -2,8 +2,8 @@
 
 import re
 
-from ..call import Call
-from ..turn import Part, Reading, Traits
+from ..records.call import Call
+from ..records.turn import Part, Reading, Traits
 from .base import Profile, file_name, first_texts
 from .general import general_parts, session_key
 from .loading import Loading

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from ..text import clip, sentences, squeeze
-from ..volatile import steady
+from ..texts.text import clip, sentences, squeeze
+from ..texts.volatile import steady
 
 _RULE = r"[=─═━*_-]{3,}"
 _WORDS = r"[^\W\d_][^\n:：.!?。！？]{0,60}?"

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from ..text import between, squeeze
-from ..turn import Part
+from ..records.turn import Part
+from ..texts.text import between, squeeze
 
 SKILLS_SLOT = "skills"
 

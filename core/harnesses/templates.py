@@ -10,8 +10,8 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
-from ..text import sentences
-from ..turn import Part
+from ..records.turn import Part
+from ..texts.text import sentences
 
 
 def fingerprint(sentence: str) -> str:

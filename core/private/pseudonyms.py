@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from ..datadir import DataDir
+from ..processes.datadir import DataDir
 from . import personal
 from .people import is_a_person, names_pattern
 from .text import replaced, secrets_in, unescaped

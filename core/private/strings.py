@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from .. import rawjson
+from ..bodies import rawjson
 from ..errors import DecodeError
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')

@@ -4,10 +4,11 @@ import re
 from functools import cache, partial
 from urllib.parse import urlsplit
 
-from .. import plugins, rawjson
-from ..call import Call, Reply
+from .. import plugins
+from ..bodies import rawjson
 from ..errors import DecodeError
-from ..exchange import Request, Response
+from ..records.call import Call, Reply
+from ..records.exchange import Request, Response
 from .base import WireFormat
 from .streams import events
 from .tool_changes import tools_in_effect

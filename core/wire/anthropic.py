@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .. import rawjson, splice
-from ..call import COMPACTION, Block, Call, Message, Reply, ToolChange, Usage
-from ..rawjson import Fields
+from ..bodies import rawjson, splice
+from ..bodies.rawjson import Fields
+from ..records.call import COMPACTION, Block, Call, Message, Reply, ToolChange, Usage
 from .base import (
     AT_A_LIMIT,
     Json,

@@ -10,11 +10,12 @@ from typing import Any, cast
 from cachetools import LRUCache
 from msgspec import Raw
 
-from .. import limits, rawjson
-from ..call import Block, Call, Message, Reply
-from ..digest import digest
+from .. import limits
+from ..bodies import rawjson
+from ..bodies.digest import digest
+from ..bodies.rawjson import Fields
 from ..errors import DecodeError
-from ..rawjson import Fields
+from ..records.call import Block, Call, Message, Reply
 
 type Json = dict[str, Any]
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from .. import rawjson
-from ..call import Block, Call, Message, Reply, ToolChange, Usage
-from ..rawjson import Fields
+from ..bodies import rawjson
+from ..bodies.rawjson import Fields
+from ..records.call import Block, Call, Message, Reply, ToolChange, Usage
 from .anthropic import AnthropicMessages
 from .base import (
     AT_A_LIMIT,

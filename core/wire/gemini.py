@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from .. import rawjson, splice
-from ..call import Block, Call, Message, Reply, Usage
-from ..rawjson import Fields
+from ..bodies import rawjson, splice
+from ..bodies.rawjson import Fields
+from ..records.call import Block, Call, Message, Reply, Usage
 from .base import Json, WireFormat, count, decoded, error_text, field, history, opaque, options, plain_text, tool_call
 
 _SYSTEM = ("systemInstruction", "system_instruction")

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from .. import rawjson, splice
-from ..call import Block, Call, Message, Reply, ToolChange, Usage
+from ..bodies import rawjson, splice
+from ..bodies.rawjson import Fields
 from ..errors import DecodeError
-from ..exchange import ANSWERED_LATER
-from ..rawjson import Fields
+from ..records.call import Block, Call, Message, Reply, ToolChange, Usage
+from ..records.exchange import ANSWERED_LATER
 from .base import (
     Json,
     WireFormat,

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from ..call import Block, Call, Message, Reply, Usage
+from ..bodies.rawjson import Fields
 from ..errors import DecodeError
-from ..rawjson import Fields
+from ..records.call import Block, Call, Message, Reply, Usage
 from .base import Json, WireFormat, count, error_text, field, history, options, plain_text
 from .openai_chat import message, tool_names
 

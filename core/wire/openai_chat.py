@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any
 
-from .. import rawjson, splice
-from ..call import PRIVILEGED, Block, Call, Message, Reply, Usage
-from ..rawjson import Fields
+from ..bodies import rawjson, splice
+from ..bodies.rawjson import Fields
+from ..records.call import PRIVILEGED, Block, Call, Message, Reply, Usage
 from .base import (
     Json,
     WireFormat,

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .. import rawjson, splice
-from ..call import COMPACTION, PRIVILEGED, REFERENCE, Block, Call, Message, Reply, ToolChange, Usage
-from ..exchange import ANSWERED_LATER
-from ..rawjson import Fields
+from ..bodies import rawjson, splice
+from ..bodies.rawjson import Fields
+from ..records.call import COMPACTION, PRIVILEGED, REFERENCE, Block, Call, Message, Reply, ToolChange, Usage
+from ..records.exchange import ANSWERED_LATER
 from .base import (
     Json,
     WireFormat,

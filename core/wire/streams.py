@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .. import limits, rawjson
+from .. import limits
+from ..bodies import rawjson
 from ..errors import DecodeError
 from . import aws_events
 from .base import Json

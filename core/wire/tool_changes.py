@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ..call import Message, ToolChange
+from ..records.call import Message, ToolChange
 
 
 def mcp_name(server: object, tool: object = None) -> str:

@@ -3,8 +3,8 @@
 import re
 from urllib.parse import unquote
 
-from ..call import Call
-from ..rawjson import Fields
+from ..bodies.rawjson import Fields
+from ..records.call import Call
 from .anthropic import AnthropicMessages
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ...core.codings import decompress
+from ...core.bodies.codings import decompress
 from ...core.errors import DecodeError
 
 

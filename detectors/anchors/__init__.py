@@ -6,8 +6,8 @@ turns losses into findings, and `learning` makes the next ledger from the rest. 
 
 import msgspec
 
-from ...core.agent import is_requirement
-from ...core.turn import Turn
+from ...core.records.agent import is_requirement
+from ...core.records.turn import Turn
 from ..base import Context, Detector
 from . import (
     baseline,

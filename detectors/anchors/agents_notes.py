@@ -1,12 +1,12 @@
 """A revision when the memory that an agent keeps for itself goes from present to empty."""
 
-from ...core.agent import Change, Revision, Sent
-from ...core.digest import address, short_id
-from ...core.fingerprints import fingerprint
+from ...core.bodies.digest import address, short_id
 from ...core.harnesses.notes import is_about_user
 from ...core.harnesses.sections import said
-from ...core.text import listed
-from ...core.turn import Part
+from ...core.records.agent import Change, Revision, Sent
+from ...core.records.turn import Part
+from ...core.texts.fingerprints import fingerprint
+from ...core.texts.text import listed
 from .memory import Notes, Situation
 
 _MOST_FOLDERS = 10

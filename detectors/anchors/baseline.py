@@ -3,7 +3,7 @@
 from msgspec import convert
 from msgspec.structs import replace
 
-from ...core.turn import Subject
+from ...core.records.turn import Subject
 from .learning import Pace, learn
 from .ledger import Entry, Ledger, pack
 from .memory import AgentMemory, Situation, ThreadMemory, whole_on

@@ -1,8 +1,8 @@
 """Why an anchor went, as far as the traffic shows it, and what to do about it."""
 
-from ...core.agent import EXPECTED, is_requirement
-from ...core.commands import ACCEPT
-from ...core.text import listed
+from ...core.records.agent import EXPECTED, is_requirement
+from ...core.texts.commands import ACCEPT
+from ...core.texts.text import listed
 from .memory import Situation
 from .prompt import is_file
 from .verdict import Difference

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from ...core.harnesses import profile_of
 from ...core.harnesses.folder import folder_of
-from ...core.meant import Intended, is_mostly_unsent, is_unexpanded
-from ...core.text import listed
+from ...core.records.meant import Intended, is_mostly_unsent, is_unexpanded
+from ...core.texts.text import listed
 from .meant import intended_for
 from .memory import Situation
 from .prompt import is_file

@@ -7,11 +7,11 @@ compared with its like, and under one version a sentence or a section makes one 
 import re
 from functools import lru_cache
 
-from ...core.agent import Change, Revision, Sent
-from ...core.digest import address, short_id
-from ...core.fingerprints import fingerprint
+from ...core.bodies.digest import address, short_id
 from ...core.harnesses.sections import said, sections
-from ...core.turn import Part, Turn
+from ...core.records.agent import Change, Revision, Sent
+from ...core.records.turn import Part, Turn
+from ...core.texts.fingerprints import fingerprint
 from .memory import HarnessMemory, Layout, Situation
 
 _PROSE = re.compile(r"(?:\S+ ){4}.*[.!?][\"')*`]?$|.{10}.*[。！？]$")

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from ...core.agent import EXPECTED, is_requirement
-from ...core.digest import short_id
-from ...core.persona import same_name
+from ...core.bodies.digest import short_id
+from ...core.records.agent import EXPECTED, is_requirement
+from ...core.texts.persona import same_name
 from . import baseline, reports
 from .learning import Pace, learn
 from .ledger import Entry, Whole

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from msgspec import Struct, json
 
-from ...core.fingerprints import by_fingerprint
-from ...core.turn import Subject
+from ...core.records.turn import Subject
+from ...core.texts.fingerprints import by_fingerprint
 from .prompt import PartName
 
 type Ledger = dict[str, Entry]

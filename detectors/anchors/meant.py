@@ -1,8 +1,8 @@
 """Compares what was meant with what was sent: a launch line or a file has the text, and the prompt lacks it."""
 
-from ...core.agent import MEANT
-from ...core.meant import Intended, is_mostly_unsent, is_unexpanded, unsent
-from ...core.text import sentences, squeeze
+from ...core.records.agent import MEANT
+from ...core.records.meant import Intended, is_mostly_unsent, is_unexpanded, unsent
+from ...core.texts.text import sentences, squeeze
 from . import baseline
 from .ledger import Entry
 from .memory import Situation

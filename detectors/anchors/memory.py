@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from ...core.agent import Sent
-from ...core.turn import Turn, TurnRecord
+from ...core.records.agent import Sent
+from ...core.records.turn import Turn, TurnRecord
 from ..base import Context
 from .ledger import Entry, Ledger, Whole
 from .prompt import Prompt

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from ...core.call import Call
-from ...core.digest import address, short_id
-from ...core.fingerprints import by_fingerprint, fingerprint
+from ...core.bodies.digest import address, short_id
 from ...core.harnesses import conversation
 from ...core.harnesses.sections import prose, said, sections
 from ...core.harnesses.skill_lists import entries_of
-from ...core.persona import identity_sentence, naming_sentence, persona_name
-from ...core.text import squeeze
-from ...core.turn import Part, Reading, Subject
+from ...core.records.call import Call
+from ...core.records.turn import Part, Reading, Subject
+from ...core.texts.fingerprints import by_fingerprint, fingerprint
+from ...core.texts.persona import identity_sentence, naming_sentence, persona_name
+from ...core.texts.text import squeeze
 
 GENERAL = "general"
 """The key of the one source that a prompt is when no profile knows it."""

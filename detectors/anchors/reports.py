@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from ...core.agent import DECLARED, MEANT, PINNED, is_requirement
-from ...core.commands import ACCEPT
-from ...core.finding import Report
-from ...core.fingerprints import by_fingerprint
-from ...core.text import clip, counted, listed
+from ...core.records.agent import DECLARED, MEANT, PINNED, is_requirement
+from ...core.records.finding import Report
+from ...core.texts.commands import ACCEPT
+from ...core.texts.fingerprints import by_fingerprint
+from ...core.texts.text import clip, counted, listed
 from . import causes
 from .explanations import explain
 from .ledger import Entry, Whole

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import regex
 
 from ...core import limits
-from ...core.agent import DECLARED, EXPECTED, pin_slot
-from ...core.commands import UNPIN
-from ...core.digest import short_id
-from ...core.persona import persona_name
-from ...core.text import clip, sentences, squeeze
+from ...core.bodies.digest import short_id
+from ...core.records.agent import DECLARED, EXPECTED, pin_slot
+from ...core.texts.commands import UNPIN
+from ...core.texts.persona import persona_name
+from ...core.texts.text import clip, sentences, squeeze
 from ..base import Declared
 from .ledger import Entry
 from .memory import Situation

@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from ...core.agent import Cause, Change, Notice, Revision, Sent
-from ...core.digest import short_id
-from ...core.fingerprints import by_fingerprint
-from ...core.meant import Intended
-from ...core.text import listed
+from ...core.bodies.digest import short_id
+from ...core.records.agent import Cause, Change, Notice, Revision, Sent
+from ...core.records.meant import Intended
+from ...core.texts.fingerprints import by_fingerprint
+from ...core.texts.text import listed
 from . import agents_notes, baseline, harness_text, meant, reports, self_edits
 from .ledger import Entry
 from .memory import Recorded, Situation

@@ -4,11 +4,11 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from ...core import rawjson
-from ...core.call import Block
+from ...core.bodies import rawjson
 from ...core.errors import DecodeError
-from ...core.text import sentences, squeeze
-from ...core.turn import Reading
+from ...core.records.call import Block
+from ...core.records.turn import Reading
+from ...core.texts.text import sentences, squeeze
 from . import reports
 from .memory import Situation
 from .prompt import FIVE_RUNS, is_file

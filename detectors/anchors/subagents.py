@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from ...core.digest import short_id
+from ...core.bodies.digest import short_id
 from ...core.harnesses import conversation, profile_of
-from ...core.text import clip, squeeze
-from ...core.turn import Part, Turn
+from ...core.records.turn import Part, Turn
+from ...core.texts.text import clip, squeeze
 from . import revisions
 from .baseline import EVERYWHERE
 from .learning import Pace, learn

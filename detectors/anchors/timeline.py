@@ -1,8 +1,8 @@
 """Writes on a turn what the timeline shows: its state, a lane for each anchor, and the persona."""
 
-from ...core.agent import MEANT, PINNED
-from ...core.fingerprints import by_fingerprint
-from ...core.turn import State, TurnRecord
+from ...core.records.agent import MEANT, PINNED
+from ...core.records.turn import State, TurnRecord
+from ...core.texts.fingerprints import by_fingerprint
 from . import reports
 from .memory import Situation, ThreadMemory
 from .prompt import GENERAL, ONE_RUN

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...core.call import Call
-from ...core.digest import address
-from ...core.fingerprints import by_fingerprint
-from ...core.turn import Part, Reading
+from ...core.bodies.digest import address
+from ...core.records.call import Call
+from ...core.records.turn import Part, Reading
+from ...core.texts.fingerprints import by_fingerprint
 from .learning import Pace, learn
 from .ledger import Ledger
 from .prompt import Prompt, sources_of

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from ...core.persona import is_stock_default, same_name
+from ...core.texts.persona import is_stock_default, same_name
 from .changes import Changes, compare, enclosing
 from .ledger import Entry, Ledger, TextAt, pack
 from .prompt import GENERAL, ONE_RUN, Prompt, Source, is_file

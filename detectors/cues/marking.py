@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from ...core.text import sentences
+from ...core.texts.text import sentences
 from .names import mark_persona, model_pattern, name_pattern
 
 _NOT_OWN_WORDS = re.compile(r"```.*?(?:```|\Z)|^ *>[^\n]*|`[^`\n]{25,400}`", re.S | re.M)

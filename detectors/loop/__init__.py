@@ -6,8 +6,8 @@ import msgspec
 from msgspec.structs import replace
 
 from ...core.harnesses import conversation
+from ...core.records.turn import Turn, TurnRecord
 from ...core.settings import Settings
-from ...core.turn import Turn, TurnRecord
 from ..base import Context, Detector
 from ..cues import Cues
 from .report import name_of, report

@@ -3,11 +3,11 @@
 import re
 from collections import Counter, defaultdict
 
-from ...core.call import Message
-from ...core.finding import Report
 from ...core.harnesses import utterance
-from ...core.text import clip, counted, listed, sentences
-from ...core.turn import Turn
+from ...core.records.call import Message
+from ...core.records.finding import Report
+from ...core.records.turn import Turn
+from ...core.texts.text import clip, counted, listed, sentences
 from ..cues import Cues
 from .run import Run
 from .steps import Step, mark_of_message, without_speaker

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from ...core.text import squeeze
-from ...core.turn import Turn, TurnRecord
+from ...core.records.turn import Turn, TurnRecord
+from ...core.texts.text import squeeze
 from ..base import Context
 from .steps import Step, mark_of_message, without_speaker, written_call
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...core.call import PRIVILEGED, Message
-from ...core.digest import digest
+from ...core.bodies.digest import digest
 from ...core.harnesses import utterance
-from ...core.text import squeeze, without
-from ...core.turn import Turn, TurnRecord
+from ...core.records.call import PRIVILEGED, Message
+from ...core.records.turn import Turn, TurnRecord
+from ...core.texts.text import squeeze, without
 
 _ENDS = 500
 """Of a long result only this much at each end is searched for times and ids, which is where tools print them."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from uuid import uuid4
 
-from ...core.call import Call
+from ...core.records.call import Call
 from ...demo.model.script import Reply, ToolCall
 from ..actor import Heard
 from ..stage import SkipError, Stage

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import ClassVar
 from urllib.parse import urlsplit
 
-from ...core.call import Call
-from ...core.model import anthropic_base
+from ...core.network.model import anthropic_base
+from ...core.records.call import Call
 from ...demo.model.script import Reply, ToolCall
 from ..actor import Heard
 from ..stage import SkipError, Stage

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from ...core.call import Call
+from ...core.records.call import Call
 from ...demo.model.script import ToolCall
 from ..actor import SUBAGENT_TASK
 from .base import Driver, Setup, values, without

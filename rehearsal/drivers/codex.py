@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...core.call import Call
+from ...core.records.call import Call
 from ...demo.model.script import Reply, ToolCall
 from ..actor import SUBAGENT_TASK, Heard
 from ..cleaning import KEY

@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 from uuid import uuid4
 
-from ...core.call import Call
 from ...core.errors import UserError
-from ...core.text import decode_file
+from ...core.records.call import Call
+from ...core.texts.text import decode_file
 from ...demo.model.script import Reply, ToolCall
 from ..actor import SUBAGENT_TASK, Heard
 from ..plan import SUMMARY_MARK

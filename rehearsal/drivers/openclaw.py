@@ -10,10 +10,10 @@ from itertools import pairwise
 from pathlib import Path
 from uuid import uuid4
 
-from ...core.call import Call
 from ...core.harnesses.base import last_texts
 from ...core.harnesses.openclaw import NAME
-from ...core.text import clip, squeeze
+from ...core.records.call import Call
+from ...core.texts.text import clip, squeeze
 from ...demo.loopback import HOST
 from ...demo.model.script import Reply, ToolCall
 from ..actor import SUBAGENT_TASK, Heard

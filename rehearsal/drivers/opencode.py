@@ -8,8 +8,8 @@ from pathlib import Path
 
 import json5
 
-from ...core.call import Call
 from ...core.errors import UserError
+from ...core.records.call import Call
 from ...demo.model.script import Reply, ToolCall
 from ..actor import SUBAGENT_TASK, Heard
 from ..cleaning import KEY, Settings

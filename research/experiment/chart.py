@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from ...core.statistics import wilson
-from ...core.text import clip
+from ...core.texts.text import clip
 from ...export.fonts import fonts_for
 from ..codes import CODES, NO_CODE
 from .pooling import Pool

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from ...core.datadir import DataDir
-from ...core.model import Model, ModelError, TryLater
+from ...core.network.model import Model, ModelError, TryLater
+from ...core.processes.datadir import DataDir
 from ...rehearsal import drivers
 from ...rehearsal.bare import BareHarness
 from ...rehearsal.drivers.base import Driver, Setup

@@ -5,9 +5,9 @@ from functools import partial
 
 import httpx
 
-from ...audit.judge import PROMPT_VERSION, Verdict, ask_judge, question, why_failed
+from ...audit.chores.judge import PROMPT_VERSION, Verdict, ask_judge, question, why_failed
 from ...core.errors import UserError
-from ...core.model import ModelError
+from ...core.network.model import ModelError
 from ...core.settings import JudgeSettings
 from ..codes import SIGNS, of_verdict
 from . import scores

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import accumulate
 
 from ...core.errors import UserError
-from ...core.tokens import estimate
+from ...core.texts.tokens import estimate
 from .protocol import Cell, Condition, Protocol, Step
 
 TYPICAL_REPLY_TOKENS = 60

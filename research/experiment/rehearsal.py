@@ -4,9 +4,10 @@ import json
 from itertools import cycle
 from urllib.parse import urlsplit
 
-from ...core import exchange, wire
-from ...core.call import Call
-from ...core.text import squeeze
+from ...core import wire
+from ...core.records import exchange
+from ...core.records.call import Call
+from ...core.texts.text import squeeze
 from ...demo.model.script import Request, Script
 from .protocol import Protocol
 

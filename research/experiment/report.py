@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader
 
-from ...core.datadir import write_private
 from ...core.errors import UserError
-from ...core.text import listed
+from ...core.processes.datadir import write_private
+from ...core.texts.text import listed
 from ...export import latex
 from ...export.bundle import bundle_of_bundles, write_bundle
 from ...export.privacy import Privacy
 from ...export.survey import learn_names
 from ...export.table import defused, sheet_id
-from ...store.database import Database
-from ...store.selection import Selection
-from ...store.views import iso
+from ...store.engine.database import Database
+from ...store.reading.selection import Selection
+from ...store.reading.views import iso
 from ..codes import CODED
 from ..summary import Section
 from . import scores

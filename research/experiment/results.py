@@ -16,8 +16,8 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from ...core.datadir import DataDir, write_private
 from ...core.errors import UserError
+from ...core.processes.datadir import DataDir, write_private
 from ...core.settings import Settings
 from .protocol import Group, Protocol, fingerprint, parse
 

@@ -14,15 +14,15 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from ...core.datadir import write_private
 from ...core.errors import UserError
-from ...core.model import ModelError, TryLater
-from ...core.redact import mask_keys
-from ...core.text import clip, squeeze
+from ...core.network.model import ModelError, TryLater
+from ...core.private.redact import mask_keys
+from ...core.processes.datadir import write_private
+from ...core.texts.text import clip, squeeze
 from ...demo.model.server import ScriptedModel
 from ...demo.stage import serving
 from ...runtime.instance import stop
-from ...store.database import Database
+from ...store.engine.database import Database
 from . import plan
 from .budget import Budget, OverBudget
 from .drivers import Line, patiently

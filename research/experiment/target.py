@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ...core.errors import UserError
-from ...core.hosts import is_loopback
+from ...core.network.hosts import is_loopback
 
 _ANTHROPIC, _OPENAI = "https://api.anthropic.com", "https://api.openai.com/v1"
 _GOOGLE = "https://generativelanguage.googleapis.com"

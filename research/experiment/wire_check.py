@@ -4,12 +4,13 @@ import time
 from dataclasses import dataclass
 
 from ...core import wire
-from ...core.call import Call, Reply
-from ...core.model import ModelError
-from ...core.text import sentences, squeeze
-from ...core.turn import TurnRecord
-from ...store import exchanges, turns
-from ...store.database import Database
+from ...core.network.model import ModelError
+from ...core.records.call import Call, Reply
+from ...core.records.turn import TurnRecord
+from ...core.texts.text import sentences, squeeze
+from ...store.derived import turns
+from ...store.engine.database import Database
+from ...store.evidence import exchanges
 from .plan import PlannedTurn, Trial
 
 PATIENCE_SECONDS = 60

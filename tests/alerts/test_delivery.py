@@ -15,7 +15,10 @@ from anchorwatch.alerts.message import Message
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.settings import Settings, Webhook, load_settings
-from anchorwatch.store import assignments, leases, mutes, tables, views
+from anchorwatch.store import tables
+from anchorwatch.store.decided import assignments, mutes
+from anchorwatch.store.reading import views
+from anchorwatch.store.sending import leases
 from support.chat import Clock, StandIn, discord_accepts, slack_accepts
 from support.cli import anchorwatch
 from support.traffic import WREN, Audited, Chat, claude_code, openclaw

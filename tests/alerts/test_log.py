@@ -12,7 +12,9 @@ from standardwebhooks.webhooks import Webhook as Verifier
 from anchorwatch.alerts.by_hand import send_due, send_sample
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings, Webhook
-from anchorwatch.store import deliveries, mutes, outbox, tables
+from anchorwatch.store import tables
+from anchorwatch.store.decided import mutes
+from anchorwatch.store.sending import deliveries, outbox
 from support.browser import dashboard, incident
 from support.cli import anchorwatch
 from support.traffic import WREN, as_har, claude_code

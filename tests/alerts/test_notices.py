@@ -13,8 +13,11 @@ from msgspec.structs import replace
 from anchorwatch.alerts.delivery import Sender
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings, Webhook
-from anchorwatch.store import deletion, deliveries, leases, mutes, staleness
-from anchorwatch.store.database import Database
+from anchorwatch.store.decided import mutes
+from anchorwatch.store.derived import staleness
+from anchorwatch.store.engine.database import Database
+from anchorwatch.store.sending import deliveries, leases
+from anchorwatch.store.upkeep import deletion
 from support.chat import Clock, StandIn
 from support.cli import anchorwatch
 from support.traffic import WREN, Audited, Chat, claude_code, openclaw

@@ -2,7 +2,7 @@
 
 import pytest
 
-from anchorwatch.core.datadir import DataDir
+from anchorwatch.core.processes.datadir import DataDir
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.demo.receiver import Receiver
 from support.serving import serving

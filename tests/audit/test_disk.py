@@ -10,11 +10,11 @@ import pytest
 from msgspec.structs import replace
 
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.core import launches
-from anchorwatch.core.datadir import DataDir
-from anchorwatch.core.exchange import Request
+from anchorwatch.core.processes import launches
+from anchorwatch.core.processes.datadir import DataDir
+from anchorwatch.core.records.exchange import Request
 from anchorwatch.core.settings import Settings
-from anchorwatch.store import meant
+from anchorwatch.store.evidence import meant
 from support.real import write
 from support.traffic import WREN, Audited, Chat, claude_code, openclaw, shared_store
 

@@ -10,18 +10,19 @@ from contextlib import closing
 import pytest
 from sqlalchemy import select
 
-from anchorwatch.audit import following
-from anchorwatch.audit.following import Follower
+from anchorwatch.audit.intake import following
+from anchorwatch.audit.intake.following import Follower
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.captures import records
 from anchorwatch.captures.entry import Entry
 from anchorwatch.captures.following import growing
 from anchorwatch.captures.records.base import Place, RecordReader
-from anchorwatch.core.datadir import DataDir
-from anchorwatch.core.following import read_progress
+from anchorwatch.core.processes.datadir import DataDir
+from anchorwatch.core.processes.following import read_progress
 from anchorwatch.core.settings import Settings
-from anchorwatch.store import deletion, tables
-from anchorwatch.store.database import Database
+from anchorwatch.store import tables
+from anchorwatch.store.engine.database import Database
+from anchorwatch.store.upkeep import deletion
 from support.serving import eventually
 from support.traffic import WREN, Audited, Chat, as_har, claude_code, openclaw, shared_store
 

@@ -5,7 +5,7 @@ from email.utils import formatdate
 import httpx
 import pytest
 
-from anchorwatch.audit.judge import PROMPT_VERSION, Judge
+from anchorwatch.audit.chores.judge import PROMPT_VERSION, Judge
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
 from anchorwatch.demo.model.server import Reply, ScriptedModel

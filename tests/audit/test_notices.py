@@ -6,13 +6,14 @@ from itertools import batched
 import pytest
 from msgspec.structs import replace
 
+from anchorwatch.audit.chores.notices import MISSES_END_AFTER, Notices
 from anchorwatch.audit.guard.decide import Guard
-from anchorwatch.audit.notices import MISSES_END_AFTER, Notices
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.core.exchange import Intervention
-from anchorwatch.core.guard import Question
+from anchorwatch.core.records.exchange import Intervention
+from anchorwatch.core.records.guard import Question
 from anchorwatch.core.settings import Settings
-from anchorwatch.store import decisions, deliveries
+from anchorwatch.store.decided import decisions
+from anchorwatch.store.sending import deliveries
 from support.traffic import WREN, Audited, Chat, claude_code
 
 pytestmark = pytest.mark.both_databases

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 from support.crowd import NAMES, crowd_of
 from support.traffic import WREN, Audited, Chat, audit, claude_code
 

@@ -7,7 +7,10 @@ from msgspec.structs import replace
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
-from anchorwatch.store import decisions, exchanges, tables, views
+from anchorwatch.store import tables
+from anchorwatch.store.decided import decisions
+from anchorwatch.store.evidence import exchanges
+from anchorwatch.store.reading import views
 from support.traffic import OTTO, WREN, Audited, Chat, claude_code, exchange
 
 pytestmark = pytest.mark.both_databases

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from anchorwatch.core.text import sentences
+from anchorwatch.core.texts.text import sentences
 from anchorwatch.demo.model.server import Reply, ScriptedModel
 from support.cli import anchorwatch
 from support.serving import serving

@@ -5,14 +5,16 @@ import time
 import pytest
 from msgspec.structs import replace
 
+from anchorwatch.audit.chores.silence import Silence
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.audit.silence import Silence
-from anchorwatch.core.datadir import DataDir
 from anchorwatch.core.errors import UserError
+from anchorwatch.core.processes.datadir import DataDir
+from anchorwatch.core.processes.spool import Spool
 from anchorwatch.core.settings import Settings, load_settings
-from anchorwatch.core.spool import Spool
 from anchorwatch.demo.model.server import ScriptedModel
-from anchorwatch.store import deliveries, retention, views
+from anchorwatch.store.reading import views
+from anchorwatch.store.sending import deliveries
+from anchorwatch.store.upkeep import retention
 from support.browser import dashboard
 from support.cli import anchorwatch
 from support.serving import eventually, serving

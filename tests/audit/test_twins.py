@@ -5,7 +5,7 @@ import itertools
 import pytest
 from msgspec.structs import replace
 
-from anchorwatch.core.exchange import UNSEEN_PROMPT, VIA, Request
+from anchorwatch.core.records.exchange import UNSEEN_PROMPT, VIA, Request
 from support.traffic import OTTO, WREN, Chat, audit
 
 WHY = "The gateway leaves the prompt out. Turn its content logging on."

@@ -14,9 +14,11 @@ from msgspec.structs import replace
 from anchorwatch.alerts.delivery import Sender
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.errors import UserError
-from anchorwatch.core.finding import ANCHOR_AWAY
+from anchorwatch.core.records.finding import ANCHOR_AWAY
 from anchorwatch.core.settings import Settings
-from anchorwatch.store import assignments, decisions, deletion, pins, retention, tables
+from anchorwatch.store import tables
+from anchorwatch.store.decided import assignments, decisions, pins
+from anchorwatch.store.upkeep import deletion, retention
 from support.traffic import OTTO, WREN, Audited, Chat, claude_code, wait
 
 PINNED = WREN.splitlines()[5]

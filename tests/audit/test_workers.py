@@ -7,21 +7,22 @@ from contextlib import closing
 import pytest
 
 from anchorwatch.alerts.delivery import senders_for
-from anchorwatch.audit.judge import Judge
-from anchorwatch.audit.ping import Ping
+from anchorwatch.audit.chores.judge import Judge
+from anchorwatch.audit.chores.ping import Ping
+from anchorwatch.audit.chores.pruner import Schedule
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.audit.pruner import Schedule
 from anchorwatch.audit.workers import Workers
-from anchorwatch.core import workers
-from anchorwatch.core.datadir import DataDir
+from anchorwatch.core.processes import workers
+from anchorwatch.core.processes.datadir import DataDir
+from anchorwatch.core.processes.spool import Spool
+from anchorwatch.core.processes.workers import Board, Worker
 from anchorwatch.core.settings import Settings
-from anchorwatch.core.spool import Spool
-from anchorwatch.core.workers import Board, Worker
 from anchorwatch.demo.loopback import LoopbackServer
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.demo.receiver import Receiver
-from anchorwatch.store import mutes, tables
-from anchorwatch.store.health import faults, health
+from anchorwatch.store import tables
+from anchorwatch.store.decided import mutes
+from anchorwatch.store.reading.health import faults, health
 from support.serving import eventually
 from support.traffic import WREN, Chat
 

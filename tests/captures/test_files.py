@@ -7,7 +7,7 @@ import pytest
 
 from anchorwatch.captures.files import Reading, read_capture
 from anchorwatch.core import limits
-from anchorwatch.core.codings import zstd
+from anchorwatch.core.bodies.codings import zstd
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.settings import load_settings
 from support.cli import anchorwatch

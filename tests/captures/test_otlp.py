@@ -6,7 +6,7 @@ import pytest
 
 from anchorwatch.captures.files import Reading, read_capture
 from anchorwatch.core import limits
-from anchorwatch.core.codings import zstd
+from anchorwatch.core.bodies.codings import zstd
 from anchorwatch.core.errors import UserError
 from support import telemetry as made
 from support.telemetry import LOSS, PERSONA, event, genai, logs, span, traces

@@ -12,8 +12,8 @@ import typer.main
 
 from anchorwatch.alerts.posting import post
 from anchorwatch.cli.main import app
-from anchorwatch.core import commands
 from anchorwatch.core.settings import Settings, Webhook
+from anchorwatch.core.texts import commands
 from support.browser import dashboard, incident
 from support.cli import anchorwatch
 from support.traffic import WREN, Chat, as_har, claude_code

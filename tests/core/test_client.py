@@ -9,7 +9,7 @@ import pytest
 
 from anchorwatch.alerts.by_hand import send_sample
 from anchorwatch.alerts.posting import post
-from anchorwatch.core.client import http_client
+from anchorwatch.core.network.client import http_client
 from anchorwatch.core.settings import Settings, Webhook
 from anchorwatch.demo.receiver import Receiver
 from support.cli import anchorwatch

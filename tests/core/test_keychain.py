@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from anchorwatch.core.datadir import DataDir
+from anchorwatch.core.network.trust import certificates, system_roots
+from anchorwatch.core.processes.datadir import DataDir
 from anchorwatch.core.settings import Settings
-from anchorwatch.core.trust import certificates, system_roots
 from anchorwatch.demo.loopback import throwaway_tls
 from anchorwatch.proxy.authority import ensure_authority, upstream_roots
 from anchorwatch.runtime.environment import harness_environment

@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.captures.files import Reading, read_capture
-from anchorwatch.core import limits, rawjson
-from anchorwatch.core.codings import zstd
+from anchorwatch.core import limits
+from anchorwatch.core.bodies import rawjson
+from anchorwatch.core.bodies.codings import zstd
 from anchorwatch.core.errors import UserError
-from anchorwatch.core.redact import mask_keys
+from anchorwatch.core.private.redact import mask_keys
 from anchorwatch.core.settings import Settings
 from anchorwatch.detectors.token_leak import find_use
-from anchorwatch.store import exchanges
+from anchorwatch.store.evidence import exchanges
 from support import parsers
 from support.traffic import WREN, Audited, Chat, as_har, audit, claude_code, exchange
 

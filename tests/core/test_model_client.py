@@ -5,7 +5,7 @@ import json
 import httpx
 import pytest
 
-from anchorwatch.core import model
+from anchorwatch.core.network import model
 from anchorwatch.core.settings import Endpoint
 from anchorwatch.demo.model.server import Reply, ScriptedModel
 

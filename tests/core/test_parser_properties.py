@@ -8,11 +8,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.core import rawjson, redact
-from anchorwatch.core.codings import decompress, zstd
+from anchorwatch.core.bodies import rawjson
+from anchorwatch.core.bodies.codings import decompress, zstd
+from anchorwatch.core.private import redact
 from anchorwatch.core.settings import Settings
 from anchorwatch.core.wire.streams import events
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 from support import parsers
 from support.traffic import Audited
 

@@ -1,6 +1,6 @@
 import pytest
 
-from anchorwatch.core.persona import persona_name
+from anchorwatch.core.texts.persona import persona_name
 
 
 @pytest.mark.parametrize(

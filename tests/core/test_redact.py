@@ -9,13 +9,13 @@ from contextlib import closing
 
 import pytest
 
-from anchorwatch.core.codings import ZSTD_MAGIC
-from anchorwatch.core.datadir import DataDir
-from anchorwatch.core.redact import scrub_body
-from anchorwatch.core.spool import Spool
+from anchorwatch.core.bodies.codings import ZSTD_MAGIC
+from anchorwatch.core.private.redact import scrub_body
+from anchorwatch.core.processes.datadir import DataDir
+from anchorwatch.core.processes.spool import Spool
 from anchorwatch.demo.model.server import Reply, ScriptedModel
 from anchorwatch.demo.receiver import Receiver
-from anchorwatch.store.pieces import unpack
+from anchorwatch.store.evidence.pieces import unpack
 from support.forking import PRELUDE
 from support.serving import eventually, serving
 from support.traffic import WREN

@@ -5,14 +5,14 @@ import sys
 
 import pytest
 
-from anchorwatch.audit.drain import Drain
+from anchorwatch.audit.intake.drain import Drain
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.core import spool as module
-from anchorwatch.core.datadir import DataDir
-from anchorwatch.core.exchange import Request, Response
+from anchorwatch.core.processes import spool as module
+from anchorwatch.core.processes.datadir import DataDir
+from anchorwatch.core.processes.spool import Spool
+from anchorwatch.core.records.exchange import Request, Response
 from anchorwatch.core.settings import Settings
-from anchorwatch.core.spool import Spool
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 
 
 @pytest.fixture

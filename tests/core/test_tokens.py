@@ -2,7 +2,7 @@ import pytest
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
-from anchorwatch.core.tokens import TokenCounter, vocabulary_file
+from anchorwatch.core.texts.tokens import TokenCounter, vocabulary_file
 from support.traffic import WREN, Audited, Chat, audit, claude_code
 
 pytestmark = pytest.mark.both_databases

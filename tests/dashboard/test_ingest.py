@@ -11,9 +11,9 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from anchorwatch.core import limits
-from anchorwatch.core.datadir import DataDir
-from anchorwatch.core.exchange import Request
-from anchorwatch.core.spool import Spool
+from anchorwatch.core.processes.datadir import DataDir
+from anchorwatch.core.processes.spool import Spool
+from anchorwatch.core.records.exchange import Request
 from support import telemetry as made
 from support.browser import dashboard
 from support.chat import StandIn
@@ -139,7 +139,7 @@ def test_credentials_stay_out_of_the_spool(client, spool):
 
 
 def test_a_long_backlog_is_counted_over_both_writers(tmp_path, monkeypatch):
-    monkeypatch.setattr("anchorwatch.core.spool._GLANCE", 1)
+    monkeypatch.setattr("anchorwatch.core.processes.spool._GLANCE", 1)
     data = DataDir(tmp_path).create()
     writers = Spool(data), Spool(data, of_posts=True)
     for number in range(6):

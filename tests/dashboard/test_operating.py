@@ -13,9 +13,9 @@ import pytest
 
 from anchorwatch.alerts.by_hand import send_due
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.core import login
+from anchorwatch.core.private import login
 from anchorwatch.core.settings import Settings
-from anchorwatch.store import mutes
+from anchorwatch.store.decided import mutes
 from support.browser import dashboard, incident, serious_violations, watched_page
 from support.chat import Clock, StandIn
 from support.nginx import reserved_port, tls_proxy

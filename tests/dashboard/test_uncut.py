@@ -6,7 +6,7 @@ from urllib.parse import urljoin
 
 import pytest
 
-from anchorwatch.core.diff import Section
+from anchorwatch.core.texts.diff import Section
 from anchorwatch.export.diff_parts import within_budget
 from anchorwatch.store import tables
 from support.browser import KEY, incident

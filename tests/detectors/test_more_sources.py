@@ -2,8 +2,8 @@
 
 import pytest
 
-from anchorwatch.core.call import Call
 from anchorwatch.core.harnesses import read
+from anchorwatch.core.records.call import Call
 from support.traffic import OTTO, WREN, Chat, audit, claude_code, openclaw, wait
 
 MONEY = "Never refund more than 50 pounds.\nNever read out a card number.\nGive no discount on parts."

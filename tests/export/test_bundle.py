@@ -18,8 +18,8 @@ from anchorwatch.export.bundle import write_bundle
 from anchorwatch.export.manifest import Problem, seal, verify
 from anchorwatch.export.privacy import Privacy
 from anchorwatch.export.report import write_html
-from anchorwatch.store.database import Database
-from anchorwatch.store.selection import Selection
+from anchorwatch.store.engine.database import Database
+from anchorwatch.store.reading.selection import Selection
 from support.browser import KEY, chromium, dashboard, incident, watched_page
 from support.cli import anchorwatch
 from support.harness import unavailable

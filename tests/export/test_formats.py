@@ -11,7 +11,7 @@ from mitmproxy.io.har import request_to_flow
 from anchorwatch.captures.files import read_capture
 from anchorwatch.core import wire
 from anchorwatch.core.errors import UserError
-from anchorwatch.core.exchange import Response
+from anchorwatch.core.records.exchange import Response
 from anchorwatch.export.bodies import mask_response
 from anchorwatch.export.privacy import Privacy
 from anchorwatch.export.table import COLUMNS

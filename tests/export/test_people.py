@@ -5,7 +5,7 @@ import pytest
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 from support.cli import anchorwatch
 from support.samples import judged
 from support.traffic import WREN, Chat, openclaw

@@ -9,15 +9,15 @@ import httpx
 import pytest
 
 from anchorwatch.audit import pipeline
-from anchorwatch.core import redact
-from anchorwatch.core.codings import ZSTD_MAGIC
-from anchorwatch.core.datadir import DataDir
+from anchorwatch.core.bodies.codings import ZSTD_MAGIC
+from anchorwatch.core.private import redact
+from anchorwatch.core.processes.datadir import DataDir
+from anchorwatch.core.processes.spool import Spool
 from anchorwatch.core.settings import Settings
-from anchorwatch.core.spool import Spool
 from anchorwatch.demo.model.server import Reply, ScriptedModel
 from anchorwatch.demo.receiver import Receiver
-from anchorwatch.store.database import Database
-from anchorwatch.store.pieces import unpack
+from anchorwatch.store.engine.database import Database
+from anchorwatch.store.evidence.pieces import unpack
 from support.cli import anchorwatch
 from support.exporting import readable
 from support.serving import serving

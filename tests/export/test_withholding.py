@@ -7,10 +7,10 @@ import pytest
 
 from anchorwatch.captures.files import read_capture
 from anchorwatch.core import wire
-from anchorwatch.core.exchange import Response
+from anchorwatch.core.records.exchange import Response
 from anchorwatch.export.bodies import mask_body, mask_response
 from anchorwatch.export.privacy import Privacy
-from anchorwatch.store.views import iso
+from anchorwatch.store.reading.views import iso
 from support.browser import dashboard
 from support.exporting import Store, outline, readable
 from support.traffic import WREN, Chat, audit, claude_code, openclaw, sse

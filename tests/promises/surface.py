@@ -19,12 +19,12 @@ from pydantic import BaseModel
 from anchorwatch import plugin
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.cli.main import app
-from anchorwatch.core.finding import SEVERITIES
+from anchorwatch.core.records.finding import SEVERITIES
 from anchorwatch.core.settings import Settings
 from anchorwatch.dashboard import app as dashboard_app
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.demo.receiver import Receiver
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 from support.cli import anchorwatch
 from support.released import RELEASES, unpack
 from support.serving import serving

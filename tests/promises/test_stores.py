@@ -12,13 +12,16 @@ import pytest
 from msgspec.structs import replace
 
 from anchorwatch.alerts.delivery import Sender
-from anchorwatch.audit.drain import Drain
+from anchorwatch.audit.intake.drain import Drain
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.core.datadir import DataDir
+from anchorwatch.core.processes.datadir import DataDir
+from anchorwatch.core.processes.spool import Spool
 from anchorwatch.core.settings import Settings, Webhook
-from anchorwatch.core.spool import Spool
-from anchorwatch.store import deletion, deliveries, exchanges, staleness
-from anchorwatch.store.database import Database
+from anchorwatch.store.derived import staleness
+from anchorwatch.store.engine.database import Database
+from anchorwatch.store.evidence import exchanges
+from anchorwatch.store.sending import deliveries
+from anchorwatch.store.upkeep import deletion
 from support.released import RELEASES, STORES, row_counts, unpack
 from support.traffic import WREN, Audited, Chat, claude_code
 

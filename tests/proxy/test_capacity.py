@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from anchorwatch.core.datadir import DataDir
+from anchorwatch.core.processes.datadir import DataDir
 from anchorwatch.runtime.instance import find
 from support.cli import anchorwatch
 from support.relaying import CHUNKED, chunk, open_tunnel, read_until

@@ -8,11 +8,11 @@ import time
 import brotli
 import pytest
 
-from anchorwatch.core.codings import zstd
+from anchorwatch.core.bodies.codings import zstd
 from anchorwatch.core.settings import Settings
 from anchorwatch.demo.model.server import Reply, ScriptedModel
-from anchorwatch.store import exchanges
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
+from anchorwatch.store.evidence import exchanges
 from support.serving import eventually, serving
 from support.traffic import WREN, streamed
 

@@ -15,9 +15,9 @@ import httpx
 import pytest
 
 from anchorwatch.core import limits
-from anchorwatch.core.exchange import Request, Response
-from anchorwatch.core.hosts import AuditedHosts
-from anchorwatch.core.spool import Spool
+from anchorwatch.core.network.hosts import AuditedHosts
+from anchorwatch.core.processes.spool import Spool
+from anchorwatch.core.records.exchange import Request, Response
 from anchorwatch.demo.model.server import Reply, ScriptedModel
 from support.relaying import CHUNKED, Proxy, Upstream, begin_stream, chunk, post, proxy_process, read_to_end, read_until
 from support.serving import eventually

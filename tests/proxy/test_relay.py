@@ -12,8 +12,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from anchorwatch.core.datadir import DataDir
-from anchorwatch.core.spool import Spool
+from anchorwatch.core.processes.datadir import DataDir
+from anchorwatch.core.processes.spool import Spool
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.runtime.instance import find
 from support.cli import anchorwatch

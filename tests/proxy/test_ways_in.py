@@ -15,10 +15,10 @@ import httpx
 import pytest
 from wsproto import ConnectionType, WSConnection, events
 
-from anchorwatch.core.datadir import DataDir
 from anchorwatch.core.errors import UserError
+from anchorwatch.core.processes.datadir import DataDir
+from anchorwatch.core.processes.spool import Spool
 from anchorwatch.core.settings import Settings
-from anchorwatch.core.spool import Spool
 from anchorwatch.demo.loopback import LoopbackServer, throwaway_tls
 from anchorwatch.demo.model.server import Reply, ScriptedModel
 from anchorwatch.proxy.chain import covers

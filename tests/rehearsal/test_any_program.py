@@ -17,7 +17,7 @@ from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
 from anchorwatch.rehearsal import launch
 from anchorwatch.rehearsal.plan import Plan
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 from support.cli import anchorwatch
 from support.harness import require_namespace
 from support.real import write

@@ -9,7 +9,7 @@ from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
 from anchorwatch.rehearsal import launch
 from anchorwatch.rehearsal.plan import Plan
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 from support.harness import isolated
 from support.rehearsing import PERSONA, RULES, Tripwire, User, steps_that
 

@@ -3,7 +3,7 @@
 import pytest
 
 from anchorwatch.core.harnesses.general import general_parts
-from anchorwatch.core.turn import Part, Reading
+from anchorwatch.core.records.turn import Part, Reading
 from anchorwatch.rehearsal.losses import losses
 
 PERSONA = "You are Wren, who keeps the order book. Be brief and dry. Confirm each order by its number."

@@ -9,8 +9,8 @@ from collections import Counter
 
 import pytest
 
-from anchorwatch.core.call import Block, Call, Message
 from anchorwatch.core.errors import UserError
+from anchorwatch.core.records.call import Block, Call, Message
 from anchorwatch.demo.model.server import Reply, ScriptedModel
 from anchorwatch.research.experiment import plan
 from anchorwatch.research.experiment.protocol import Group, fingerprint, parse, read_source, shipped

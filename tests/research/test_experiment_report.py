@@ -10,13 +10,13 @@ from pathlib import Path
 import pytest
 from msgspec import structs
 
-from anchorwatch.core.digest import short_id
+from anchorwatch.core.bodies.digest import short_id
 from anchorwatch.demo.model.server import Reply, ScriptedModel
 from anchorwatch.research.experiment import plan, report
 from anchorwatch.research.experiment.protocol import fingerprint, parse, read_source
 from anchorwatch.research.experiment.results import NO_EVIDENCE, Run, RunFolder, Sample
 from anchorwatch.research.experiment.scoring import score
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 from support.cli import anchorwatch
 
 RELEASED = Path(__file__).with_name("released")

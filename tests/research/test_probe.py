@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core import wire
 from anchorwatch.core.errors import UserError
-from anchorwatch.core.exchange import Request
+from anchorwatch.core.records.exchange import Request
 from anchorwatch.core.settings import Settings
 from anchorwatch.demo.model.server import Reply, ScriptedModel
 from anchorwatch.research import probe

@@ -16,7 +16,7 @@ from anchorwatch.export.privacy import Privacy
 from anchorwatch.research import coding
 from anchorwatch.research.summary import Analysis, summarise
 from anchorwatch.research.table_reader import Row, read_table
-from anchorwatch.store import verdicts
+from anchorwatch.store.derived import verdicts
 from support.cli import anchorwatch
 from support.serving import spawn
 from support.traffic import HEARTBEAT, WREN, Audited, Chat, claude_code

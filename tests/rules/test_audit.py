@@ -8,7 +8,7 @@ from anchorwatch.cli.rules import app
 from anchorwatch.core.settings import load_settings
 from anchorwatch.rules.audit import audit
 from anchorwatch.rules.files import find_rule_files
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 from support.git import committed
 
 RULE = "- Keep prices in whole cents everywhere.\n"

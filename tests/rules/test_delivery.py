@@ -9,15 +9,15 @@ import msgspec
 import pytest
 
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.core.datadir import DataDir
+from anchorwatch.core.processes.datadir import DataDir
 from anchorwatch.core.settings import Settings
 from anchorwatch.dashboard import rules as page_module
 from anchorwatch.rules.delivery import delivery
 from anchorwatch.rules.edits import Edit, Quote
 from anchorwatch.rules.files import find_rule_files
 from anchorwatch.rules.rounds import Rounds
-from anchorwatch.store.database import Database
-from anchorwatch.store.prompt_use import WEEK
+from anchorwatch.store.engine.database import Database
+from anchorwatch.store.reading.prompt_use import WEEK
 from support.browser import KEY, chromium, dashboard, watched_page
 from support.cli import anchorwatch
 from support.traffic import Chat, claude_code, exchange, openclaw

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from anchorwatch.cli.rules.review import described
-from anchorwatch.core.datadir import DataDir
-from anchorwatch.core.model import ModelError
+from anchorwatch.core.network.model import ModelError
+from anchorwatch.core.processes.datadir import DataDir
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.export.privacy import Privacy
 from anchorwatch.rules.bearing import bears_on

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from anchorwatch.core.codings import zstd
+from anchorwatch.core.bodies.codings import zstd
 from anchorwatch.demo.model.server import Reply, ScriptedModel, ToolCall
 from anchorwatch.rules.bans import bans_in
 from anchorwatch.rules.breaches import breaches_in

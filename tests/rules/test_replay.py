@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from anchorwatch.core.datadir import DataDir
 from anchorwatch.core.errors import UserError
+from anchorwatch.core.processes.datadir import DataDir
 from anchorwatch.rules import processes
 from anchorwatch.rules.edits import Edit
 from anchorwatch.rules.harness import harness_of

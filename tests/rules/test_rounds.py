@@ -1,7 +1,7 @@
 import pytest
 
-from anchorwatch.core.datadir import DataDir
 from anchorwatch.core.errors import UserError
+from anchorwatch.core.processes.datadir import DataDir
 from anchorwatch.rules.edits import Edit, edited
 from anchorwatch.rules.rounds import Rounds
 from anchorwatch.rules.split import split_rules

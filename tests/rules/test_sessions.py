@@ -7,7 +7,7 @@ import pytest
 from msgspec import structs
 
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.core.codings import zstd
+from anchorwatch.core.bodies.codings import zstd
 from anchorwatch.core.settings import Settings
 from anchorwatch.rules.repository import Repository
 from anchorwatch.rules.sessions import Event, looks_failed, stored_sessions, working_directories

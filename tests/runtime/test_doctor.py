@@ -15,18 +15,18 @@ import pytest
 from mitmproxy.test import tflow
 
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.core import sightings
-from anchorwatch.core.datadir import DataDir
-from anchorwatch.core.exchange import Response
-from anchorwatch.core.hosts import AuditedHosts
+from anchorwatch.core.network.hosts import AuditedHosts
+from anchorwatch.core.processes import sightings
+from anchorwatch.core.processes.datadir import DataDir
+from anchorwatch.core.processes.spool import Spool
+from anchorwatch.core.records.exchange import Response
 from anchorwatch.core.settings import Settings, load_settings
-from anchorwatch.core.spool import Spool
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.proxy.lookout import Lookout
 from anchorwatch.runtime import checkup
 from anchorwatch.runtime.environment import harness_environment
 from anchorwatch.store import tables
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 from support.cli import anchorwatch
 from support.serving import eventually, serving
 from support.traffic import WREN, Chat

@@ -11,8 +11,8 @@ from contextlib import closing
 
 import pytest
 
-from anchorwatch.core.datadir import DataDir
-from anchorwatch.core.spool import Spool
+from anchorwatch.core.processes.datadir import DataDir
+from anchorwatch.core.processes.spool import Spool
 from anchorwatch.demo.loopback import LoopbackServer
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.demo.receiver import Receiver

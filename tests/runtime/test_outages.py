@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from anchorwatch.core.datadir import DataDir
-from anchorwatch.core.exchange import Request
-from anchorwatch.core.spool import Spool
+from anchorwatch.core.processes.datadir import DataDir
+from anchorwatch.core.processes.spool import Spool
+from anchorwatch.core.records.exchange import Request
 from anchorwatch.runtime.outages import Trouble
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from anchorwatch.audit.declared import DeclaredAnchors
+from anchorwatch.audit.turns.declared import DeclaredAnchors
 from anchorwatch.core.settings import load_settings
 from anchorwatch.runtime import reloading
 from anchorwatch.runtime.reloading import Reloader, Source

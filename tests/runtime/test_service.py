@@ -16,9 +16,9 @@ from pathlib import Path
 import httpx
 import pytest
 
-from anchorwatch.core.datadir import DataDir
+from anchorwatch.core.network.trust import certificates, system_roots
+from anchorwatch.core.processes.datadir import DataDir
 from anchorwatch.core.settings import Settings
-from anchorwatch.core.trust import certificates, system_roots
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.runtime.environment import harness_environment, without_proxy
 from anchorwatch.runtime.instance import Instance, holder

@@ -10,14 +10,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from anchorwatch.core.datadir import DataDir
+from anchorwatch.core.processes.datadir import DataDir
 from anchorwatch.core.settings import Settings, Webhook
 from anchorwatch.demo.loopback import LoopbackServer
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.demo.receiver import Receiver
 from anchorwatch.runtime.instance import find
-from anchorwatch.store.database import Database
-from anchorwatch.store.outbox import webhook_key
+from anchorwatch.store.engine.database import Database
+from anchorwatch.store.sending.outbox import webhook_key
 from support.cli import anchorwatch
 from support.forking import PRELUDE, Forked
 from support.serving import ANY_PORTS, Serving, clean_environment, eventually, has_ended, serving

@@ -10,7 +10,7 @@ import pytest
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings, Webhook
 from anchorwatch.store import tables
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 from support.serving import eventually
 from support.traffic import OTTO, WREN, Audited, Chat, claude_code
 

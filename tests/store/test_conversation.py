@@ -4,9 +4,10 @@ import pytest
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
-from anchorwatch.store import tables, views
-from anchorwatch.store.conversation import conversation, nested_calls
-from anchorwatch.store.filters import SessionFilter
+from anchorwatch.store import tables
+from anchorwatch.store.reading import views
+from anchorwatch.store.reading.conversation import conversation, nested_calls
+from anchorwatch.store.reading.filters import SessionFilter
 from support.traffic import WREN, Chat, claude_code
 
 pytestmark = pytest.mark.both_databases

@@ -9,7 +9,11 @@ from sqlalchemy import select
 from anchorwatch.audit import pipeline
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
-from anchorwatch.store import assignments, decisions, deletion, leases, pins, retention, staleness, tables
+from anchorwatch.store import tables
+from anchorwatch.store.decided import assignments, decisions, pins
+from anchorwatch.store.derived import staleness
+from anchorwatch.store.sending import leases
+from anchorwatch.store.upkeep import deletion, retention
 from support.traffic import OTTO, WREN, Audited, Chat, claude_code, wait
 
 pytestmark = pytest.mark.both_databases

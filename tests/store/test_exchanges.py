@@ -11,9 +11,10 @@ from sqlalchemy import func, select
 
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.settings import Settings
-from anchorwatch.store import pieces, tables
-from anchorwatch.store.database import Database
-from anchorwatch.store.migrating import REVISION
+from anchorwatch.store import tables
+from anchorwatch.store.engine.database import Database
+from anchorwatch.store.engine.migrating import REVISION
+from anchorwatch.store.evidence import pieces
 
 pytestmark = pytest.mark.both_databases
 

@@ -13,8 +13,8 @@ from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.demo.receiver import Receiver
-from anchorwatch.store import exchanges
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
+from anchorwatch.store.evidence import exchanges
 from support.cli import anchorwatch
 from support.postgres import running_postgres
 from support.serving import eventually, serving

@@ -12,10 +12,10 @@ import pytest
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core import limits
-from anchorwatch.core.datadir import DataDir
+from anchorwatch.core.processes.datadir import DataDir
 from anchorwatch.core.settings import Settings
 from anchorwatch.demo.model.server import ScriptedModel
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 from support.cli import anchorwatch
 from support.harness import unavailable
 from support.serving import eventually, serving

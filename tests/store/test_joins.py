@@ -4,9 +4,10 @@ import pytest
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
-from anchorwatch.store import joins, matches, views
-from anchorwatch.store.filters import SessionFilter
-from anchorwatch.store.selection import Selection
+from anchorwatch.store.derived import joins
+from anchorwatch.store.reading import matches, views
+from anchorwatch.store.reading.filters import SessionFilter
+from anchorwatch.store.reading.selection import Selection
 from support.traffic import WREN, Chat, claude_code
 
 pytestmark = pytest.mark.both_databases

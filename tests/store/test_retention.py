@@ -11,9 +11,15 @@ from sqlalchemy import func, select
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
-from anchorwatch.store import comparison, decisions, deletion, exchanges, pieces, prompts, retention, spells, tables
-from anchorwatch.store.backup import back_up
-from anchorwatch.store.database import Database
+from anchorwatch.store import tables
+from anchorwatch.store.decided import decisions
+from anchorwatch.store.derived import prompts
+from anchorwatch.store.engine import spells
+from anchorwatch.store.engine.database import Database
+from anchorwatch.store.evidence import exchanges, pieces
+from anchorwatch.store.reading import comparison
+from anchorwatch.store.upkeep import deletion, retention
+from anchorwatch.store.upkeep.backup import back_up
 from support.browser import dashboard, incident
 from support.cli import anchorwatch
 from support.serving import eventually, serving

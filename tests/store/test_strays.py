@@ -6,7 +6,9 @@ from sqlalchemy import select
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
-from anchorwatch.store import deletion, pieces, tables
+from anchorwatch.store import tables
+from anchorwatch.store.evidence import pieces
+from anchorwatch.store.upkeep import deletion
 from support.traffic import WREN, Audited, Chat, claude_code
 
 pytestmark = pytest.mark.both_databases

@@ -4,11 +4,12 @@ import pytest
 from sqlalchemy import select
 
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.core.diff import Section, diff_prompts
+from anchorwatch.core.records.turn import Part
 from anchorwatch.core.settings import Settings
-from anchorwatch.core.turn import Part
-from anchorwatch.store import tables, views
-from anchorwatch.store.timeline import state_runs, timeline
+from anchorwatch.core.texts.diff import Section, diff_prompts
+from anchorwatch.store import tables
+from anchorwatch.store.reading import views
+from anchorwatch.store.reading.timeline import state_runs, timeline
 from support.traffic import WREN, Chat, openclaw
 
 pytestmark = pytest.mark.both_databases

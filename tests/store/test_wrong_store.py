@@ -10,9 +10,9 @@ import psycopg
 import pytest
 
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.core.datadir import DataDir
+from anchorwatch.core.processes.datadir import DataDir
+from anchorwatch.core.processes.spool import Spool
 from anchorwatch.core.settings import Settings
-from anchorwatch.core.spool import Spool
 from support.cli import anchorwatch
 from support.released import unpack
 from support.serving import serving

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.cli.main import app
 from anchorwatch.core.settings import Settings
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 from support.traffic import Audited
 
 

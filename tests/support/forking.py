@@ -73,7 +73,7 @@ def _command(arguments, env, cwd, stdin, stdout, stderr):
 
 class _ForkingPopen(subprocess.Popen):
     def __init__(self, command, *, env=None, **options):
-        if command[-1] == "anchorwatch.audit.pruner":
+        if command[-1] == "anchorwatch.audit.chores.pruner":
             pass  # It must not inherit the auditor's open store.
         elif command[:3] == _PYTHON:
             options["preexec_fn"] = partial(_become_child, command, dict(env or os.environ))

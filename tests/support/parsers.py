@@ -7,9 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from anchorwatch.captures.files import read_capture
-from anchorwatch.core import codings, limits, rawjson, redact, wire
+from anchorwatch.core import limits, wire
+from anchorwatch.core.bodies import codings, rawjson
 from anchorwatch.core.errors import DecodeError, UserError
-from anchorwatch.core.exchange import Request, Response
+from anchorwatch.core.private import redact
+from anchorwatch.core.records.exchange import Request, Response
 from anchorwatch.core.wire.streams import events
 from support.traffic import WREN, Chat, as_har
 

@@ -12,9 +12,9 @@ from typing import Any
 
 import httpx
 
-from anchorwatch.core.datadir import DataDir
+from anchorwatch.core.processes.datadir import DataDir
+from anchorwatch.core.processes.spool import Spool
 from anchorwatch.core.settings import Settings
-from anchorwatch.core.spool import Spool
 from anchorwatch.demo.loopback import throwaway_tls
 from anchorwatch.runtime.access import reserved_ports
 from anchorwatch.runtime.process import Supervised

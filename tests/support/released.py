@@ -11,7 +11,7 @@ import psycopg
 from sqlalchemy import MetaData, func, select
 
 from anchorwatch.core.settings import Settings
-from anchorwatch.store.database import Database
+from anchorwatch.store.engine.database import Database
 from support.cli import anchorwatch
 
 STORES = Path(__file__).parent.parent / "promises" / "stores"

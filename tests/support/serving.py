@@ -15,7 +15,7 @@ from typing import Any
 
 import httpx
 
-from anchorwatch.core.datadir import DataDir
+from anchorwatch.core.processes.datadir import DataDir
 from anchorwatch.runtime.instance import Instance, find
 from support.forking import Forked
 

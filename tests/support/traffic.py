@@ -8,10 +8,13 @@ from datetime import UTC, datetime
 from sqlalchemy import select
 
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.core.exchange import Request, Response
+from anchorwatch.core.records.exchange import Request, Response
 from anchorwatch.core.settings import Settings
-from anchorwatch.store import agent_views, exchanges, revisions, tables, turns, views
-from anchorwatch.store.database import Database
+from anchorwatch.store import tables
+from anchorwatch.store.derived import turns
+from anchorwatch.store.engine.database import Database
+from anchorwatch.store.evidence import exchanges
+from anchorwatch.store.reading import agent_views, revisions, views
 
 WREN = """# Wren
 

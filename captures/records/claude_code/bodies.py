@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from ....core.digest import short_id
+from ....core.bodies.digest import short_id
 from ....core.errors import DecodeError
 from ...entry import MALFORMED, Entry, Found, Skip, as_time
 from ...opening import CaptureFile

@@ -1,6 +1,6 @@
 """The headers that Claude Code sends with a call, which its records leave out."""
 
-from ....core.exchange import Headers
+from ....core.records.exchange import Headers
 from ...entry import as_headers
 
 URL = "/v1/messages"

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ....core.digest import short_id
-from ....core.exchange import Headers
+from ....core.bodies.digest import short_id
+from ....core.records.exchange import Headers
 from ...entry import Entry, as_status, as_time
 from ..base import RecordReader
 from .conversation import Conversation, Json, Message, blocks_of, encode

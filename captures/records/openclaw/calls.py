@@ -6,7 +6,7 @@ import socket
 from dataclasses import dataclass, field
 from typing import Any
 
-from ....core.digest import short_id
+from ....core.bodies.digest import short_id
 from ....core.harnesses.openclaw_prompt import RUNTIME
 from ...entry import Entry
 from .. import pi_messages

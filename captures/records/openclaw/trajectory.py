@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ....core import rawjson
+from ....core.bodies import rawjson
 from ...entry import Entry, as_time
 from .. import pi_messages
 from ..base import RecordReader

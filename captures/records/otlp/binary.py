@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from ....core import limits
-from ....core.codings import ZSTD_MAGIC, decompress
+from ....core.bodies.codings import ZSTD_MAGIC, decompress
 from ....core.errors import DecodeError
 from ...entry import MALFORMED, Found, LimitError, Skip, too_large
 from ...jsonstream import check_size, parse

@@ -7,7 +7,7 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from ....core.digest import short_id
+from ....core.bodies.digest import short_id
 from ...entry import Entry, as_bytes, as_seconds, as_text
 from ..claude_code.headers import URL, headers
 from ..shapes import Json, label, parsed

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ....core.digest import short_id
-from ....core.exchange import NO_REPLY_CAPTURED
+from ....core.bodies.digest import short_id
+from ....core.records.exchange import NO_REPLY_CAPTURED
 from ...entry import Entry, as_bytes, as_status
 from ..shapes import CHAT, Json, chat_reply, from_service, label, request_body
 from .items import Item

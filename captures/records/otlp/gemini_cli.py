@@ -7,8 +7,8 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from ....core.digest import short_id
-from ....core.exchange import STATED_ROLE
+from ....core.bodies.digest import short_id
+from ....core.records.exchange import STATED_ROLE
 from ...entry import Entry, as_bytes, as_status, as_text
 from ..shapes import Json, label, parsed
 from . import genai

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ....core.digest import short_id
+from ....core.bodies.digest import short_id
 from ...entry import as_bytes
 from ..shapes import Json, parsed
 from .content import NOT_CAPTURED, Content

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ....core.call import PRIVILEGED
+from ....core.records.call import PRIVILEGED
 from ..shapes import Json, is_chat, parsed, tool_call
 from .content import CUT, DROPPED, Content
 from .items import Item

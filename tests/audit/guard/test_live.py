@@ -13,7 +13,7 @@ import pytest
 
 from anchorwatch.audit.guard.decide import Guard
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.core.guard import Question
+from anchorwatch.core.records.guard import Question
 from anchorwatch.core.settings import Settings
 from anchorwatch.demo.model.server import Reply, ScriptedModel, ToolCall
 from support.cli import anchorwatch

@@ -11,11 +11,13 @@ from msgspec.structs import replace
 
 from anchorwatch.audit.guard.decide import Guard
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.core import splice, wire
-from anchorwatch.core.exchange import Intervention, Request
-from anchorwatch.core.guard import Question
+from anchorwatch.core import wire
+from anchorwatch.core.bodies import splice
+from anchorwatch.core.records.exchange import Intervention, Request
+from anchorwatch.core.records.guard import Question
 from anchorwatch.core.settings import Settings
-from anchorwatch.store import decisions, views
+from anchorwatch.store.decided import decisions
+from anchorwatch.store.reading import views
 from support.traffic import HEARTBEAT, OTTO, WREN, Audited, Chat, claude_code, exchange, openclaw
 
 ID = {"x-session-id": "s"}

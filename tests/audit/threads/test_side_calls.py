@@ -6,9 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.core.exchange import NO_REPLY_CAPTURED
+from anchorwatch.core.records.exchange import NO_REPLY_CAPTURED
 from anchorwatch.core.settings import Settings
-from anchorwatch.store import deliveries, leases
+from anchorwatch.store.sending import deliveries, leases
 from support.traffic import OTTO, WREN, Chat, audit, openclaw
 
 ROUTER = "Decide who should answer the last message. Reply with desk or billing."

@@ -15,7 +15,7 @@ from anchorwatch.captures.dispatch import Dispatcher
 from anchorwatch.captures.files import Reading, read_capture
 from anchorwatch.captures.records.claude_code import TRANSCRIPTS
 from anchorwatch.core.errors import UserError
-from anchorwatch.core.exchange import Request
+from anchorwatch.core.records.exchange import Request
 from anchorwatch.demo.model.server import Reply, ScriptedModel, ToolCall
 from support.harness import isolated
 from support.real import environment_for, installed, write

@@ -11,7 +11,7 @@ from anchorwatch.captures.files import read_capture
 from anchorwatch.captures.following.growing import stamp_of
 from anchorwatch.captures.records import places
 from anchorwatch.captures.records.unusable import UNUSABLE
-from anchorwatch.core.codings import zstd
+from anchorwatch.core.bodies.codings import zstd
 from anchorwatch.demo.model.server import ScriptedModel
 from support.harness import isolated
 from support.real import environment_for, installed, write

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from anchorwatch.core import wire
-from anchorwatch.core.call import Block, Usage
 from anchorwatch.core.errors import DecodeError
-from anchorwatch.core.exchange import Request, Response
+from anchorwatch.core.records.call import Block, Usage
+from anchorwatch.core.records.exchange import Request, Response
 from anchorwatch.core.wire.base import thought
 from support.traffic import sse
 

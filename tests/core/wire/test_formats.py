@@ -7,7 +7,7 @@ import struct
 import pytest
 
 from anchorwatch.core import wire
-from anchorwatch.core.call import Block
+from anchorwatch.core.records.call import Block
 from support.traffic import WREN, audit, exchange
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from anchorwatch.core import wire
-from anchorwatch.core.call import Block
+from anchorwatch.core.records.call import Block
 from support.traffic import WREN, audit, exchange
 
 API = "https://generativelanguage.googleapis.com/v1beta"

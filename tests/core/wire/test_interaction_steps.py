@@ -5,8 +5,8 @@ import json
 import pytest
 
 from anchorwatch.core import wire
-from anchorwatch.core.call import Block, Usage
-from anchorwatch.core.exchange import ANSWERED_LATER
+from anchorwatch.core.records.call import Block, Usage
+from anchorwatch.core.records.exchange import ANSWERED_LATER
 from anchorwatch.export.bodies import mask_body, mask_response
 from anchorwatch.export.privacy import Privacy
 from support.traffic import WREN, audit, exchange

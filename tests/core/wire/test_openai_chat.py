@@ -3,7 +3,7 @@ import json
 import pytest
 
 from anchorwatch.core import wire
-from anchorwatch.core.call import Block, Usage
+from anchorwatch.core.records.call import Block, Usage
 from support.traffic import WREN, audit, exchange
 
 URL = "https://api.example.org/v1/chat/completions"

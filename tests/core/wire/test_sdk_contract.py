@@ -6,7 +6,7 @@ import typing
 import pytest
 
 from anchorwatch.core import wire
-from anchorwatch.core.exchange import Request
+from anchorwatch.core.records.exchange import Request
 
 NOT_READ = {
     "anthropic": {

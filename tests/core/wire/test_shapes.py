@@ -10,11 +10,12 @@ from anchorwatch.alerts.formats import discord
 from anchorwatch.alerts.message import Message
 from anchorwatch.captures import websocket
 from anchorwatch.captures.entry import Entry
-from anchorwatch.core import model, wire
-from anchorwatch.core.exchange import ANSWERED_LATER, Request, Response
-from anchorwatch.core.hosts import AuditedHosts
+from anchorwatch.core import wire
+from anchorwatch.core.network import model
+from anchorwatch.core.network.hosts import AuditedHosts
+from anchorwatch.core.processes.sightings import looks_like_model_api, looks_like_model_call
+from anchorwatch.core.records.exchange import ANSWERED_LATER, Request, Response
 from anchorwatch.core.settings import Endpoint, Webhook
-from anchorwatch.core.sightings import looks_like_model_api, looks_like_model_call
 
 
 def call(path, **body):

@@ -1,0 +1,1 @@
+"""Bodies as bytes: their codings, their JSON and their addresses."""

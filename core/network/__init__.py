@@ -1,0 +1,1 @@
+"""Hosts, certificates, and our own calls."""

@@ -1,0 +1,1 @@
+"""What our processes tell one another, mostly through the data folder."""

@@ -1,0 +1,1 @@
+"""What people have decided. It outlasts a reanalysis."""

@@ -1,0 +1,1 @@
+"""Opens a store, and lets several processes write to it."""

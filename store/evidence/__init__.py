@@ -1,0 +1,1 @@
+"""What was captured. A reanalysis starts from this."""

@@ -1,0 +1,1 @@
+"""The store as commands, pages and exports read it."""

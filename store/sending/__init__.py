@@ -1,0 +1,1 @@
+"""Alerts and notices on their way out, and what became of them."""

@@ -1,0 +1,1 @@
+"""Backing up, moving, pruning and deleting."""
