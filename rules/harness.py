@@ -15,6 +15,9 @@ from ..core.errors import UserError
 from ..core.network.model import ModelError
 from . import processes
 from .sessions import Event
+from .transcripts import codex_calls
+
+_SECONDS_TO_DELETE = 30
 
 
 @dataclass
@@ -28,6 +31,7 @@ class Work:
     dollars: float | None = None
     refused_calls: int = 0
     error: str = ""
+    session: str = ""
 
 
 class Harness(ABC):
@@ -55,11 +59,15 @@ class Harness(ABC):
             # A wrapper or a hook may print lines of its own.
             with suppress(ValueError, TypeError, LookupError, AttributeError):
                 self._note(work, json.loads(line))
+        work.calls += self._unprinted_calls(work.session)
         if work.error:
             raise ModelError(processes.fit_to_show(work.error))
         if work.tokens is None and ended.status is not None:
             raise ModelError(ended.last_words)
         return work
+
+    def _unprinted_calls(self, session: str) -> list[Event]:
+        return []
 
     @abstractmethod
     def working_line(self) -> list[str]:
@@ -107,7 +115,7 @@ class ClaudeCode(Harness):
 
 class Codex(Harness):
     title = "Codex"
-    _PRINTING = ("--json", "--ephemeral", "--skip-git-repo-check", "-")
+    _PRINTING = ("--json", "--skip-git-repo-check", "-")
     _TOOL_FEATURES = (
         *("shell_tool", "unified_exec", "code_mode_host", "view_image", "image_generation", "multi_agent", "goals"),
         *("apps", "plugins", "hooks", "browser_use", "computer_use", "sleep_tool", "tool_suggest", "memories"),
@@ -127,8 +135,8 @@ class Codex(Harness):
     def _ask(self, instructions: str, question: str, folder: Path, seconds: float) -> processes.Ended:
         """Codex has no one switch for its tools. --ignore-user-config would also drop the user's choice of provider."""
         servers = [f"mcp_servers.{name}.enabled=false" for name in self._servers(folder, seconds)]
-        line = [*self.program, "exec", *self.flags, *_as_options([*self._ALONE, *servers]), *self._PRINTING]
-        return processes.run(line, folder, seconds, f"{instructions}\n\n{question}")
+        line = [*self.program, "exec", *self.flags, *_as_options([*self._ALONE, *servers])]
+        return processes.run([*line, "--ephemeral", *self._PRINTING], folder, seconds, f"{instructions}\n\n{question}")
 
     def _servers(self, folder: Path, seconds: float) -> list[str]:
         line = [*self.program, *self._profile(), "mcp", "list", "--json", *_as_options(self._ALONE)]
@@ -147,8 +155,18 @@ class Codex(Harness):
                 return [word]
         return []
 
+    def _unprinted_calls(self, session: str) -> list[Event]:
+        """Codex prints nothing of a command that its sandbox stops at once. So we read its transcript and delete it."""
+        calls = codex_calls(session) if session else None
+        if calls is None:
+            return []
+        processes.run([*self.program, "delete", "--force", session], Path(tempfile.gettempdir()), _SECONDS_TO_DELETE)
+        return calls
+
     def _note(self, work: Work, event: Any) -> None:
         match event["type"], event.get("item", {}).get("type"):
+            case "thread.started", _:
+                work.session = event["thread_id"]
             case "item.started", "command_execution":
                 work.calls.append(Event("tool_call", "", "shell", ran=(event["item"]["command"],)))
             case "item.completed", "agent_message":

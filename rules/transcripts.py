@@ -14,7 +14,7 @@ from ..captures.records.unusable import OPENCODE_DATABASE
 from ..core.texts.text import counted
 from . import transcript_formats as formats
 from .repository import Repository
-from .sessions import Session
+from .sessions import Event, Session
 from .transcript_formats import Draft
 
 type Reader = Callable[[Draft, Any], None]
@@ -42,6 +42,19 @@ def transcript_sessions(root: Path, home: Path | None = None, warn: Warn = lambd
         drafts += _opencode(path, repository, warn)
     found = {draft.id: draft.session() for draft in drafts if draft and draft.events}
     return sorted(found.values(), key=lambda session: session.started)
+
+
+def codex_calls(session: str) -> list[Event] | None:
+    """The tool calls in one session's transcript, or None if it left none."""
+    path = next((path for path in codex.ROLLOUTS.files() if session in path.name), None)
+    if path is None:
+        return None
+    draft = Draft(session, "codex")
+    with CaptureFile(path).text() as lines:
+        for line in lines:
+            with suppress(*_DAMAGE):  # A run that was ended may leave half a line.
+                formats.codex(draft, json.loads(line))
+    return [event for event in draft.events if event.kind == "tool_call"]
 
 
 def _read_lines(path: Path, source: str, reader: Reader, repository: Repository, warn: Warn) -> Draft | None:

@@ -96,6 +96,7 @@ def test_codex_replays_too_and_one_run_a_side_is_too_few(tmp_path):
     runs = [(run["rules"], run["passed"], run["broken"], run["tokens"] > 10_000) for run in report["runs"]]
     assert runs == [("old", False, ["- Never run `git stash`."], True), ("new", True, [], True)]
     assert report["result"] == "too little to tell"
+    assert list(tmp_path.glob("home/.codex/sessions/*")) and not list(tmp_path.glob("home/.codex/**/rollout-*"))
 
 
 def test_a_harness_that_fails_is_not_a_task_that_failed(tmp_path):
