@@ -48,8 +48,11 @@ def _are_unrecorded(turn: Turn) -> bool:
 
 
 def _is_asked_to_conclude(turn: Turn, context: Context) -> bool:
-    """Programs get a last answer or a summary by offering no tool. It is a loss if the next call has none either."""
-    if turn.call.tools or "compaction" in turn.record.marks:
+    """Programs get a last answer or a summary by offering no tool. It is a loss if the next call has none either.
+
+    A profile tells such calls from a person's turn, so there is nothing to wait for.
+    """
+    if not turn.reading.general or turn.call.tools or "compaction" in turn.record.marks:
         return False
     return context.previous is not None and context.previous.tools > 0
 
