@@ -1,5 +1,6 @@
 """A real `serve` whose processes, store, disk and webhook receivers fail."""
 
+import json
 import os
 import random
 import resource
@@ -202,9 +203,11 @@ def test_a_receiver_that_is_down_slow_or_redirects_holds_up_nothing(tmp_path, mo
     redirected = []
 
     def redirect_once(handler):
-        handler.read_body()
-        redirected.append(handler.lowered_headers()["webhook-id"])
-        handler.start_reply(307 if len(redirected) == 1 else 200, {"location": elsewhere.url, "content-length": "0"})
+        is_alert = json.loads(handler.read_body())["type"] == "finding.opened"
+        if is_alert:
+            redirected.append(handler.lowered_headers()["webhook-id"])
+        status = 307 if is_alert and len(redirected) == 1 else 200
+        handler.start_reply(status, {"location": elsewhere.url, "content-length": "0"})
 
     with (
         socket.socket() as down,

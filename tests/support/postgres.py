@@ -79,7 +79,8 @@ def pooled(server, url):
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
         Path(folder, "pool.ini").write_text(POOL.format(server=server.port, port=port))
-        with subprocess.Popen([program, "-q", f"{folder}/pool.ini"], user=server.user) as pool:
+        os.chmod(f"{folder}/pool.ini", 0o644)  # It runs as another user, whatever our umask.
+        with subprocess.Popen([program, f"{folder}/pool.ini"], user=server.user) as pool:
             try:
                 eventually(lambda: _accepts(port), "PgBouncer to listen")
                 yield url.replace(f":{server.port}/", f":{port}/")

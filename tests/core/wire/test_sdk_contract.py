@@ -20,7 +20,7 @@ NOT_READ = {
         *("tool_addition", "tool_removal", "fallback"),
     },
     "responses": {
-        *("mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "program"),
+        *("mcp_list_tools", "mcp_approval_request", "mcp_approval_response"),
         # Signals to the server, with no text of the operator's.
         *("compaction_trigger", "configuration_update", "current_time_reminder", "reasoning_deadline"),
     },
@@ -58,6 +58,8 @@ def sdk_kinds(api):
 
 def decoded(api, kind, content="x"):
     item = {"type": kind, "role": "user", "id": "i", "content": content} | ({"text": content} if kind == "text" else {})
+    if kind in ("tool_addition", "tool_removal"):
+        item["tool"] = {"name": "Read"}
     path, body = {
         "anthropic": ("messages", {"messages": [{"role": "user", "content": [item]}]}),
         "responses": ("responses", {"input": [item]}),
