@@ -12,7 +12,6 @@ import typer
 from ..core.errors import UserError
 from ..core.texts.text import counted, printable
 from . import options
-from .output import note_waiting_calls
 
 if TYPE_CHECKING:
     from ..export.privacy import Privacy
@@ -66,6 +65,7 @@ def export(
     from ..export.privacy import Privacy
     from ..store.engine.database import Database
     from ..store.reading.selection import Selection, parse_time
+    from .output import note_waiting_calls
 
     output = output.expanduser()
     name = format.value if format else _format_of(output)

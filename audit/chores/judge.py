@@ -12,7 +12,8 @@ from ...core import harnesses, wire
 from ...core.bodies.digest import short_id
 from ...core.network import model
 from ...core.network.client import http_client
-from ...core.private.redact import REDACTED, mask_keys, mask_personal
+from ...core.private.personal import mask_personal
+from ...core.private.redact import REDACTED, mask_keys
 from ...core.records.finding import BY_JUDGE, Finding
 from ...core.records.turn import TurnRecord
 from ...core.settings import JudgeSettings, Settings

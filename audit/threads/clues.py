@@ -4,8 +4,6 @@ import re
 from functools import cached_property, lru_cache
 from urllib.parse import urlsplit
 
-from rapidfuzz import fuzz
-
 from ...core.bodies.digest import digest, short_id
 from ...core.harnesses import KEY_SIZE, conversation
 from ...core.harnesses.folder import folder_of
@@ -183,6 +181,8 @@ class Clues:
         mine, theirs = squeeze(self.said[reply_at].text)[:300], squeeze(other.reply)[:300]
         if not mine or not theirs:
             return bool(other.calls) or mine == theirs
+        from rapidfuzz import fuzz
+
         return fuzz.partial_ratio(mine, theirs) >= _SAME_REPLY
 
     def skips_turns(self, reply_at: int) -> bool:

@@ -8,7 +8,8 @@ from urllib.parse import unquote
 
 from . import labelled, numbers
 from .labelled import Detail
-from .text import decoded_in
+from .redact import mask_keys
+from .text import decoded_in, replaced, unescaped
 
 REGIONS = ("US", "GB", "CA", "AU", "IN", "IE", "NZ", "DE", "FR", "ES", "IT", "NL", "PL", "CN", "JP")
 """Where a phone number in national form may be from."""
@@ -196,3 +197,9 @@ def people(text: str) -> Iterator[str]:
         elif speaker := _SPEAKER.match(text, envelope.end()):
             yield from filter(None, speaker.groups())
     yield from (text[start:end] for start, end, kind in _chat_ids(text) if kind == "name")
+
+
+def mask_personal(text: str) -> str:
+    """Hide secrets, and the personal details that show by their form."""
+    text = mask_keys(text)
+    return replaced(text, find(text, unescaped(text)), lambda kind, _: f"[{kind}]")

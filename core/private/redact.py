@@ -14,9 +14,9 @@ from ..bodies import rawjson
 from ..bodies.digest import digest
 from ..errors import DecodeError
 from ..records.exchange import Headers
-from . import personal, shapes
+from . import shapes
 from .names import meaning
-from .text import replaced, secrets_in, unescaped
+from .text import replaced, secrets_in
 
 REDACTED = "[redacted]"
 
@@ -201,9 +201,3 @@ def _masked(text: str) -> str:
     return replaced(text, ((*span, None) for span in secrets_in(text)), lambda *_: REDACTED).replace(
         2 * REDACTED, REDACTED
     )
-
-
-def mask_personal(text: str) -> str:
-    """Hide secrets, and the personal details that show by their form."""
-    text = mask_keys(text)
-    return replaced(text, personal.find(text, unescaped(text)), lambda kind, _: f"[{kind}]")

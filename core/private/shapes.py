@@ -26,6 +26,7 @@ _FURTHER = re.compile(
     re.X | re.A,
 )
 _RUN = re.compile(r"[\w+/=.:~-]{18,}+", re.A)
+_MORE_THAN_WORDS = re.compile(r"[A-Z]|[a-z\d]{16}")
 _TOKEN = re.compile(r"[\w+/~-]{20,}+(?:=[\dA-F]{8}\b|={0,2})", re.A)
 _PREFIXED = re.compile(r"(?P<prefix>(?:[A-Za-z][A-Za-z0-9]{0,11}[_-]){1,3}?)(?P<body>[A-Za-z0-9]{20,}[\w-]*)")
 _NAMES_A_RECORD = re.compile(
@@ -95,7 +96,7 @@ def _in_run(run: str, is_public: bool) -> tuple[Span, ...]:
     found = [match.span() for match in _FURTHER.finditer(run)]
     if not any(map(str.isdigit, run)) and (run.islower() or len(run) < 20):
         return tuple(found)
-    if len(run) >= 20 and not re.fullmatch(r"[\da-f:.TZ+-]+|[a-z/._-]*\d{0,8}[a-z/._-]*", run):
+    if len(run) >= 20 and _MORE_THAN_WORDS.search(run) and not re.fullmatch(r"[\da-f:.TZ+-]+", run):
         found += [_to_end_of_word(run, match) for match in _scanner().finditer(run)]
     for token in () if is_public else _TOKEN.finditer(run):
         if _is_random_token(token[0]) and not _SAYS_PUBLIC.search(run, max(token.start() - 32, 0), token.start()):

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from rapidfuzz.distance import Indel, Postfix, Prefix
-
 from ..records.turn import Part
 
 _HEADING = re.compile(r"^(?=#{1,2} \S)", re.M)
@@ -42,6 +40,8 @@ class Section:
 
     def lines(self) -> Iterator[Line]:
         """Changed lines, with a little of what surrounds them."""
+        from rapidfuzz.distance import Indel
+
         old, new = self.before.splitlines(), self.after.splitlines()
         removed: list[str] = []
         added: list[str] = []
@@ -103,6 +103,8 @@ def _changed(removed: list[str], added: list[str]) -> Iterator[Line]:
 
 
 def _marked(old: str, new: str) -> tuple[Line, Line]:
+    from rapidfuzz.distance import Indel
+
     if len(old) + len(new) > _WORDS_UP_TO:
         return _marked_between_ends(old, new)
     if Indel.normalized_similarity(old, new) > _ALIKE:
@@ -116,6 +118,8 @@ def _marked(old: str, new: str) -> tuple[Line, Line]:
 
 def _marked_between_ends(old: str, new: str) -> tuple[Line, Line]:
     """Marks what lies between the start and the end that both lines share."""
+    from rapidfuzz.distance import Postfix, Prefix
+
     head = Prefix.similarity(old, new)
     tail = Postfix.similarity(old[head:], new[head:])
     if head + tail <= _ALIKE * min(len(old), len(new)):

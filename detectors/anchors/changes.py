@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, takewhile
 
-from rapidfuzz import fuzz, process
-
 from .ledger import Entry, Line, TextAt
 from .prompt import GENERAL, ONE_RUN, SEARCHABLE, Prompt, Sentence, Source, Text, size
 
@@ -174,6 +172,8 @@ def _pair_rewordings(changes: Changes) -> None:
 
 
 def _rewording(text: str, among: dict[str, str]) -> str | None:
+    from rapidfuzz import fuzz, process
+
     if match := process.extractOne(text[:1000], among, scorer=fuzz.ratio, score_cutoff=_REWORDED):
         return match[2]
     return next((mark for mark, new in among.items() if new.startswith(text.rstrip(_FULL_STOPS))), None)

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-import regex
-
 from ...core import limits
 from ...core.bodies.digest import short_id
 from ...core.records.agent import DECLARED, EXPECTED, pin_slot
@@ -38,6 +36,8 @@ class Requirement(NamedTuple):
     def lacking(self, text: Text) -> list[str]:
         if not self.is_pattern:
             return [sentence for sentence in self.sentences if sentence not in text.flat]
+        import regex
+
         if regex.search(self.sentences[0], text.whole, regex.M, timeout=limits.PATTERN_SECONDS):
             return []
         return self.sentences
