@@ -81,6 +81,11 @@ def called_a_tool(message_key: bytes) -> str:
     return f"called a tool:{message_key.hex()}"
 
 
+def verdict(message_key: bytes) -> str:
+    """A side call gave a label or JSON for this message, and may have chosen who answers it."""
+    return f"verdict:{message_key.hex()}"
+
+
 def speakers(session: str | None) -> str:
     """The first turn of each thread of a session."""
     return f"speakers:{session}"

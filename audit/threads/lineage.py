@@ -113,6 +113,8 @@ def reply_keys(clues: Clues, record: TurnRecord, reply: Reply) -> Iterator[str]:
     if record.role == "side":
         if exchange and record.purpose == ABOUT_IT and not side_calls.is_label(reply.text):
             yield keys.set_aside(exchange)
+        if record.purpose == ABOUT_IT and side_calls.is_verdict(reply.text):
+            yield keys.verdict(clues.persons_last_key)
         return
     if said and exchange:
         yield exchange

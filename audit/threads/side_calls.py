@@ -102,6 +102,10 @@ def is_label(text: str) -> bool:
     return bool(_LABEL.fullmatch(text.strip(" \n.\"'`*")))
 
 
+def is_verdict(text: str) -> bool:
+    return is_label(text) or _is_json(text)
+
+
 def _is_offered_label(clues: Clues, text: str) -> bool:
     """A word or three that the prompt itself names. A control token is a symptom of a loss, not a label."""
     label = text.strip(" \n.\"'`*")
@@ -148,12 +152,19 @@ def _passed_over(clues: Clues, earlier: Earlier, head: TurnRecord) -> list[TurnR
         # Its reply stands in for the history, so it was a summary.
         before = earlier.get(head.parent)
         return [head] if before and before.thread == head.thread and voice_of(before) != voice_of(head) else []
-    if head.purpose not in UNSURE_PURPOSES or clues.same_voice(head):
+    if not (head.purpose in UNSURE_PURPOSES or _was_asked_aside(clues, head)) or clues.same_voice(head):
         return []
     before = earlier.get(head.parent)
     while before and before.purpose in UNSURE_PURPOSES and not clues.same_voice(before):
         before = earlier.get(before.parent) if before.thread == head.thread else None
     return [head] if before and clues.same_voice(before) else []
+
+
+def _was_asked_aside(clues: Clues, head: TurnRecord) -> bool:
+    """A call with no prompt and no tools, whose question has not entered the history either."""
+    if head.chars or head.tools or head.link != "history":
+        return False
+    return not any(head.sketch.endswith(said.key) for said in clues.said)
 
 
 def _checks_before(clues: Clues, earlier: Earlier) -> list[TurnRecord]:

@@ -66,8 +66,20 @@ def _is_passed_on(clues: Clues, earlier: Earlier, found: Placement) -> bool:
         return True
     if clues.said and not clues.has_new_message:
         return True
+    if _is_routed(clues, earlier, found.followed):
+        return True
     # Several agents may be given the same messages at once.
     return earlier.head(found.followed).sketch == clues.sketch
+
+
+def _is_routed(clues: Clues, earlier: Earlier, parent: TurnRecord) -> bool:
+    """Whether a side call has just said something else of this message than it did of the one before."""
+    asked = [said.key for said in clues.said if said.role == "user"]
+    now = earlier.last(keys.verdict(asked[-1]), within=_HANDED_OVER_WITHIN) if len(asked) > 1 else None
+    if now is None or now.session != parent.session:
+        return False
+    before = earlier.last(keys.verdict(asked[-2]))
+    return before is not None and before.reply != now.reply
 
 
 def _with_this_text(clues: Clues, earlier: Earlier, speakers: list[TurnRecord]) -> TurnRecord | None:

@@ -35,6 +35,25 @@ def test_a_router_before_each_turn(reply, agent):
     assert (found.findings, roles(found), len(found.sessions), len(found.agents)) == ([], list("smsmsm"), 1, 1)
 
 
+@pytest.mark.parametrize(
+    ("label", "prompt", "alerts"),
+    [("billing", OTTO, []), ("desk", OTTO, [("anchor_replaced", 2)]), ("billing", None, [("anchor_lost", 2)])],
+)
+def test_a_router_that_chooses_anew_explains_another_whole_prompt(label, prompt, alerts):
+    chat = Chat(WREN)
+    for said, chosen, system in (("When can you lift the boat?", "desk", WREN), ("Why this invoice?", label, prompt)):
+        aside(chat, ROUTER, chosen, said)
+        chat.say(said, system=system)
+    assert audit(chat).alerts == alerts
+
+
+@pytest.mark.parametrize(("is_asked_again", "alerts"), [(False, []), (True, [("anchor_lost", 2)])])
+def test_a_bare_call_whose_question_and_reply_never_enter_the_history_was_a_side_call(is_asked_again, alerts):
+    chat, said = Chat(WREN, tools=[]).say(), "Gib diesem Gespräch einen Namen aus vier Wörtern."
+    aside(chat, None, "Ein Boot im Frühling", said)
+    assert audit(chat.say(said if is_asked_again else None)).alerts == alerts
+
+
 def test_a_check_in_prose_is_known_by_the_next_turn_and_its_alert_never_leaves(database):
     settings = Settings(webhook=[{"url": "http://127.0.0.1:9/"}])
     auditor, chat = Auditor(database, settings, alert=True), Chat(WREN).say()
