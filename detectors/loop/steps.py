@@ -15,7 +15,8 @@ _ENDS = 500
 """Of a long result only this much at each end is searched for times and ids, which is where tools print them."""
 _OF_THE_MOMENT = re.compile(
     r"\d{4}-\d\d-\d\d[T ][\d:.]+|\b\d\d:\d\d:\d\d\b|\b[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}\b"
-    r"|\b\d[\d.]{0,12} ?(?:(?:ms|[smh]|sec\w*|min\w*|hours?)\b|[秒分])"
+    r"|\b1[6-9]\d{8}(?:\d{3}|\.\d+)?\b"  # Unix time
+    r"|\b(?:\d{1,3}[dhm]){0,3}\d[\d.]{0,12} ?(?:(?:ms|[smh]|sec\w*|min\w*|hours?)\b|[秒分])"
     r"|\b(?:pid|call|(?:chunk|request|call|trace|correlation).?id)[\W_]{1,4}[\w-]*\d[\w-]*"
     r"|\b(?:attempt|retry|elapsed\w{0,8}|latency\w{0,8}|took|age\w{0,8}|uptime)\W{1,4}[\d.]+",
     re.I,
@@ -24,6 +25,7 @@ _COUNTER = r"\b(?:attempt|try|retry|iteration)\W{1,3} | \becho\b[^;&|>]*?(?=\d[^
 _NOTE = r""" "(?:description|label|comment|reason|explanation|thought)":"?[^"]*? """
 _COUNTER_LABEL = re.compile(rf"(?:{_COUNTER})(\d+)", re.I | re.X)
 _ANY_LABEL = re.compile(rf"(?:{_NOTE}|{_COUNTER})(\d+)", re.I | re.X)
+_DESCRIPTION = re.compile(r'"description":"(?:[^"\\]|\\.)*"')
 _NUMBERED_LINE = re.compile(r"^(\w+) \d+:", re.M)
 _SPEAKER = re.compile(r"\A\s*(?:\[[^\]\n]{1,200}\] ?|\w{1,30}:(?: |\Z))+")
 _SPELLING = re.compile(r"(?<!\d)[\W_]+|[\W_]+(?!\d)")
@@ -134,6 +136,8 @@ def _mark_of_call(step: Step) -> str:
     label = _ANY_LABEL if start.count('":') > 1 else _COUNTER_LABEL
     numbers = {found[1] for found in label.finditer(start)}
     calls = label.sub(lambda found: found[0].removesuffix(found[1]), start)
+    if '"command":' in calls:
+        calls = _DESCRIPTION.sub("", calls)  # The command is the work. A model that is stuck describes it anew.
     results = _timeless("\n".join(step.heard))
     if numbers and len(results) < 2 * _ENDS:
         results = re.sub(r"(?<=[A-Za-z#] )\d+", lambda n: "#" if n[0] in numbers else n[0], results)

@@ -57,6 +57,14 @@ CALLS = {
         lambda n: json.dumps({"error": "forbidden", "request_id": f"req_{n}f3a"}),
         LOOP,
     ),
+    "a Unix time": (lambda n: ("close", {"id": 4100}), lambda n: f'{{"error": "no", "ts": {1780000000 + n}}}', LOOP),
+    "an age in two units": (lambda n: ("pods", {}), lambda n: f"web 0/1 CrashLoopBackOff {n}m{n + 7}s", LOOP),
+    "a command in new words": (
+        lambda n: ("Bash", {"command": "make", "description": "Build" + " again" * n}),
+        lambda n: "No rule to make target",
+        LOOP,
+    ),
+    "tickets by description": (lambda n: ("file", {"to": "yard", "description": "Paint" * n}), lambda n: "ok", HEALTHY),
     "a new trace id": (
         lambda n: ("close", {"id": 4100}),
         lambda n: json.dumps({"error": "forbidden", "traceId": f"{n}f3a-77", "elapsed_ms": 40 + n}),
