@@ -69,9 +69,15 @@ def unsure_purpose(clues: Clues, earlier: Earlier, placement: Placement) -> str:
         return ""
     if placement.followed and _WORTH_WAITING.search(f"{clues.prompt[:400]} {clues.reading.said[-400:]}"):
         return UNSURE_UNTIL_NEXT_TURN
-    if placement.followed and not clues.prompt:
+    if placement.followed and not clues.prompt and not _recasts_an_answer(clues, placement.followed):
         return ""  # This is the commonest loss, and is reported at once.
     return UNSURE
+
+
+def _recasts_an_answer(clues: Clues, parent: TurnRecord) -> bool:
+    """Whether it asks for a schema on a history that ends in the agent's answer in prose."""
+    is_prose = bool(parent.reply) and not parent.calls and not (parent.reply or "").lstrip().startswith(("{", "["))
+    return clues.asks_for_structure and is_prose and not clues.has_new_message
 
 
 def _could_be_one(clues: Clues, earlier: Earlier, found: Placement) -> bool:

@@ -1,5 +1,6 @@
 """With no profile: routers, checks, chores, handoffs and retries, each beside the loss that looks like it."""
 
+import json
 import time
 
 import pytest
@@ -228,3 +229,12 @@ def test_on_a_shared_history_the_loss_is_that_of_whose_turn_it_is(lost):
             chat.go_on()
     [finding] = audit(chat).findings
     assert (finding["kind"], finding["persona"], finding["turn"]) == ("anchor_lost", "Otto", 5)
+
+
+@pytest.mark.parametrize(("said", "alerts"), [("", []), ("And on Monday?", [("anchor_lost", 2)])])
+def test_a_bare_call_that_puts_the_last_answer_into_a_schema_is_a_side_call(said, alerts):
+    chat = Chat(WREN).say()
+    aside(chat, None, '{"day": "Friday"}', said)
+    schema = {"output_config": {"format": {"type": "json_schema", "schema": {"type": "object"}}}}
+    chat.events[-2] = replace(chat.events[-2], body=json.dumps(json.loads(chat.events[-2].body) | schema).encode())
+    assert audit(chat).alerts == alerts
