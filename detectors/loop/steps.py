@@ -83,6 +83,9 @@ def at_the_end_of(messages: Sequence[Message]) -> Step:
             told += filter(None, [_text(message)])
     if not results:
         return Step("", told[::-1])
+    # Calls that are made together come in any order.
+    calls.sort()
+    results.sort()
     tools = tuple(name for name, _ in calls) or ("a tool",)
     return Step("\n".join(f"{name} {arguments}" for name, arguments in calls), results, tools)
 

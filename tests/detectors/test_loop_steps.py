@@ -372,3 +372,13 @@ def test_a_scratchpad_whose_replies_were_not_captured():
         pad += f"Action: Search\nAction Input: {chapter}\nObservation: nothing found\n"
         events += exchange({"model": "m", "messages": [{"role": "user", "content": pad}]})[:1]
     assert loops(events) == HEALTHY
+
+
+def test_calls_that_are_made_together_are_one_step_in_any_order():
+    def step(files):
+        calls = [{"type": "tool_use", "id": name, "name": "Read", "input": {"path": name}} for name in files]
+        results = [{"type": "tool_result", "tool_use_id": name, "content": f"No {name}"} for name in files]
+        messages = [{"role": "assistant", "content": calls}, {"role": "user", "content": results}]
+        return marks_of(at_the_end_of(wire.decode_call(exchange({"messages": messages})[0]).messages))
+
+    assert step("abc") == step("cab") != step("abd")
