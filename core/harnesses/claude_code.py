@@ -29,7 +29,6 @@ _SESSION = re.compile(r'_account_[\w-]{0,40}_session_([\w-]+)|"session_id": ?"([
 _DEVICE = re.compile(r'(?:user_|"device_id": ?")([0-9a-f]{32,})')
 _SDK = re.compile(r"sdk-(?:ts|py)")
 _SUMMARY = "This session is being continued from a previous conversation"
-_SUBAGENT = re.compile(r"Agent threads always have their cwd|\AYou are an agent for Claude Code|cc_is_subagent=true")
 _SIDE_MESSAGES = {
     "Your task is to create a detailed summary": "summary",
     "CRITICAL: Respond with TEXT ONLY": "summary",
@@ -99,7 +98,7 @@ class ClaudeCode(Profile):
         subagent = call.headers.get("x-claude-code-agent-id", "")
         if reading.purpose:
             reading.role = "side"
-        elif subagent or _SUBAGENT.search(billing) or (_SUBAGENT.search(body) and "\n# Doing tasks\n" not in body):
+        elif subagent or "cc_is_subagent=true" in billing or _is_a_subagents(body):
             reading.role, reading.agent = "subagent", subagent
             reading.definition = claude_subagents.definition(body)
         if reading.role == "main":
@@ -137,6 +136,12 @@ def _is_before_next_message(reading: Reading) -> bool:
     if not reading.summary:
         return False
     return reading.trigger != "human" or reading.said == reading.summary.strip()
+
+
+def _is_a_subagents(prompt: str) -> bool:
+    if "\n# Doing tasks\n" in prompt:
+        return False
+    return prompt.startswith("You are an agent for Claude Code") or "Agent threads always have their cwd" in prompt
 
 
 def _session_key(call: Call) -> str:

@@ -38,7 +38,7 @@ class Hermes(Profile):
 
     def read(self, call: Call) -> Reading | None:
         prompt = "\n\n".join(call.leading())
-        is_own = bool(_OWN_START.search(prompt))
+        is_own = TITLE in prompt and bool(_OWN_START.search(prompt))  # The pattern alone is slow on a long prompt.
         for marker, purpose in _SIDE_CALLS.items():
             asked = any(text.startswith(marker) for text in (prompt, *last_texts(call)[-1:]))
             if asked and (is_own or (purpose != "memory" and not call.tools)):
