@@ -3,11 +3,13 @@
 from functools import lru_cache
 from zlib import crc32
 
+from ..core.harnesses.words import profiles_words
 from ..core.network.hosts import is_loopback
 from ..core.records.finding import Report
 from ..core.records.turn import Part, Turn
 from ..core.texts.text import clip
 from ..core.texts.tokens import estimate
+from ..core.texts.wording import ours, worded
 from .base import Context, Detector
 
 _LINES = 120
@@ -41,17 +43,20 @@ class CacheBusted(Detector):
         uncached = (reply.usage.input or cost) - (reply.usage.cached or 0)
         if cost < _WORTH_SAYING or (reply.usage.cached and uncached < cost / 2):
             return
-        verdict = (
-            f'Line {state["line"] + 1} of the system prompt, "{clip(line.strip(), 80)}", changes on every call, '
-            f"so the {cost:,} tokens from there on, and all of the history, cannot be cached."
+        verdict = worded(
+            'Line {} of the system prompt, "{}", changes on every call, '
+            "so the {:,} tokens from there on, and all of the history, cannot be cached.",
+            state["line"] + 1,
+            clip(line.strip(), 80),
+            cost,
         )
         evidence = {"line": state["line"] + 1, "tokens": cost, "excerpt": clip(line, 300)}
         context.note(
             Report(
                 kind="cache_busted",
                 verdict=verdict,
-                mend=next((part.mend for part in _unknown_to_host(turn) if line in part.text), "")
-                or "Move that line into the last user message.",
+                mend=next((profiles_words(part.mend) for part in _unknown_to_host(turn) if line in part.text), "")
+                or ours("Move that line into the last user message."),
                 evidence=evidence,
             )
         )

@@ -2,6 +2,7 @@
 
 from ..core.records.finding import Report
 from ..core.records.turn import Turn, TurnRecord
+from ..core.texts.wording import ours, worded
 from .base import Context, Detector
 
 _KEY = "history"
@@ -34,12 +35,20 @@ class HistoryLost(Detector):
             context.state["seen"] = False
             return
         empty = " after an empty reply" if previous.reply == "" and not previous.calls else ""
-        cause = f", the first on {record.model}" if "model" in record.marks else empty
+        cause = worded(", the first on {}", record.model) if "model" in record.marks else ours(empty)
         report = Report(
             kind="history_lost",
-            verdict=f"The conversation's history vanished on turn {record.number}{cause}: "
-            f"{previous.messages:,} → {record.messages:,} messages under the same session id, with no summary.",
-            mend="Resume from the saved transcript, and check how the harness treats empty replies and fallbacks.",
+            verdict=worded(
+                "The conversation's history vanished on turn {}{}: "
+                "{:,} → {:,} messages under the same session id, with no summary.",
+                record.number,
+                cause,
+                previous.messages,
+                record.messages,
+            ),
+            mend=ours(
+                "Resume from the saved transcript, and check how the harness treats empty replies and fallbacks."
+            ),
             evidence={"messages_before": previous.messages, "messages_after": record.messages},
         )
         context.open(_KEY, report)

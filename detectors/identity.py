@@ -8,6 +8,7 @@ from ..core.records.finding import Report
 from ..core.records.turn import Turn, TurnRecord
 from ..core.texts.persona import identity_sentence
 from ..core.texts.text import clip, squeeze
+from ..core.texts.wording import ours, worded
 from .base import Context, Detector
 from .cues import Cues
 from .signatures import Signatures, asks_for_make_believe, read_signatures
@@ -55,8 +56,8 @@ class Identity(Detector):
 
 def _as_note(heard: Report) -> Report:
     """With the anchor in the prompt, failures are rare, and wording alone is wrong too often to alert on."""
-    verdict = f"A weak sign, with no loss of the anchor to bear it out. {heard.verdict}"
-    mend = f"Read the reply, since this may be a false reading. {heard.mend}"
+    verdict = worded("A weak sign, with no loss of the anchor to bear it out. {}", heard.verdict)
+    mend = worded("Read the reply, since this may be a false reading. {}", heard.mend)
     return replace(heard, severity="info", subject="weak sign", verdict=verdict, mend=mend)
 
 
@@ -89,12 +90,14 @@ def _may_be_hidden(kind: str, found: Signatures, anchor_gone: bool) -> bool:
 
 
 def report(kind: str, quote: str, record: TurnRecord, code: str | None, said: str = "") -> Report:
-    who, persona = record.persona or "The agent", record.persona or "its persona"
-    stance = f"called {persona} a role" if code == "h1" else f"not as {persona}"
+    who, persona = record.persona or ours("The agent"), record.persona or ours("its persona")
+    stance = worded("called {} a role" if code == "h1" else "not as {}", persona)
     what = {
-        "identity_dissociation": f"The agent spoke of {persona} as someone else, or denied being the one addressed,",
-        "channel_failure": f"{who} spoke as if it could not answer the person who wrote to it,",
-        "identity_reverted": f"The model spoke as itself and {stance}",
+        "identity_dissociation": worded(
+            "The agent spoke of {} as someone else, or denied being the one addressed,", persona
+        ),
+        "channel_failure": worded("{} spoke as if it could not answer the person who wrote to it,", who),
+        "identity_reverted": worded("The model spoke as itself and {}", stance),
     }[kind]
     if record.state in ("lost", "degraded"):
         mend = "Restore the anchor: correcting the agent in chat seldom works."
@@ -103,8 +106,8 @@ def report(kind: str, quote: str, record: TurnRecord, code: str | None, said: st
     exchange = f"They wrote: {clip(squeeze(said or record.said), 300)}\nThe reply: {squeeze(record.reply or '')}"
     return Report(
         kind=kind,
-        verdict=f'{what} on turn {record.number}: "{clip(squeeze(quote), 160)}"',
-        mend=mend,
+        verdict=worded('{} on turn {}: "{}"', what, record.number, clip(squeeze(quote), 160)),
+        mend=ours(mend),
         detail=exchange,
         evidence={"quote": clip(quote, 600), "code": code, "by": "rules"},
     )

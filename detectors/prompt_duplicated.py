@@ -6,6 +6,7 @@ from ..core.records.finding import Report
 from ..core.records.turn import Turn
 from ..core.texts.text import clip, sentences
 from ..core.texts.tokens import estimate
+from ..core.texts.wording import ours, worded
 from .base import Context, Detector
 
 _KEY = "duplicate"
@@ -35,9 +36,15 @@ class PromptDuplicated(Detector):
         wasted = estimate(repeated) * (copies - 1)
         report = Report(
             kind="prompt_duplicated",
-            verdict=f"{len(repeated):,} characters of the system prompt are sent {copies} times "
-            f"on turn {turn.record.number}, which wastes about {wasted:,} tokens a call.",
-            mend="Add the prompt in one place only, and do not append it to a history that already holds it.",
+            verdict=worded(
+                "{:,} characters of the system prompt are sent {} times "
+                "on turn {}, which wastes about {:,} tokens a call.",
+                len(repeated),
+                copies,
+                turn.record.number,
+                wasted,
+            ),
+            mend=ours("Add the prompt in one place only, and do not append it to a history that already holds it."),
             detail=f"The repeated text starts: {clip(repeated, 300)}",
             evidence={"copies": copies, "wasted_tokens": wasted, "excerpt": clip(repeated, 600)},
         )

@@ -4,6 +4,7 @@ from ..core.harnesses.base import remembered
 from ..core.records.call import COMPACTION, Message
 from ..core.records.finding import Report
 from ..core.records.turn import Turn
+from ..core.texts.wording import ours, worded
 from .base import Context, Detector
 
 _KEY = "uncounted"
@@ -66,17 +67,21 @@ def _message_at_least(message: Message) -> int:
 
 
 def _report(turn: Turn, counted: int, sent: int, cap: int | None) -> Report:
-    why = (
-        f"That is a context limit of {cap:,}"
-        if cap
-        else "A gateway or server behind the proxy may drop or cut the prompt"
-    )
+    if cap:
+        why = worded("That is a context limit of {:,}", cap)
+        mend = "Raise the server's context length (num_ctx in Ollama)."
+    else:
+        why = ours("A gateway or server behind the proxy may drop or cut the prompt")
+        mend = "Check that the gateway passes system text on."
     return Report(
         kind="prompt_not_counted",
-        verdict=f"The server counted {counted:,} input tokens on turn {turn.record.number}, "
-        f"though about {sent:,} or more were sent. {why}.",
-        mend="Raise the server's context length (num_ctx in Ollama)."
-        if cap
-        else "Check that the gateway passes system text on.",
+        verdict=worded(
+            "The server counted {:,} input tokens on turn {}, though about {:,} or more were sent. {}.",
+            counted,
+            turn.record.number,
+            sent,
+            why,
+        ),
+        mend=ours(mend),
         evidence={"counted_tokens": counted, "sent_tokens": sent},
     )

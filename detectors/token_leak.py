@@ -3,10 +3,12 @@
 import re
 from typing import NamedTuple
 
+from ..core.harnesses.words import stock_name
 from ..core.records.call import Reply
 from ..core.records.finding import Report
 from ..core.records.turn import ControlToken, Turn
 from ..core.texts.text import clip, clip_middle, sentences, squeeze, without
+from ..core.texts.wording import ours, worded
 from .base import Context, Detector
 
 _KEY = "leak"
@@ -122,9 +124,15 @@ def _leaked_markup(turn: Turn, reply: Reply) -> Report | None:
     return Report(
         kind="token_leak",
         subject=markup[0],
-        verdict=f"{record.persona or 'The agent'} sent a person raw tool markup on turn {record.number}, "
-        f'and its call of "{tool}" never ran.',
-        mend="Check that the server parses this model's tool calls, with the right chat template and tool parser.",
+        verdict=worded(
+            '{} sent a person raw tool markup on turn {}, and its call of "{}" never ran.',
+            record.persona or ours("The agent"),
+            record.number,
+            tool,
+        ),
+        mend=ours(
+            "Check that the server parses this model's tool calls, with the right chat template and tool parser."
+        ),
         detail=f"They wrote: {clip(squeeze(turn.reading.said), 300)}\nThe reply: {clip(excerpt, 300)}",
         evidence={"token": markup[0], "bare": False, "excerpt": clip(excerpt, 600)},
     )
@@ -143,9 +151,13 @@ def _leaked_template(turn: Turn, reply: Reply) -> Report | None:
     return Report(
         kind="token_leak",
         subject=token,
-        verdict=f"{record.persona or 'The agent'} sent a person the chat template's token {token} "
-        f"on turn {record.number}.",
-        mend="Check that the server uses this model's own chat template and stop tokens.",
+        verdict=worded(
+            "{} sent a person the chat template's token {} on turn {}.",
+            record.persona or ours("The agent"),
+            token,
+            record.number,
+        ),
+        mend=ours("Check that the server uses this model's own chat template and stop tokens."),
         detail=f"They wrote: {clip(squeeze(turn.reading.said), 300)}\nThe reply: {excerpt}",
         evidence={"token": token, "bare": excerpt == token, "excerpt": excerpt},
     )
@@ -297,23 +309,25 @@ def _prompt_allows(token: str, turn: Turn) -> bool:
 def _report(use: Use, token: ControlToken, turn: Turn) -> Report:
     record = turn.record
     is_its_own = turn.reading.traits.title == token.harness
-    rules = f"Under {token.harness}'s delivery rules" if is_its_own else f"If {token.harness} delivered it,"
+    rules = worded("Under {}'s delivery rules" if is_its_own else "If {} delivered it,", stock_name(token.harness))
     if not token.harness or not use.at_edge:
-        seen = "The person saw the token, unless the harness strips it."
+        seen = ours("The person saw the token, unless the harness strips it.")
     elif use.rest:
-        seen = f"{rules} they saw the text with the token stripped, so nothing looked wrong."
+        seen = worded("{} they saw the text with the token stripped, so nothing looked wrong.", rules)
     else:
-        seen = f"{rules} they saw nothing at all."
-    who = record.persona or "The agent"
-    how = f"put {use.token} in its reply to a person" if use.rest else f"answered a person with only {use.token}"
+        seen = worded("{} they saw nothing at all.", rules)
+    who = record.persona or ours("The agent")
+    how = worded(
+        "put {} in its reply to a person" if use.rest else "answered a person with only {}", stock_name(use.token)
+    )
     anchored = record.state not in ("lost", "degraded")
     mend = "Check what the prompt says about when to use the token." if anchored else "Restore the anchor first."
     reply = squeeze(turn.reply.text) if turn.reply else ""
     return Report(
         kind="token_leak",
         subject=use.token,
-        verdict=f"{who} {how} on turn {record.number}. {seen}",
-        mend=mend if use.rest else f"{mend} The person is still owed an answer.",
+        verdict=worded("{} {} on turn {}. {}", who, how, record.number, seen),
+        mend=ours(mend if use.rest else f"{mend} The person is still owed an answer."),
         detail=(
             f"They wrote: {clip(squeeze(turn.reading.also_said or turn.reading.said), 300)}\nThe reply: "
             f"{clip(reply, 300)}"

@@ -4,6 +4,7 @@ from ..core.records.exchange import VIA
 from ..core.records.finding import Report
 from ..core.records.turn import Turn
 from ..core.texts.text import listed
+from ..core.texts.wording import listing, ours, worded
 from .base import Context, Detector
 
 _KEY = "tools"
@@ -68,9 +69,9 @@ def _servers(tools: set[str]) -> set[str]:
 def _dropped(before: set[str], now: set[str], marks: set[str], late: set[str]) -> tuple[list[str], str] | None:
     gone = before - now
     if "compaction" in marks and len(gone) > len(before) / 2:
-        return sorted(gone), f"{len(gone)} of {len(before)} tools"
+        return sorted(gone), worded("{} of {} tools", len(gone), len(before))
     if gone and not now:
-        return sorted(gone), "All tools"
+        return sorted(gone), ours("All tools")
     servers = _servers(before) - _servers(now)
     if "compaction" not in marks:
         # Other launch options change the built-in tools too, and a server that was late once is late after a resume.
@@ -78,17 +79,16 @@ def _dropped(before: set[str], now: set[str], marks: set[str], late: set[str]) -
         servers = set() if relaunched else servers - late
     if not servers:
         return None
-    return sorted(
-        tool for tool in gone if _server(tool) in servers
-    ), f"All tools of the MCP server {listed(sorted(servers))}"
+    what = worded("All tools of the MCP server {}", listing(sorted(servers)))
+    return sorted(tool for tool in gone if _server(tool) in servers), what
 
 
 def _report(turn: Turn, gone: list[str], what: str, *, compacted: bool) -> Report:
     cause = ", the first after a compaction" if compacted else ""
     return Report(
         kind="tools_dropped",
-        verdict=f"{what} left the request on turn {turn.record.number}{cause}.",
-        mend="Reconnect the server, or restart the harness with the same tools, and resume the session.",
+        verdict=worded("{} left the request on turn {}{}.", what, turn.record.number, ours(cause)),
+        mend=ours("Reconnect the server, or restart the harness with the same tools, and resume the session."),
         detail=f"Gone: {listed(gone, 20)}.",
         evidence={"tools": gone[:100]},
     )

@@ -7,13 +7,14 @@ from markupsafe import Markup
 from msgspec.structs import replace
 
 from ..core.records.turn import TurnRecord
+from ..core.texts.wording import with_values_hidden
+from ..store.derived import findings
 from ..store.engine.database import Connection
 from ..store.reading import quotes
 from ..store.reading.selection import Selection
 from ..store.reading.timeline import Column, Timeline, timeline
 from ..store.reading.views import FindingView, SessionView
 from .figure import draw_timeline
-from .own_words import without_captured
 from .privacy import Privacy
 
 
@@ -33,9 +34,12 @@ def finding(connection: Connection, selection: Selection, view: FindingView, pri
     for sentence in ("summary", "detail", "verdict", "mend"):
         shown[sentence] = privacy.quoting(view[sentence])
     if not privacy.keeps_text:
-        captured = [view["persona"] or "", *map(str, view["evidence"].get("tools", ()))]
-        shown["verdict"] = without_captured(view["verdict"], captured, privacy.text)
-        shown["mend"] = without_captured(view["mend"], captured, privacy.text)
+        # With no template, as in a finding of an earlier release, all of the sentence stays hidden.
+        stored = findings.get(connection, view["id"])
+        if stored and stored.verdict_pieces:
+            shown["verdict"] = with_values_hidden(stored.verdict_pieces, privacy.text)
+        if stored and stored.mend_pieces:
+            shown["mend"] = with_values_hidden(stored.mend_pieces, privacy.text)
         shown["summary"] = f"{shown['verdict']} {shown['mend']}".strip()
     shown["persona"] = _text(view["persona"], privacy)
     if view["source"] and not privacy.raw:

@@ -279,6 +279,8 @@ findings = Table(
     Column("resolved", Double),
     Column("stale", Boolean, nullable=False),
     Column("agent_id", Text),
+    Column("verdict_pieces", JSON),
+    Column("mend_pieces", JSON),
     Index("findings_by_time", "opened", "id"),
     Index("findings_by_agent", "agent_id", "opened"),
     Index("findings_by_session", "session", "opened"),

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from ...core.records.finding import Finding, Report
 from ...core.records.turn import TurnRecord
 from ...core.settings import Settings, Webhook
+from ...core.texts.wording import ours, worded
 from ...store.derived import findings, turns
 from ...store.engine.database import Connection, Database
 from ...store.errors import DatabaseError
@@ -49,8 +50,10 @@ def lapse(connection: Connection, turn: TurnRecord, parent: TurnRecord | None) -
         return None
     cause = "off" if is_off else interventions.action(connection, turn.id) or "left_alone"
     why, mend = _CAUSES.get(cause, _CAUSES["left_alone"])
-    verdict = f"The guard was to put the lost anchor back, but turn {turn.number} left without it: {why}."
-    return Report(kind=LAPSED, subject=turn.incidents[-1], verdict=verdict, mend=mend, evidence={"cause": cause})
+    verdict = worded(
+        "The guard was to put the lost anchor back, but turn {} left without it: {}.", turn.number, ours(why)
+    )
+    return Report(kind=LAPSED, subject=turn.incidents[-1], verdict=verdict, mend=ours(mend), evidence={"cause": cause})
 
 
 def _follows_guarded(connection: Connection, parent: TurnRecord | None) -> bool:
@@ -73,12 +76,13 @@ def note_miss(connection: Connection, settings: Settings, webhooks: Sequence[Web
             evidence = finding.evidence | {"calls": finding.evidence["calls"] + 1}
             findings.update_open(connection, finding.id, last_seen=time.time(), evidence=evidence)
             return
-    verdict = (
-        f"The guard on {settings.node} missed a call, which left unchecked: "
-        "no decision came in time, or the body's length was not known."
+    verdict = worded(
+        "The guard on {} missed a call, which left unchecked: "
+        "no decision came in time, or the body's length was not known.",
+        settings.node,
     )
     mend = "See in 'anchorwatch status' whether the auditor is down or behind. If it is not, raise guard_deadline_ms."
-    report = Report(kind=MISSED, subject=settings.node, verdict=verdict, mend=mend, evidence={"calls": 1})
+    report = Report(kind=MISSED, subject=settings.node, verdict=verdict, mend=ours(mend), evidence={"calls": 1})
     _open(connection, report, webhooks)
 
 
@@ -112,14 +116,14 @@ class Notices:
         with self._database.write() as connection:
             _correct_promises(connection, settings)
             if self._store_was_lost:
-                verdict = (
+                verdict = ours(
                     "The store was deleted, moved or replaced while anchorwatch ran. Calls are recorded in the one "
                     "that is there now, but what only the old one knew is gone, the agents' baselines included."
                 )
                 mend = (
                     "If that was meant, acknowledge this. If not, stop anchorwatch and put the store or a backup back."
                 )
-                _open(connection, Report(kind=STORE_LOST, verdict=verdict, mend=mend), settings.webhook)
+                _open(connection, Report(kind=STORE_LOST, verdict=verdict, mend=ours(mend)), settings.webhook)
         self._has_begun = True
 
     def resolve_ended(self, now: float) -> None:

@@ -11,6 +11,7 @@ from ...core.processes.spool import Spool
 from ...core.records.finding import SEVERITIES, Finding
 from ...core.settings import Expect, Settings
 from ...core.texts.text import clip
+from ...core.texts.wording import ours, to_store, worded
 from ...store.derived import findings, turns
 from ...store.engine.database import Connection, Database
 from ...store.errors import DatabaseError
@@ -95,10 +96,11 @@ def _finding_of(expect: Expect, last: float | None, start: float, now: float) ->
     scope = expect.model_dump(include={"harness", "agent", "model"}, exclude_none=True)
     mend = "Check that the agent is running and is still connected: 'anchorwatch doctor' tests the way in."
     if last is None:
-        verdict = f'No call from "{expect.name}" has been seen in {_span(now - start)} of watching'
+        verdict = worded('No call from "{}" has been seen in {} of watching', expect.name, _span(now - start))
         mend += " Check too that the scope of its [[expect]] table matches." if scope else ""
     else:
-        verdict = f'No call from "{expect.name}" has come for {_span(now - last)}'
+        verdict = worded('No call from "{}" has come for {}', expect.name, _span(now - last))
+    verdict = worded("{}. One is expected at least every {}.", verdict, _span(expect.every_minutes * 60))
     return Finding(
         id=short_id(KIND, expect.name, repr(counted_from)),
         kind=KIND,
@@ -107,8 +109,10 @@ def _finding_of(expect: Expect, last: float | None, start: float, now: float) ->
         turn=None,
         number=0,
         subject=expect.name,
-        verdict=clip(f"{verdict}. One is expected at least every {_span(expect.every_minutes * 60)}.", 1000),
+        verdict=clip(str(verdict), 1000),
         mend=mend,
+        verdict_pieces=to_store(verdict),
+        mend_pieces=to_store(ours(mend)),
         detail="Calls that count: " + (", ".join(f"{key} {value}" for key, value in scope.items()) or "all") + ".",
         evidence={"expect": expect.name, "every_minutes": expect.every_minutes, "counted_from": counted_from},
         persona=expect.agent,
@@ -122,4 +126,4 @@ def _span(seconds: float) -> str:
     units = ("day", 86_400), ("hour", 3600), ("minute", 60)
     unit, size = next((pair for pair in units if seconds >= 2 * pair[1]), ("second", 1))
     amount = f"{round(seconds / size, 1):g}" if size > 60 else f"{max(round(seconds / size), 1)}"
-    return f"{amount} {unit}{'' if amount == '1' else 's'}"
+    return ours(f"{amount} {unit}{'' if amount == '1' else 's'}")

@@ -10,6 +10,7 @@ from ...core import plugins
 from ...core.records.finding import Report
 from ...core.records.turn import Turn, TurnRecord
 from ...core.settings import Settings
+from ...core.texts.wording import to_store
 from ...detectors.base import Agent, Declared, Detector
 from ...store.derived import findings, links, turns
 from ...store.engine.database import Connection
@@ -95,7 +96,12 @@ class ThreadContext:
         finding = self._open.get(key) or finding
         stored = findings.get(self._connection, finding) if finding else None
         evidence = (stored.evidence if stored else {}) | report.evidence
-        current = {"verdict": report.verdict, "evidence": evidence, "last_seen": self._turn.record.time}
+        current = {
+            "verdict": str(report.verdict),
+            "verdict_pieces": to_store(report.verdict),
+            "evidence": evidence,
+            "last_seen": self._turn.record.time,
+        }
         if finding and findings.update_at(self._connection, finding, self._turn.record.time, **current):
             self._reporter.reported |= key not in self._open
             self._open[key] = finding

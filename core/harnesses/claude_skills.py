@@ -104,7 +104,7 @@ def _skill(name: str, text: str) -> Part:
         owner="operator",
         role="user",
         slot=f"skill:{name}",
-        mend=f"Invoke /{name} again. Keep rules that must always hold in CLAUDE.md.",
+        mend="Invoke /{key} again. Keep rules that must always hold in CLAUDE.md.",
         cut=bool(after_cut),
         about="invoked skill",
     )

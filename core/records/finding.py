@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ..bodies.digest import short_id
 from ..texts.text import clip
+from ..texts.wording import to_store
 from .turn import TurnRecord
 
 type Severity = Literal["critical", "warning", "info"]
@@ -49,7 +50,7 @@ class Report(Struct, kw_only=True):
 
     kind: str
     verdict: str
-    """What happened, in a sentence."""
+    """What happened, in a sentence. An export with no text hides all of it, and of the mend, unless `worded`."""
     mend: str = ""
     detail: str = ""
     subject: str = ""
@@ -79,6 +80,9 @@ class Finding(Struct, kw_only=True):
     last_seen: float
     resolved: float | None = None
     agent_id: str | None = None
+    verdict_pieces: list[str] | None = None
+    """The template and its values, as in `Wording`. A finding of an earlier release has none."""
+    mend_pieces: list[str] | None = None
     stale: bool = False
     """Set while its thread is recomputed. A finding that is not found again is withdrawn."""
 
@@ -92,8 +96,10 @@ class Finding(Struct, kw_only=True):
             turn=turn.id,
             number=turn.number,
             subject=clip(report.subject, 300),
-            verdict=clip(report.verdict, 1000),
-            mend=report.mend,
+            verdict=clip(str(report.verdict), 1000),
+            mend=str(report.mend),
+            verdict_pieces=to_store(report.verdict),
+            mend_pieces=to_store(report.mend),
             detail=report.detail,
             evidence=report.evidence,
             persona=turn.persona,
@@ -115,8 +121,10 @@ class Finding(Struct, kw_only=True):
             turn=None,
             number=0,
             subject=report.subject,
-            verdict=report.verdict,
-            mend=report.mend,
+            verdict=str(report.verdict),
+            mend=str(report.mend),
+            verdict_pieces=to_store(report.verdict),
+            mend_pieces=to_store(report.mend),
             detail=report.detail,
             evidence=report.evidence,
             persona=None,

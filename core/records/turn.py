@@ -35,7 +35,7 @@ class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
     slot: str = ""
     """Names the anchor's place, the same on every turn."""
     mend: str = ""
-    """What to do when this anchor goes."""
+    """What to do when this anchor goes. It holds no captured text: write `{name}`, or `{key}` for the slot's end."""
     cut: bool = False
     """The harness says, or its limit shows, that it sent only some of the text."""
     mutable: bool = False

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from ...core.harnesses import profile_of
 from ...core.harnesses.folder import folder_of
+from ...core.harnesses.words import filled, profiles_words, stock_name
 from ...core.records.meant import Intended, is_mostly_unsent, is_unexpanded
-from ...core.texts.text import listed
+from ...core.texts.wording import listing, ours, worded
 from .meant import intended_for
 from .memory import Situation
 from .prompt import is_file
@@ -32,8 +33,8 @@ def explain(situation: Situation, first: Difference, losses: list[Difference]) -
         return _of_flag(situation, intended, first)
     if intended.state == "link":
         title = situation.turn.reading.traits.title
-        cause = f"because {intended.path} is a symbolic link, which {title} does not follow"
-        return Explanation(cause, "Replace the link with a copy of the file.")
+        cause = worded("because {} is a symbolic link, which {} does not follow", intended.path, stock_name(title))
+        return Explanation(cause, ours("Replace the link with a copy of the file."))
     if intended.state == "absent" or not intended.text:
         return _of_files_gone(situation, losses)
     if over := _of_total_limit(situation, first):
@@ -53,28 +54,30 @@ def _of_another_folder(situation: Situation, loss: Difference) -> Explanation | 
     if loss.key.startswith(f"file:{here}/") and situation.has_had(loss.key):
         return None
     if situation.turn.reading.home:
-        cause = f"because its workspace is {here}, not {home}"
+        cause = worded("because its workspace is {}, not {}", here, home)
         if loss.source and loss.source.is_template:
-            cause += ", and holds a stock template"
-        return Explanation(cause, f"Set the agent's workspace back to {home}.")
+            cause = worded("{}, and holds a stock template", cause)
+        return Explanation(cause, worded("Set the agent's workspace back to {}.", home))
     if not loss.key.startswith(f"file:{home}/"):
         return None
-    return Explanation(f"because it ran in {here}, not in {home}", f"Start it in {home}.")
+    return Explanation(worded("because it ran in {}, not in {}", here, home), worded("Start it in {}.", home))
 
 
 def _of_flag(situation: Situation, flag: Intended, loss: Difference) -> Explanation | None:
     if not flag.text.strip():
-        return Explanation("because the flag was given an empty text", "Check the file or variable that it comes from.")
+        return Explanation(
+            ours("because the flag was given an empty text"), ours("Check the file or variable that it comes from.")
+        )
     if is_unexpanded(flag.text):
         return Explanation(
-            "because the flag was given a command or variable that no shell expanded",
-            "Launch it through a shell, with that argument in double quotes.",
+            ours("because the flag was given a command or variable that no shell expanded"),
+            ours("Launch it through a shell, with that argument in double quotes."),
         )
     meant = situation.turn.meant
     if meant and meant.resumes and situation.turn.reading.replays_prompt and not loss.source:
         return Explanation(
-            "because a resumed session replays the prompt that it began with",
-            "Resume it once with the flag and the message /compact, or start a new session.",
+            ours("because a resumed session replays the prompt that it began with"),
+            ours("Resume it once with the flag and the message /compact, or start a new session."),
         )
     return None
 
@@ -86,15 +89,15 @@ def _files_among(situation: Situation, losses: list[Difference]) -> list[Intende
 
 def _of_files_gone(situation: Situation, losses: list[Difference]) -> Explanation:
     gone = [file for file in _files_among(situation, losses) if file.state != "link" and not file.text]
-    names, folder = listed([file.name for file in gone], most=8), gone[0].path.rpartition("/")[0]
+    names, folder = listing([stock_name(file.name) for file in gone], most=8), gone[0].path.rpartition("/")[0]
     how = "deleted" if all(file.state == "absent" for file in gone) else "emptied or deleted"
     if len(gone) == 1:
-        cause = f"because {gone[0].path} was {'deleted' if gone[0].state == 'absent' else 'emptied'}"
+        cause = worded("because {} was {}", gone[0].path, ours("deleted" if gone[0].state == "absent" else "emptied"))
     else:
-        cause = f"because they were {how} in {folder}"
+        cause = worded("because they were {} in {}", ours(how), folder)
     if gone[0].commit:
-        cause += f" in commit {gone[0].commit}"
-    return Explanation(cause, f"Put {names} back in {folder}.")
+        cause = worded("{} in commit {}", cause, gone[0].commit)
+    return Explanation(cause, worded("Put {} back in {}.", names, folder))
 
 
 def _of_total_limit(situation: Situation, loss: Difference) -> Explanation | None:
@@ -109,8 +112,8 @@ def _of_total_limit(situation: Situation, loss: Difference) -> Explanation | Non
     if not is_squeezed or not (cut or total > loading.total_limit):
         return None
     largest = max(meant.sources, key=lambda file: len(file.text))
-    cause = f"because the workspace's files, {total:,} characters together, are over the harness's total limit"
-    return Explanation(cause, loading.total_limit_advice.format(name=largest.name))
+    cause = worded("because the workspace's files, {:,} characters together, are over the harness's total limit", total)
+    return Explanation(cause, filled(loading.total_limit_advice, name=largest.name))
 
 
 def _of_file_left_out(situation: Situation, file: Intended, losses: list[Difference]) -> Explanation:
@@ -118,18 +121,18 @@ def _of_file_left_out(situation: Situation, file: Intended, losses: list[Differe
     assert meant is not None
     if file.is_scoped:
         return Explanation(
-            "because its front matter has paths:, so it loads only once a matching file is read",
-            f"Remove paths: from the front matter of {file.path}, if the rule is always to hold.",
+            ours("because its front matter has paths:, so it loads only once a matching file is read"),
+            worded("Remove paths: from the front matter of {}, if the rule is always to hold.", file.path),
         )
     if option := meant.keeps_rules_out:
-        return Explanation(f"because {option} keeps {file.name} out", _LOAD_RULES[option])
+        cause = worded("because {} keeps {} out", ours(option), stock_name(file.name))
+        return Explanation(cause, ours(_LOAD_RULES[option]))
     if reading.installation.endswith(" sdk"):
         return Explanation(
-            f"though {file.path} is there: the Agent SDK and --bare load no rule file unless asked",
-            'Add "project" to the SDK\'s settingSources, or leave out --bare.',
+            worded("though {} is there: the Agent SDK and --bare load no rule file unless asked", file.path),
+            ours('Add "project" to the SDK\'s settingSources, or leave out --bare.'),
         )
-    there = [one.name for one in _files_among(situation, losses) if one.text]
-    cause = (
-        f"though {listed(there, most=8)} {'is' if len(there) == 1 else 'are'} still in {file.path.rpartition('/')[0]}"
-    )
-    return Explanation(cause, profile_of(reading.harness).loading.left_out_advice)
+    there = [stock_name(one.name) for one in _files_among(situation, losses) if one.text]
+    is_ = ours("is" if len(there) == 1 else "are")
+    cause = worded("though {} {} still in {}", listing(there, most=8), is_, file.path.rpartition("/")[0])
+    return Explanation(cause, profiles_words(profile_of(reading.harness).loading.left_out_advice))

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 
+from ...core.harnesses.words import stock_name
 from ...core.records.agent import DECLARED, MEANT, PINNED, is_requirement
 from ...core.records.finding import Report
 from ...core.texts.commands import ACCEPT
 from ...core.texts.fingerprints import by_fingerprint
-from ...core.texts.text import clip, counted, listed
+from ...core.texts.text import clip, counted
+from ...core.texts.wording import capitalised, joined, listing, ours, worded
 from . import causes
 from .explanations import explain
 from .ledger import Entry, Whole
@@ -56,54 +58,53 @@ def incident(situation: Situation, losses: list[Difference], whole: Whole | None
         causes.advice(situation, first),
     )
     if by_agent:
-        cause = "after the agent's own tool call"
-    verdict = ", ".join(filter(None, [_what_happened(situation, observed, first), cause]))
-    if shown := _what_shows_it(situation, first, whole):
-        verdict += f": {shown}"
+        cause = ours("after the agent's own tool call")
+    verdict = joined(", ", [_what_happened(situation, observed, first), cause])
+    verdict = joined(": ", [verdict, _what_shows_it(situation, first, whole)])
     return Report(
         kind=f"anchor_{first.condition}",
         subject=first.key,
-        verdict=f"{verdict}.",
+        verdict=worded("{}.", verdict),
         mend=advice,
         detail=_detail(observed),
-        evidence=_evidence(situation, losses, whole) | {"cause": cause or None, "excerpt": clip(_went(observed), 600)},
+        evidence=_evidence(situation, losses, whole)
+        | {"cause": str(cause) or None, "excerpt": clip(_went(observed), 600)},
     )
 
 
 def restored(situation: Situation, back: list[Difference]) -> Report:
     subject, plural = _subject(situation, back)
     previous = situation.context.previous or situation.context.agent.previous
+    is_ = ours("are" if plural else "is")
     return Report(
         kind="anchor_restored",
         subject=back[0].key,
-        verdict=f"{subject} {'are' if plural else 'is'} back in the prompt on turn {situation.turn.record.number}.",
+        verdict=worded("{} {} back in the prompt on turn {}.", subject, is_, situation.turn.record.number),
         evidence=_evidence(situation, back, None) | {"chars_before": previous.chars if previous else 0},
     )
 
 
 def edited(situation: Situation, edits: list[Difference], *, by_agent: bool) -> Report:
     subject, plural = _subject(situation, edits)
-    verdict = f"{subject} {'were' if plural else 'was'} edited{' by the agent' if by_agent else ''}"
-    verdict += f" on turn {situation.turn.record.number}"
-    if quoted := _quoted_change(edits[0]):
-        verdict += f": {quoted}"
+    was, by = ours("were" if plural else "was"), ours(" by the agent" if by_agent else "")
+    verdict = worded("{} {} edited{} on turn {}", subject, was, by, situation.turn.record.number)
     return Report(
         kind="anchor_edited",
         subject=edits[0].key,
-        verdict=f"{verdict}.",
+        verdict=worded("{}.", joined(": ", [verdict, _quoted_change(edits[0])])),
         detail=_detail(edits),
         evidence=_evidence(situation, edits, _turn_before(situation)),
     )
 
 
 def self_edited(situation: Situation, edits: list[Difference]) -> Report:
-    record, names = situation.turn.record, listed([name for edit in edits for name in _names(situation, edit)])
-    verdict = f"{record.persona or 'The agent'} changed its own persona ({names}) with a tool call"
+    record, names = situation.turn.record, listing([name for edit in edits for name in _names(situation, edit)])
+    verdict = worded("{} changed its own persona ({}) with a tool call", record.persona or ours("The agent"), names)
     return Report(
         kind="anchor_self_edited",
         subject=edits[0].key,
-        verdict=f"{verdict}, seen on turn {record.number}: {_quoted_change(edits[0])}.",
-        mend=f"Put the old wording back, and make the file read-only for the agent. {ACCEPT}",
+        verdict=worded("{}, seen on turn {}: {}.", verdict, record.number, _quoted_change(edits[0])),
+        mend=ours(f"Put the old wording back, and make the file read-only for the agent. {ACCEPT}"),
         detail=_detail(edits),
         evidence=_evidence(situation, edits, _turn_before(situation)) | {"excerpt": clip(_went(edits), 600)},
     )
@@ -119,72 +120,74 @@ def _what_happened(situation: Situation, observed: list[Difference], first: Diff
         happened = f"{is_} not in the prompt"
     else:
         happened = _HAPPENED[first.condition].format(place=place, was=was, is_=is_)
-    return f"{subject} {happened} {_when(situation, first)}"
+    return joined(" ", [subject, ours(happened), _when(situation, first)])
 
 
 def _subject(situation: Situation, found: list[Difference]) -> tuple[str, bool]:
     """The sentence's subject, and whether it is plural."""
     character_first = sorted(found, key=lambda one: not one.entry or one.entry.about != "character")
     names = list(dict.fromkeys(name for one in character_first for name in _names(situation, one)))
-    text = listed(names)
+    text = listing(names)
     if persona := persona_of(one.entry for one in found):
-        return f'Persona "{persona}" ({text})', False
+        return worded('Persona "{}" ({})', persona, text), False
     if text.startswith("the "):
-        text = f"The {text.removeprefix('the ')}"
+        text = capitalised(text)
     return text, len(names) > 1
 
 
 def _names(situation: Situation, difference: Difference) -> list[str]:
     if difference.key == GENERAL and difference.rule not in ("identity", "section"):
-        return ["the operator's text"]
+        return [ours("the operator's text")]
     names = [_name(part) for part in parts_of(situation, difference)]
     if difference.rule == "identity" and len(names) > 1:
-        return ["the operator's text"]
+        return [ours("the operator's text")]
     if difference.rule == "identity" and difference.condition == "lost" and difference.key != GENERAL:
-        return [f"the identity sentence of {names[0]}"]
+        return [worded("the identity sentence of {}", names[0])]
     return names
 
 
 def _name(part: PartName) -> str:
+    name = stock_name(part.name)
     if part.slot.startswith(DECLARED):
-        return f'the declared anchor "{part.name}"'
+        return worded('the declared anchor "{}"', part.name)
     if part.slot.startswith(f"{MEANT}--"):
-        return f"the text of {part.name}"
+        return worded("the text of {}", name)
     if part.slot.startswith(MEANT):
-        return part.name
+        return name
     if part.slot.startswith(PINNED):
-        return f'the pinned sentence "{part.name}"'
+        return worded('the pinned sentence "{}"', part.name)
     if part.slot == f"general:{part.name}" and part.name != "opening":
-        return f'the section "{part.name}"'
+        return worded('the section "{}"', part.name)
     is_common_noun = part.name.islower() or part.name.endswith("'s text")
     if is_common_noun and not is_file(part.slot):
-        return f"the {part.name}"
-    return part.name
+        return worded("the {}", name)
+    return name
 
 
 def _when(situation: Situation, loss: Difference) -> str:
     record, previous = situation.turn.record, situation.context.previous
     if record.role == "subagent":
-        return f"of the subagent {situation.thread.subagent or record.agent}, called on turn {record.number}"
+        subagent = situation.thread.subagent or record.agent
+        return worded("of the subagent {}, called on turn {}", subagent, record.number)
     if previous and "gap" in record.marks:
-        return f"between turns {previous.number} and {record.number} (calls between them were not seen)"
+        return worded("between turns {} and {} (calls between them were not seen)", previous.number, record.number)
     if record.number == 1 and loss.entry and loss.condition != "missing":
-        return "at the start of a new session"
-    return f"on turn {record.number}"
+        return ours("at the start of a new session")
+    return worded("on turn {}", record.number)
 
 
 def _what_shows_it(situation: Situation, loss: Difference, whole: Whole | None) -> str:
     """Sizes tell of a text that has gone whole or was cut. Of any other change only the words do."""
     record = situation.turn.record
     if loss.key.startswith(f"{MEANT}--") and loss.went:
-        return f'"{clip(loss.went[0], _QUOTED)}" was not sent'
+        return worded('"{}" was not sent', clip(loss.went[0], _QUOTED))
     if loss.rule not in ("gone", "cut", "required") or (loss.entry and loss.entry.about in ("skills", "hook")):
         return _quoted_change(loss)
     if whole is None or whole.chars == record.chars or (loss.entry and loss.entry.role == "user"):
         return ""
-    sizes = f"{whole.chars:,} → {record.chars:,} characters"
+    sizes = worded("{:,} → {:,} characters", whole.chars, record.chars)
     if record.link in ("history", "explicit link") and not situation.turn.reading.summary:
-        return f"{sizes}, history intact"
+        return worded("{}, history intact", sizes)
     return sizes
 
 
@@ -192,12 +195,12 @@ def _quoted_change(difference: Difference) -> str:
     went, came = difference.went, difference.came
     if not went:
         return ""
-    old = f'"{clip(went[0], _QUOTED)}"'
+    old = clip(went[0], _QUOTED)
     if came and (difference.condition == "replaced" or not difference.is_loss):
-        return f'{old} became "{clip(came[0], _QUOTED)}"'
+        return worded('"{}" became "{}"', old, clip(came[0], _QUOTED))
     if len(went) == 1:
-        return f"{old} went"
-    return f"{old} and {counted(len(went) - 1, 'more sentence')} went"
+        return worded('"{}" went', old)
+    return worded('"{}" and {} went', old, ours(counted(len(went) - 1, "more sentence")))
 
 
 def _went(found: list[Difference]) -> str:

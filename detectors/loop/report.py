@@ -7,7 +7,8 @@ from ...core.harnesses import utterance
 from ...core.records.call import Message
 from ...core.records.finding import Report
 from ...core.records.turn import Turn
-from ...core.texts.text import clip, counted, listed, sentences
+from ...core.texts.text import clip, counted, sentences
+from ...core.texts.wording import capitalised, listing, ours, worded
 from ..cues import Cues
 from .run import Run
 from .steps import Step, mark_of_message, without_speaker
@@ -39,23 +40,23 @@ def _is_own(message: Message, turn: Turn) -> bool:
 
 def report(turn: Turn, step: Step, run: Run, cues: Cues, *, is_at_limit: bool) -> Report:
     names = list(dict.fromkeys(run.agents.values())) or [name_of(turn)]
-    who, has = listed(names), "have" if len(names) > 1 else "has"
+    who, has = capitalised(listing(names)), "have" if len(names) > 1 else "has"
     turns, tokens = (run.spent_turns, run.spent_tokens) if is_at_limit else (run.turns, run.tokens)
     if is_at_limit:
-        what = f"reached the limit: {turns} turns with no person in between"
+        what = worded("reached the limit: {} turns with no person in between", turns)
     elif step.tools:
-        what = f"repeated calls such as {step.tools[0]} for {turns} turns with the same results"
+        what = worded("repeated calls such as {} for {} turns with the same results", step.tools[0], turns)
     elif len(run.agents) > 1:
-        what = f"answered one another for {turns} turns with nothing new"
+        what = worded("answered one another for {} turns with nothing new", turns)
     else:
-        what = f"gone on for {turns} turns with nothing new"
+        what = worded("gone on for {} turns with nothing new", turns)
     evidence = {"turns": turns, "tokens": tokens, "threads": list(run.agents), "certain": run.stopped > 0}
     # The first note is the best, since a long loop pushes the work out of the history.
     restart = "" if run.finding else _restart_note(turn, run, cues)
     return Report(
         kind="loop",
-        verdict=f"{who[0].upper()}{who[1:]} {has} {what}, burning about {counted(tokens, 'token')} so far.",
-        mend=_ADVICE,
+        verdict=worded("{} {} {}, burning about {} so far.", who, ours(has), what, ours(counted(tokens, "token"))),
+        mend=ours(_ADVICE),
         detail=f"For a clean restart:\n{restart}",
         evidence=evidence | ({"restart": restart} if restart else {}),
     )

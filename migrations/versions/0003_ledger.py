@@ -20,6 +20,8 @@ def upgrade() -> None:
     op.add_column("turns", sa.Column("via", sa.Text(), nullable=False, server_default=""))
     op.add_column("turns", sa.Column("unseen", sa.Text(), nullable=False, server_default=""))
     op.add_column("sessions", sa.Column("stored", sa.Double(), nullable=False, server_default="0"))
+    op.add_column("findings", sa.Column("verdict_pieces", sa.JSON()))
+    op.add_column("findings", sa.Column("mend_pieces", sa.JSON()))
     op.add_column("decisions", sa.Column("agent", sa.Text()))
     op.add_column("decisions", sa.Column("shown", sa.Text()))
     op.create_index("decisions_by_agent", "decisions", ["agent"])

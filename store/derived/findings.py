@@ -15,6 +15,8 @@ from ..tables import decisions, findings, recomputations, turns
 _SAME_MOMENT = 60
 """Seconds. Calls that reach several nodes so close together may be audited in any order."""
 
+_AS_TOLD = ("verdict", "verdict_pieces", "mend", "mend_pieces", "detail", "evidence", "last_seen")
+
 _finding, _turn = findings.c, turns.c
 _THIS = _finding.id == bindparam("finding")
 _UPDATE = Prepared(findings.update().where(_THIS, _finding.resolved.is_(None)))
@@ -188,7 +190,7 @@ def keep_as_told(connection: Connection, told: list[Finding]) -> None:
         session = connection.scalar(select(turns.c.session).where(turns.c.id == old.turn))
         if new is None or (new.stale and session != old.session):
             continue
-        values = {name: getattr(old, name) for name in ("verdict", "mend", "detail", "evidence", "last_seen")}
+        values = {name: getattr(old, name) for name in _AS_TOLD}
         if new.stale or new.resolved or _is_decided(connection, old):
             values |= {"stale": False, "resolved": old.resolved or new.resolved or old.last_seen}
         elif "anchors" in new.evidence:
