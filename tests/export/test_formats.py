@@ -234,4 +234,5 @@ def test_bad_input_is_named_and_writes_nothing(store, arguments, words):
 
 def test_every_column_is_documented():
     page = (Path(__file__).parents[2] / "docs/export.md").read_text()
-    assert [column.name for column in COLUMNS if f"| `{column.name}` |" not in page] == []
+    first_cells = " ".join(row.split("|")[1] for row in page.splitlines() if row.startswith("| `"))
+    assert [column.name for column in COLUMNS if f"`{column.name}`" not in first_cells] == []
