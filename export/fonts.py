@@ -13,7 +13,7 @@ from fontTools import subset
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
 
-from .latex import CJK
+from .cjk import CJK
 
 BASE = "DejaVu Sans"
 """It comes with matplotlib."""

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
 from ..core.texts.text import squeeze
-
-CJK = re.compile("[\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\ufe30-\ufe4f\uff01-\uffef\U00020000-\U000323af]")
+from .cjk import CJK
 
 _SPECIAL = (
     {character: f"\\{character}" for character in "#$%&_{}"}
@@ -63,7 +62,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], caption: st
 def _definitions(text: str) -> list[str]:
     if not CJK.search(text):
         return []
-    from .latex_cjk import definitions
+    from .latex_cjk import definitions  # It loads matplotlib, which other tables do without.
 
     return definitions(text)
 

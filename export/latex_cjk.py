@@ -8,8 +8,8 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path
 from matplotlib.textpath import TextPath
 
+from .cjk import CJK
 from .fonts import fonts_for
-from .latex import CJK
 
 _UNITS = 1000
 """To the em."""
