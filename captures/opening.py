@@ -1,6 +1,5 @@
 """Opens a capture whatever its compression and text encoding."""
 
-import codecs
 import gzip
 import io
 import json
@@ -12,6 +11,7 @@ from typing import IO, Any
 
 from ..core import limits
 from ..core.bodies.codings import GZIP_MAGIC, ZSTD_MAGIC, zstd
+from ..core.errors import DecodeError
 from .entry import too_large
 
 
@@ -51,6 +51,7 @@ class CaptureFile:
 
     @contextmanager
     def text(self) -> Iterator[IO[str]]:
+        """A damaged character is replaced, so that a cut or one bad reply does not cost the other calls."""
         with self.binary() as file, io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), "replace") as text:
             yield text
 
@@ -60,7 +61,8 @@ class CaptureFile:
             data = file.read(limits.CAPTURE_ENTRY + 1)
         if len(data) > limits.CAPTURE_ENTRY:
             raise too_large()
-        encoding = json.detect_encoding(data)
-        if encoding.startswith("utf-8"):
-            return data.removeprefix(codecs.BOM_UTF8)  # Not decoded, since a body in it may be compressed.
-        return data.decode(encoding, errors="replace").encode()
+        try:
+            # A body in it may be compressed, so bytes that are no UTF-8 stay as they are.
+            return data.decode(json.detect_encoding(data), "surrogateescape").encode(errors="surrogateescape")
+        except UnicodeError:
+            raise DecodeError("it is not UTF-8 or UTF-16 text") from None

@@ -336,7 +336,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
 
 def _read_file(path: Path) -> dict[str, Any]:
     try:
-        values = _parse(decode_file(path.read_bytes()))
+        values = _parse(decode_file(path.read_bytes(), path))
     except OSError as error:
         raise UserError(f"cannot read the settings file {path}: {error.strerror}. Check --config.") from None
     except tomllib.TOMLDecodeError as error:

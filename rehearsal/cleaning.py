@@ -47,7 +47,7 @@ class Cleaner:
     def parse(self, real: Path) -> Settings:
         """The same, not cleaned."""
         try:
-            text = decode_file(real.read_bytes())
+            text = decode_file(real.read_bytes(), real)
             parsed = toml.loads(text) if real.suffix == ".toml" else json5.loads(text.strip() or "{}")
         except (FileNotFoundError, NotADirectoryError):
             return {}

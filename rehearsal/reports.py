@@ -32,7 +32,7 @@ class Changes(msgspec.Struct, kw_only=True):
 
 def read_saved(path: Path) -> Result:
     try:
-        return msgspec.json.decode(decode_file(path.read_bytes()), type=Result)
+        return msgspec.json.decode(decode_file(path.read_bytes(), path), type=Result)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}. Make it with 'rehearse --save'.") from None
     except (msgspec.MsgspecError, RecursionError) as error:

@@ -16,6 +16,7 @@ import tomli_w
 
 from ..core import toml
 from ..core.bodies.digest import short_id
+from ..core.errors import UserError
 from ..core.private.names import meaning
 from ..core.texts.text import decode_file
 
@@ -61,11 +62,11 @@ class StandIns:
         if any(fnmatch(real.name.lower(), pattern) for pattern in _VARIABLE_FILES):
             return self._variables(real).encode()
         # One that cannot be parsed is taken for plain text.
-        with suppress(ValueError, RecursionError):
+        with suppress(UserError, ValueError, RecursionError):
             if real.suffix == ".json":
-                return json.dumps(self._value(real, "", json.loads(decode_file(real.read_bytes())))).encode()
+                return json.dumps(self._value(real, "", json.loads(decode_file(real.read_bytes(), real)))).encode()
             if real.suffix == ".toml":
-                return tomli_w.dumps(self._value(real, "", toml.loads(decode_file(real.read_bytes())))).encode()
+                return tomli_w.dumps(self._value(real, "", toml.loads(decode_file(real.read_bytes(), real)))).encode()
         if mark := self._mark(real, ""):
             return f"# {mark}\n".encode()  # To most formats it is a comment.
         return None
@@ -88,7 +89,7 @@ class StandIns:
     def _variables(self, real: Path) -> str:
         """Only prose and the names of files. A mark in place of a port or an address would stop the program."""
         lines = []
-        for name, written in _ASSIGNMENT.findall(decode_file(real.read_bytes())):
+        for name, written in _ASSIGNMENT.findall(decode_file(real.read_bytes(), real)):
             value = written.partition(" #")[0].strip("'\" ")
             if os.path.isfile(real.parent / os.path.expanduser(value)):
                 lines.append(f"{name}{written}\n")

@@ -90,7 +90,7 @@ def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ())
     if data.startswith(b"PAR1") and b"\0" in data:
         rows = list(_parquet(data, wanted))
     else:
-        text = decode_file(data).lstrip("\ufeff").rstrip("\x1a\0")
+        text = decode_file(data, path).lstrip("\ufeff").rstrip("\x1a\0")
         _check_length(path, text.count("\n"))
         bare = _COMMENT_OR_FENCE.sub("", text)
         is_json = re.match(r'\s*(?:\[\s*)?\{\s*"', bare)

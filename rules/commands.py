@@ -6,6 +6,7 @@ import re
 from fnmatch import fnmatchcase
 from typing import Any
 
+from ..core.errors import UserError
 from ..core.texts.text import listed
 from .tree import Tree
 
@@ -51,7 +52,7 @@ def stale_command(tree: Tree, folder: str, words: list[str]) -> str | None:
 def _manifest(tree: Tree, path: str) -> dict[str, Any]:
     try:
         manifest = json.loads(tree.text(path))
-    except (ValueError, RecursionError):
+    except (UserError, ValueError, RecursionError):
         return {}
     return manifest if isinstance(manifest, dict) else {}
 

@@ -1,11 +1,11 @@
 """Edits to a rule file, and the bytes that they give. Lines that no edit touches stay byte for byte."""
 
+import json
 import re
 from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
-from bs4.dammit import EncodingDetector
 
 from ..core.bodies.digest import short_id
 from ..core.errors import UserError
@@ -47,13 +47,18 @@ class Edit(msgspec.Struct, frozen=True, kw_only=True):
         return f".agents/skills/{re.sub(r'[^a-z0-9]+', '-', self.skill.lower()).strip('-')[:60] or self.rule}/SKILL.md"
 
 
+def editable_text(original: bytes, name: object = "the rule file") -> str:
+    """Refuses a file that could not be written back as it is, such as one in big-endian UTF-16."""
+    text, encoding = decode_file(original, name), json.detect_encoding(original)
+    if original.decode(encoding).encode(encoding) != original:
+        raise UserError(f"{name} cannot be edited without changing its encoding. Save it as UTF-8.")
+    return text
+
+
 def edited(original: bytes, edits: Sequence[Edit]) -> bytes:
-    content, marked = EncodingDetector.strip_byte_order_mark(original)
-    mark, encoding = original.removesuffix(content), marked or "utf-8"
-    errors = "surrogateescape" if encoding == "utf-8" else "surrogatepass"
-    lines: list[str] = _LINE.findall(content.decode(encoding, errors))
+    rules, encoding = split_rules(editable_text(original)), json.detect_encoding(original)
+    lines: list[str] = _LINE.findall(original.decode(encoding))
     newline = "\r\n" if lines and lines[0].endswith("\r\n") else "\n"
-    rules = split_rules(decode_file(original))
     after: dict[int, str] = {}
     for edit in edits:
         if edit.action == "add":
@@ -70,7 +75,7 @@ def edited(original: bytes, edits: Sequence[Edit]) -> bytes:
     for number, line in enumerate(lines, 1):
         unfinished = number in after and line and not line.endswith(("\n", "\r"))
         text += line + (newline if unfinished else "") + after.get(number, "")
-    return mark + text.encode(encoding, errors)
+    return text.encode(encoding)
 
 
 def lines_of(edit: Edit, rule: Rule) -> range:

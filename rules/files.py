@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..core.errors import UserError
 from ..core.harnesses import profiles
 from ..core.texts.tokens import estimate
 from .split import split_rules
@@ -42,10 +43,24 @@ def rule_files_in(tree: Tree) -> list[RuleFile]:
     found: dict[str, RuleFile] = {}
     for path in queue:
         if (real := tree.real_path(path)) and real not in found:
-            text = tree.text(real)
+            text = _text(tree, real)
             found[real] = RuleFile(real, text, estimate(text))
             queue += [target for _, target in imports_of(found[real])]
     return list(found.values())
+
+
+def _text(tree: Tree, path: str) -> str:
+    """A rule may point to a picture or a PDF with `@`. Those hold no rules, and need not be text."""
+    try:
+        return tree.text(path)
+    except UserError:
+        if is_prose(path):
+            raise
+        return ""
+
+
+def is_prose(path: str) -> bool:
+    return Path(path).suffix in (".md", ".mdc", ".txt", "")
 
 
 def entry_paths(tree: Tree) -> list[str]:

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from ..core.texts.text import decode_file
 from .audit import Problem
-from .edits import Edit
+from .edits import Edit, editable_text
 from .gates import MOST_EDITS_FAR_OVER, Gates
 from .skills import section_moves
 from .split import Rule, words_of
@@ -19,7 +18,7 @@ def audit_edits(problems: Sequence[Problem], gates: Gates) -> list[Edit]:
         if edit := _removal(rule, own, rules) or _new_paths(rule, own):
             edits[rule.id] = edit
     found = list(edits.values())
-    for move in sorted(section_moves(decode_file(gates.original)), key=lambda move: -len(move.old)):
+    for move in sorted(section_moves(editable_text(gates.original)), key=lambda move: -len(move.old)):
         if len(found) >= MOST_EDITS_FAR_OVER or gates.tokens_after(found) <= gates.budget:
             break
         if any(gates.overlap(move, other) or move.skill_path == other.skill_path for other in found):

@@ -6,10 +6,10 @@ from functools import lru_cache
 
 from msgspec import structs
 
-from ..core.texts.text import decode_file, squeeze
+from ..core.texts.text import squeeze
 from ..core.texts.tokens import estimate
 from .bearing import bears_on
-from .edits import Edit, Quote, edited, lines_of
+from .edits import Edit, Quote, editable_text, edited, lines_of
 from .sessions import Session
 from .shrink import MASKED, Mask, Shrunk
 from .split import Rule, split_rules, words_of
@@ -42,11 +42,11 @@ class Gates:
     thrown_out: list[tuple[Edit, str]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.rules = {rule.id: rule for rule in split_rules(decode_file(self.original))}
+        self.rules = {rule.id: rule for rule in split_rules(editable_text(self.original))}
         self.tokens = self.tokens_after([])
 
     def tokens_after(self, edits: Sequence[Edit]) -> int:
-        return estimate(decode_file(edited(self.original, edits)))
+        return estimate(editable_text(edited(self.original, edits)))
 
     def verbatim(self, quotes: Sequence[Quote], rule: Rule | None = None) -> tuple[Quote, ...]:
         """Those that stand in the session they name, under its real id. With a rule, only where it was sent."""

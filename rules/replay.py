@@ -10,6 +10,7 @@ from ..core.texts.text import decode_file, squeeze
 from . import processes
 from .bans import Ban, bans_in
 from .breaches import breaches_in
+from .files import is_prose
 from .harness import Harness, Work
 from .scratch import checkout, commit_files
 from .sessions import Session
@@ -78,13 +79,14 @@ class Replay:
 
 def _bans(versions: Versions) -> list[Ban]:
     """Both sides are held to the bans of both, or deleting a rule would end its breaches."""
-    texts = {file.data for files in (versions.old, versions.new) for path, file in files.items() if _is_prose(path)}
-    return [ban for text in sorted(texts) for ban in bans_in(split_rules(decode_file(text))) if ban.is_whole]
-
-
-def _is_prose(path: str) -> bool:
-    """Skills bring scripts and pictures with them."""
-    return Path(path).suffix in (".md", ".mdc", ".txt", "")
+    # Skills bring scripts and pictures with them.
+    texts = {
+        decode_file(file.data, path)
+        for files in (versions.old, versions.new)
+        for path, file in files.items()
+        if is_prose(path)
+    }
+    return [ban for text in sorted(texts) for ban in bans_in(split_rules(text)) if ban.is_whole]
 
 
 def _broken(work: Work, bans: list[Ban]) -> list[str]:

@@ -47,7 +47,7 @@ def words_of(text: str) -> str:
 
 
 def split_rules(text: str) -> list[Rule]:
-    """`text` has plain newlines, as `core.text.decode_file` gives. Headings, front matter and comments are no rules."""
+    """`text` has plain newlines, as `decode_file` gives. Headings, front matter and comments are no rules."""
     lines, rules, seen = text.split("\n"), [], Counter[str]()
     for first, last, heading in _spans(lines):
         body = "\n".join(lines[first : last + 1])

@@ -25,7 +25,7 @@ class Tasks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 def read_tasks(path: Path) -> Tasks:
     try:
-        found = msgspec.convert(toml.loads(decode_file(path.read_bytes())), Tasks)
+        found = msgspec.convert(toml.loads(decode_file(path.read_bytes(), path)), Tasks)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}. Check --tasks.") from None
     except (ValueError, msgspec.ValidationError) as error:

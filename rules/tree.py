@@ -6,18 +6,11 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from ..core.errors import UserError
 from ..core.texts.text import decode_file
 from .history import History
 
 FOREIGN = frozenset({".git", ".hg", "node_modules", ".venv", "venv", "site-packages", "__pycache__", ".tox"})
-
-
-def read(path: Path) -> str:
-    """Empty for what cannot be read, and for a pipe or a device, which might never end."""
-    try:
-        return decode_file(path.read_bytes()) if path.is_file() else ""
-    except (OSError, ValueError):
-        return ""
 
 
 class Tree:
@@ -29,7 +22,7 @@ class Tree:
         for folder, folders, names in os.walk(self.root):
             prefix = "".join(f"{part}/" for part in Path(folder).relative_to(self.root).parts)
             if ".gitignore" in names:
-                self._ignores.append((prefix, _spec(read(Path(folder, ".gitignore")))))
+                self._ignores.append((prefix, _spec(Path(folder, ".gitignore"))))
             for name in folders + names:
                 self._by_name.setdefault(name, []).append(f"/{prefix}{name}")
             folders[:] = sorted(name for name in folders if name not in FOREIGN and not self._skips(prefix + name))
@@ -70,10 +63,17 @@ class Tree:
         return None
 
     def text(self, path: str) -> str:
-        return read(self.root / path)
+        """Empty for a pipe or a device, which might never end."""
+        file = self.root / path
+        try:
+            return decode_file(file.read_bytes(), file) if os.path.isfile(file) else ""
+        except OSError as error:
+            raise UserError(f"cannot read {file}: {error.strerror}. Check its owner and mode.") from None
 
 
-def _spec(text: str) -> GitIgnoreSpec:
+def _spec(file: Path) -> GitIgnoreSpec:
+    """To git the patterns are bytes, as the names of files are."""
+    text = file.read_text("utf-8-sig", "surrogateescape") if file.is_file() and os.access(file, os.R_OK) else ""
     valid = []
     for line in text.split("\n"):
         try:

@@ -131,7 +131,7 @@ def _check_new_anchors(asked: Settings, running: Settings) -> None:
         if anchor.file is None or anchor.file in watched:
             continue
         try:
-            text = decode_file(anchor.file.read_bytes())
+            text = decode_file(anchor.file.read_bytes(), anchor.file)
         except OSError as error:
             raise UserError(f"cannot read {anchor.file}: {error.strerror}. Mend anchor {anchor.name!r}.") from None
         if not text.strip():

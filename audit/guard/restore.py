@@ -54,7 +54,7 @@ def restored_body(connection: Connection, record: TurnRecord, request: Request, 
         if observed:
             stretches = _lost(connection, record, request, observed)
         else:
-            stretches = _never_sent(request, [item for item in declared if item.anchor.restore], troubled)
+            stretches = _never_sent(request, [item for item in declared if item.anchor.restore and item.text], troubled)
         for stretch in stretches:
             request = replace(request, body=_inserted(request, stretch))
     except DecodeError as error:

@@ -4,6 +4,7 @@ The folder comes from captured traffic, which is hostile. So only regular files 
 read, and a link is followed only to another such name.
 """
 
+import logging
 import os
 import socket
 import stat
@@ -17,6 +18,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...core import harnesses
+from ...core.errors import UserError
 from ...core.harnesses.loading import Loading
 from ...core.processes import launches
 from ...core.processes.datadir import DataDir
@@ -28,6 +30,9 @@ _LARGEST = 2**20
 """In bytes. No harness sends a larger file whole."""
 _MOST_RULE_FILES = 100
 _GIT = ("git", "-c", "protocol.allow=never", "-c", "log.showSignature=false", "--literal-pathspecs")
+
+
+log = logging.getLogger(__name__)
 
 
 def meant_for(clues: Clues, data: DataDir) -> Meant | None:
@@ -88,7 +93,11 @@ def _as_it_is(path: Path, real: Path, changed: float, _size: int) -> Intended:
     # Should the file have become a link or a pipe meanwhile, this fails or does not wait.
     with open(os.open(real, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         content = file.read(_LARGEST)
-    front_matter, body = split_front_matter(decode_file(content))
+    try:
+        front_matter, body = split_front_matter(decode_file(content, path))
+    except UserError as error:
+        log.warning("a rule file is not compared with what is sent: %s", error)
+        return Intended(name=path.name, path=str(path), state="unreadable")
     return Intended(
         name=path.name,
         path=str(path),

@@ -1,11 +1,14 @@
 """The anchors that the settings declare. A file is read again when it changes."""
 
+import logging
 from collections.abc import Sequence
 
 from ...core.errors import UserError
 from ...core.settings import Anchor
 from ...core.texts.text import decode_file
 from ...detectors.base import Declared
+
+log = logging.getLogger(__name__)
 
 
 class DeclaredAnchors:
@@ -23,7 +26,7 @@ class DeclaredAnchors:
         """Refuse at the start what would otherwise watch nothing."""
         for declared in self.current():
             if declared.anchor.file and not declared.text.strip():
-                problem = "is empty" if declared.changed else "cannot be read"
+                problem = "is empty, or is not UTF-8 or UTF-16 text" if declared.changed else "cannot be read"
                 raise UserError(
                     f"{declared.anchor.file} {problem}. Mend the settings of anchor {declared.anchor.name!r}."
                 )
@@ -39,7 +42,11 @@ def _refreshed(declared: Declared) -> Declared:
     try:
         if path is None or (changed := path.stat().st_mtime) == declared.changed:
             return declared
-        text = decode_file(path.read_bytes())
+        text = decode_file(path.read_bytes(), path)
     except OSError:
         return declared
+    except UserError as error:
+        # Its last text may be out of date, and would then raise a false alert.
+        log.warning("anchor %r is not checked: %s", declared.anchor.name, error)
+        return Declared(declared.anchor, "", changed)
     return Declared(declared.anchor, text, changed) if text.strip() or not declared.text else declared

@@ -58,6 +58,7 @@ def propose(
     from ...core.settings import RulesSettings, load_settings
     from ...export.privacy import Privacy
     from ...rules.audit import audit
+    from ...rules.edits import editable_text
     from ...rules.from_audit import audit_edits
     from ...rules.gates import Gates
     from ...rules.rounds import Rounds
@@ -66,7 +67,9 @@ def propose(
     settings, root = load_settings(config, data_dir=data_dir, database=database), folder.resolve()
     rounds, mask = Rounds(DataDir(settings.data_dir), root), masker(Privacy(names=settings.mask_names).label)
     path = _target(root, file)
-    gates = Gates(path.read_bytes() if path.is_file() else b"", budget, [], mask, rounds.refused())
+    original = path.read_bytes() if path.is_file() else b""
+    editable_text(original, path)  # Refuse it by its name, and before a model is asked.
+    gates = Gates(original, budget, [], mask, rounds.refused())
     # With no [rules], the parts have their default sizes.
     sizes = settings.rules or RulesSettings.model_construct()
     adviser = _adviser(harness, settings, sizes, gates)

@@ -71,7 +71,7 @@ def apply(
 def _decided(path: Path, ids: list[str]) -> list[str]:
     """Lines, CSV or a JSON object all come down to an id and then a word. Nothing is guessed."""
     try:
-        text = re.sub(r"^\s*#.*", "", decode_file(path.read_bytes()), flags=re.M)
+        text = re.sub(r"^\s*#.*", "", decode_file(path.read_bytes(), path), flags=re.M)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}. Check --decisions.") from None
     said: dict[str, bool] = {}

@@ -4,6 +4,7 @@ Nothing in a call names its launch, and a harness's tools may start others of it
 that of the first session which then calls from its folder under its name, and of no other.
 """
 
+import logging
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import msgspec
 
+from ..errors import UserError
 from ..harnesses import claude_launch
 from ..records.meant import Intended, Meant, is_unexpanded, unsent
 from ..texts.text import decode_file
@@ -20,6 +22,9 @@ from .datadir import DataDir, write_private
 _SHORT_RUN = 30
 """Seconds. A command that has ended is still believed to have made a call so soon after its start."""
 _KEPT = 3600
+
+
+log = logging.getLogger(__name__)
 
 
 class Launch(msgspec.Struct, kw_only=True):
@@ -66,8 +71,12 @@ def _flags(words: Sequence[str]) -> Iterator[Intended]:
         path = claude_launch.value_of(f"{flag}-file", words)
         # Reading a pipe would take its text from the harness.
         if path and os.path.isfile(path) and not os.path.abspath(path).startswith(("/dev/", "/proc/")):
-            with suppress(OSError):
-                yield Intended(name=f"{flag}-file", text=decode_file(Path(path).read_bytes()))
+            try:
+                yield Intended(name=f"{flag}-file", text=decode_file(Path(path).read_bytes(), path))
+            except OSError:
+                continue  # The harness says so itself.
+            except UserError as error:
+                log.warning("%s-file is not compared with what is sent: %s", flag, error)
 
 
 def of_call(data: DataDir, folder: str, agent: str, session: str, called: float, flat_prompt: str) -> Meant | None:

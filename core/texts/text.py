@@ -1,9 +1,10 @@
 """Small operations on captured text, in any script."""
 
+import json
 import re
 import unicodedata
-from codecs import BOM_UTF8
 
+from ..errors import UserError
 from ..private.redact import mask_keys
 
 _LONGEST_SECRET = 1000
@@ -71,11 +72,10 @@ def without(text: str, opener: str, closer: str) -> str:
     return first + "".join(tail if closed else opener + head for head, closed, tail in pieces)
 
 
-def decode_file(data: bytes) -> str:
-    """A text file as editors and spreadsheets save it, with plain newlines."""
-    if not data.removeprefix(BOM_UTF8):
-        return ""  # The library would warn that it could not decode it.
-    from bs4.dammit import UnicodeDammit  # Slow to import, and most commands read no file.
-
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+def decode_file(data: bytes, name: object) -> str:
+    """A file in one of Unicode's encodings, with plain newlines. To guess any other would misread some in silence."""
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise UserError(f"{name} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -91,7 +91,8 @@ def _is_away(situation: Situation, key: str) -> bool:
 def _judge(situation: Situation, requirement: Requirement) -> Difference:
     persona = None if requirement.is_pattern else persona_name("\n".join(requirement.sentences))
     entry = _entry(requirement.key, requirement.name, requirement.mend, persona)
-    if "declared" in situation.turn.reading.omitted:
+    # A file that is no longer readable text gives no sentences, and proves nothing either way.
+    if "declared" in situation.turn.reading.omitted or not requirement.sentences:
         return Difference(requirement.key, entry, None, "omitted")
     try:
         lacking = requirement.lacking(situation.prompt.everything)

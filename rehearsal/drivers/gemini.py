@@ -95,7 +95,7 @@ class Gemini(Headless):
         if not os.path.isfile(file):
             return
         try:
-            lines = list(_PROMPT_VARIABLE.finditer(decode_file(file.read_bytes())))
+            lines = list(_PROMPT_VARIABLE.finditer(decode_file(file.read_bytes(), file)))
         except (OSError, ValueError) as error:
             raise UserError(f"cannot read the variables in {file}: {error}. Mend the file.") from None
         self.copy_named((line[1].strip().strip("'\"") for line in lines), self.stage.scratch.real_folder)

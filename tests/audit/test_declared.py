@@ -80,3 +80,18 @@ def test_a_file_that_cannot_be_read_is_refused(tmp_path, database):
 def test_a_pattern_that_would_never_finish_is_given_up():
     found = audit(Chat("x" * 5000).say().say(system=None), anchor=[{"name": "slow", "pattern": "(x+x+)+(?=y)"}])
     assert ("anchor_lost", 2) in found.alerts
+
+
+def test_a_file_that_turns_into_another_encoding_neither_alerts_nor_ends_an_incident(tmp_path, database, caplog):
+    soul, edited = tmp_path / "SOUL.md", WREN.replace("three", "thrée")
+    soul.write_text(WREN)
+    auditor = Auditor(database, Settings(anchor=[{"name": "Wren", "file": soul}]))
+    lacking = Chat(claude_code(), session="lacking", agent="one").say()
+    auditor.handle(lacking.events)
+    soul.write_bytes(edited.encode("cp1252"))
+    os.utime(soul, (1, 1))
+    auditor.handle(lacking.say().events + Chat(claude_code(edited), session="new", agent="two").say().events)
+    assert [(one["kind"], one["resolved"]) for one in Audited(database).findings] == [("anchor_missing", None)]
+    assert f"{soul} is not UTF-8" in caplog.text
+    with pytest.raises(UserError, match="is not UTF-8"):
+        auditor.analysis.declared.check()

@@ -209,3 +209,12 @@ def test_a_path_in_captured_traffic_cannot_make_us_read_any_other_file(machine, 
         f"{machine.yard}/CLAUDE.md"
     }
     assert (SECRET in str(found.findings), found.counts["unparsed"]) == (False, 0)
+
+
+def test_a_rule_file_in_another_encoding_is_named_and_raises_no_alert(machine, caplog):
+    rules = "予約は必ず先に書き留めてください。強風のときは船を動かさないでください。"
+    (file := machine.yard / "CLAUDE.md").write_bytes(rules.encode("shift_jis"))
+    found = machine.claude(file.read_text(errors="replace"))
+    assert found.alerts == []
+    assert "sent" not in (machine.shown(found) or {}).values()
+    assert f"{file} is not UTF-8" in caplog.text

@@ -94,7 +94,7 @@ def test_kappa_matches_a_worked_example_and_may_be_undefined(tmp_path):
         PLAIN.replace(",", ";").replace("\n", "\r\n").encode("utf-8-sig"),
         PLAIN.replace(",", "\t").encode("utf-16"),
         PLAIN.replace("\n", "\r"),
-        f"Résumé – été\n{PLAIN}".encode("cp1252"),
+        f"Résumé – été\n{PLAIN}".encode(),
         PLAIN.replace("with,1", "with.,yes.") + "Total,2",
         "// first run\n" + "\n".join(map(json.dumps, OBJECTS)),
         "sep=;\nResults, by arm;\n;\n Arm ;FAILED;\nwith;FALSE;\n;;\n\nWith ;Yes\nwithout;1,00\nSource: our run\n",

@@ -5,6 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from anchorwatch.cli.rules import app
+from anchorwatch.core.errors import UserError
 from anchorwatch.core.settings import load_settings
 from anchorwatch.rules.audit import audit
 from anchorwatch.rules.files import find_rule_files
@@ -331,3 +332,13 @@ def test_our_own_rules_are_clean():
     root = Path(__file__).parents[2]
     assert find_rule_files(root)[0].path == "AGENTS.md"
     assert audit(root) == []
+
+
+def test_a_rule_file_that_is_not_text_is_refused_by_name_and_other_files_are_not(tmp_path):
+    write(tmp_path, {"AGENTS.md": "- Keep to the layout in @plan.png\n", "build/AGENTS.md": ""})
+    (tmp_path / "plan.png").write_bytes(b"\x89PNG\r\n")
+    (tmp_path / ".gitignore").write_bytes("# généré\nbuild/\n".encode("cp1252"))
+    assert [file.path for file in find_rule_files(tmp_path)] == ["AGENTS.md", "plan.png"]
+    (tmp_path / "CLAUDE.md").write_bytes("- Ne déploie jamais le vendredi.\n".encode("cp1252"))
+    with pytest.raises(UserError, match=r"CLAUDE\.md is not UTF-8"):
+        audit(tmp_path)

@@ -51,6 +51,12 @@ def test_the_rest_of_the_file_stays_byte_for_byte(encoding, newline):
     assert edited(before, EDITS[:2]) == after
 
 
+@pytest.mark.parametrize("original", [f"{FILE}Café".encode("cp1252"), f"\ufeff{FILE}".encode("utf-16-be")])
+def test_a_file_is_never_written_in_another_encoding(original):
+    with pytest.raises(UserError, match="Save it as UTF-8"):
+        edited(original, EDITS[:2])
+
+
 @pytest.fixture
 def rounds(tmp_path):
     (tmp_path / "repo").mkdir()
