@@ -66,6 +66,13 @@ def test_removing_the_operators_text_always_alerts(harness, persona, own, other)
     assert audit(chat).alerts == [("anchor_lost", 2)]
 
 
+@pytest.mark.parametrize("harness", HARNESSES)
+def test_removing_a_persona_alerts_in_each_layout(harness):
+    build = HARNESSES[harness]
+    chat = Chat().say(system=build(WREN, "Be brief.")).say(system=build(None, "Be exact."))
+    assert audit(chat).alerts == [("anchor_lost", 2)]
+
+
 @given(prose)
 def test_removing_a_prompt_that_no_profile_knows_always_alerts(prompt):
     assert audit(Chat(prompt).say().say(system=None)).alerts == [("anchor_lost", 2)]

@@ -11,6 +11,7 @@ from anchorwatch.core.settings import load_settings
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.demo.receiver import Receiver
 from support.cli import anchorwatch
+from support.faults import explained
 from support.harness import isolated
 from support.real import environment_for, installed, write
 from support.serving import eventually, serving, spawn
@@ -73,7 +74,10 @@ def test_watch_alerts_across_a_kill_and_the_other_commands_know_it(tmp_path):
         doctor = anchorwatch("doctor", "--data-dir", data)
         assert doctor.returncode == 0, doctor.stdout
         write(records / "openclaw-agent.sqlite", "This is no database. " * 100)
-        eventually(lambda: '"records_unread"' in anchorwatch("doctor", "--data-dir", data, "--json").stdout)
+        eventually(lambda: anchorwatch("doctor", "--data-dir", data).returncode == 1)
+        faults = json.loads(anchorwatch("doctor", "--data-dir", data, "--json").stdout)["faults"]
+        assert explained(faults) == ["records_unread"]
+        assert "openclaw-agent.sqlite" in faults[0]["message"]
         for done in (spawn("run", "--data-dir", data, "--", "true"), anchorwatch("env", "--data-dir", data)):
             assert done.returncode == 2
             assert "has no proxy" in done.stderr

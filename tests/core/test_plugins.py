@@ -11,6 +11,7 @@ from anchorwatch import plugin
 from anchorwatch.core import harnesses, wire
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.detectors import detectors
+from support.faults import explained
 from support.serving import serving, spawn
 from support.traffic import WREN, Chat, as_har, claude_code, exchange
 
@@ -123,6 +124,7 @@ def test_a_plugin_that_cannot_load_stops_no_traffic_and_doctor_names_it(tmp_path
         assert serve.wait_until_idle(1)["recorded"] == 1
         report = json.loads(spawn("doctor", "--json", "--data-dir", serve.data_dir, env=env).stdout)
     assert ["extra:Format" in f["message"] for f in report["faults"] if f["name"] == "plugin_failed"] == [True]
+    assert "plugin_failed" in explained(report["faults"])
 
 
 @pytest.mark.parametrize(

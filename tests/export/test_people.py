@@ -5,6 +5,7 @@ import pytest
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.settings import Settings
+from anchorwatch.export.privacy import Privacy
 from anchorwatch.store.engine.database import Database
 from support.cli import anchorwatch
 from support.samples import judged
@@ -37,13 +38,38 @@ def test_with_no_text_the_verdict_and_the_mend_can_still_be_read(export, tmp_pat
     assert finding["mend"][:25] in text and "Okafor" not in text and "slipway" not in text
 
 
-def test_the_working_samples_are_masked_and_their_look_alikes_are_not():
+# A harmless text, the stretch of it that has the form of something private, and such a thing in the same place.
+AMBIGUOUS = [
+    ('document.cookie = "theme=dark; path=/; max-age=31536000";', "theme=dark; path=/; max-age=31536000", "sid=k3Jq9x"),
+    ("Name        Version\nWSL         2.3.26.0", "2.3.26.0", "81.2.69.142"),
+    ("router.get('/home/dashboard', renderDashboard);", "dashboard", "iokafor"),
+    ('<input type="email" placeholder="you@example.com">', "you@example.com", "ines@harbour.org"),
+    ("delta: +12345678 rows, +0.0412 accuracy, -3310 ms", "+12345678", "+4722334455"),
+    ("gh run view 13305298019 --log-failed", "13305298019", "13800138000"),
+]
+
+
+@pytest.fixture(scope="module")
+def samples():
     files = sorted((Path(__file__).parents[1] / "secrets").glob("working*.toml"))
-    assert [one.text for file in files for one in judged(file) if not one.is_right] == [
-        'document.cookie = "theme=dark; path=/; max-age=31536000";',  # Any cookie is taken for a secret.
-        "Name        Version\nWSL         2.3.26.0",
-        "router.get('/home/dashboard', renderDashboard);",
-        '<input type="email" placeholder="you@example.com">',
-        "delta: +12345678 rows, +0.0412 accuracy, -3310 ms",
-        "gh run view 13305298019 --log-failed",  # It has the form of a Chinese mobile number.
-    ]
+    return [one for file in files for one in judged(file)]
+
+
+def test_every_private_sample_is_masked(samples):
+    private = [one for one in samples if one.group != "harmless"]
+    assert private and [one.text for one in private if not one.is_right] == []
+
+
+def test_a_look_alike_is_left_alone_where_its_form_shows_it_harmless(samples):
+    ambiguous = {text for text, _, _ in AMBIGUOUS}
+    harmless = [one for one in samples if one.group == "harmless" and one.text not in ambiguous]
+    assert harmless and [one.text for one in harmless if not one.is_right] == []
+
+
+@pytest.mark.parametrize(("text", "stretch", "private"), AMBIGUOUS)
+def test_where_the_form_cannot_tell_the_private_one_is_masked_and_the_rest_stays_readable(text, stretch, private):
+    before, _, after = text.partition(stretch)
+    privacy = Privacy(key=b"samples")
+    assert private not in privacy.text(before + private + after)
+    masked = privacy.text(text)
+    assert (masked[: len(before)], masked[len(before + stretch) :]) == (before, after)

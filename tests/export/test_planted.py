@@ -91,6 +91,19 @@ def crawl(serve):
     return pages
 
 
+def test_no_credential_is_stored_and_no_planted_secret_is_exported(database, tmp_path):
+    settings = Settings(data_dir=tmp_path / "data")
+    messages = [{"role": "user", "content": f"{ENVELOPE}{PASTED}\n{ABOUT}"}]
+    system = openclaw({"SOUL.md": f"{WREN}\n{PASTED}", "USER.md": USER_FILE})
+    body = {"model": "m", "max_tokens": 999, "system": system, "messages": messages}
+    pipeline.Auditor(database, settings).handle(exchange(body | FIELDS, headers=HEADERS))
+    assert marks(in_folder(settings.data_dir)) == marks(PASTED)
+    assert anchorwatch("export", "-o", tmp_path / "out.jsonl", "--data-dir", settings.data_dir).returncode == 0
+    exported = (tmp_path / "out.jsonl").read_text("utf-8")
+    assert "slipway" in exported
+    assert marks(exported) + [one for one in PEOPLE if one in exported] == []
+
+
 @pytest.mark.slow
 def test_no_planted_secret_comes_out_and_delete_leaves_none(tmp_path):
     pytest.importorskip("pyarrow")

@@ -2,13 +2,11 @@
 
 import json
 import os
-import re
 import signal
 import socket
 import ssl
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import httpx
 import pytest
@@ -28,10 +26,10 @@ from anchorwatch.runtime.environment import harness_environment
 from anchorwatch.store import tables
 from anchorwatch.store.engine.database import Database
 from support.cli import anchorwatch
+from support.faults import explained
 from support.serving import eventually, serving
 from support.traffic import WREN, Chat
 
-ROOT = Path(__file__).parents[2]
 CALL = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Hello"}]}
 PASSWORD = "hush:@/4711"
 
@@ -65,7 +63,12 @@ def variables(serve):
 
 def faults(serve, **changes):
     checks = checkup.examine(Settings(data_dir=serve.data_dir), variables(serve) | changes)
-    return {check.name: check for check in checks if check.status == "fault"}
+    return faults_among(checks)
+
+
+def faults_among(checks):
+    found = [check for check in checks if check.status == "fault"]
+    return dict(zip(explained([check._asdict() for check in found]), found, strict=True))
 
 
 def becomes(serve, *names):
@@ -93,7 +96,7 @@ def test_a_large_post_to_an_unknown_path(serve, model):
 
 def test_not_running(tmp_path):
     result = anchorwatch("doctor", "--json", "--data-dir", tmp_path / "none")
-    assert (result.returncode, [f["name"] for f in json.loads(result.stdout)["faults"]]) == (1, ["not_running"])
+    assert (result.returncode, explained(json.loads(result.stdout)["faults"])) == (1, ["not_running"])
     assert not (tmp_path / "none").exists()
 
 
@@ -250,8 +253,8 @@ def test_a_sender_that_cannot_start_its_alert_and_a_mistake_in_the_settings(tmp_
 
 
 def test_disk_full(tmp_path):
-    names = [checkup.disk(DataDir(tmp_path), checkup.LEAST_FREE + more).name for more in (-1, 0)]
-    assert names == ["disk_full", "disk"]
+    found = [faults_among([checkup.disk(DataDir(tmp_path), checkup.LEAST_FREE + more)]) for more in (-1, 0)]
+    assert list(map(list, found)) == [["disk_full"], []]
 
 
 def test_disk_unwritable(tmp_path, monkeypatch):
@@ -260,13 +263,4 @@ def test_disk_unwritable(tmp_path, monkeypatch):
     if os.geteuid() == 0:
         # Modes do not bind root.
         monkeypatch.setattr(os, "access", lambda path, _: bool(path.stat().st_mode & 0o200))
-    assert checkup.disk(data, checkup.LEAST_FREE).name == "disk_unwritable"
-
-
-def test_every_fault_has_a_test_and_a_line_in_the_docs():
-    sources = [*ROOT.glob("runtime/*.py"), ROOT / "cli/doctor.py"]
-    names = {name for file in sources for name in re.findall(r'\bfault\(\s*"(\w+)"', file.read_text())}
-    tests = Path(__file__).read_text() + (ROOT / "tests/core/test_plugins.py").read_text()
-    tests += (ROOT / "tests/cli/test_watch.py").read_text()
-    page = (ROOT / "docs/troubleshooting.md").read_text()
-    assert names and [name for name in names if f'"{name}"' not in tests or f"`{name}`" not in page] == []
+    assert list(faults_among([checkup.disk(data, checkup.LEAST_FREE)])) == ["disk_unwritable"]

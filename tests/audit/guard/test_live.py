@@ -38,6 +38,17 @@ def send(client, request):
     return client.post("/v1/messages", content=request.body, headers=request.headers).raise_for_status()
 
 
+def test_the_model_gets_a_whole_call_as_it_was_sent_and_a_lost_anchor_put_back(tmp_path):
+    whole, lacking, *_ = incident()
+    with ScriptedModel() as model, guarding(tmp_path, model) as (_, client):
+        send(client, whole)
+        send(client, lacking)
+    assert model.requests[0].body == whole.body
+    expected = json.loads(lacking.body)
+    expected["system"][2] = json.loads(whole.body)["system"][2]
+    assert json.loads(model.requests[1].body) == expected
+
+
 @pytest.mark.slow
 def test_the_anchor_is_restored_at_once_after_a_restart_and_when_compressed(tmp_path):
     first, second, third, _ = incident()
