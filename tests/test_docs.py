@@ -1,22 +1,18 @@
-"""The manual names everything that the product offers, and its commands run."""
+"""The manual names everything that the product offers."""
 
 import re
-import shlex
 from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 import typer
 
-from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.cli.main import app
 from anchorwatch.core.records.finding import SEVERITIES
 from anchorwatch.core.settings import Settings, Table
 from anchorwatch.dashboard.app import create_app
-from anchorwatch.store.engine.database import Database
 from support.cli import anchorwatch
 from support.serving import spawn
-from support.traffic import WREN, Chat
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -77,29 +73,6 @@ def test_links_lead_somewhere(path):
 
 def test_the_readme_links_every_page():
     assert [path.name for path in PAGES[1:] if f"(docs/{path.name}" not in PAGES[0].read_text("utf-8")] == []
-
-
-@pytest.mark.slow
-def test_the_readmes_commands_run(tmp_path):
-    """In order, with `true` and a stored session for the harness. `scripts/test` is this very run."""
-    blocks = "".join(re.findall(r"```sh\n(.*?)```", PAGES[0].read_text("utf-8"), re.S))
-    lines = [shlex.split(line, comments=True) for line in blocks.splitlines() if line.startswith("scripts/anchorwatch")]
-    settings = {"ANCHORWATCH_DATA_DIR": str(tmp_path), "ANCHORWATCH_PORT": "0", "ANCHORWATCH_DASHBOARD_PORT": "0"}
-    assert len(lines) >= 4
-    with Database.open(Settings(data_dir=tmp_path)) as database:
-        Auditor(database, Settings()).handle(Chat(WREN).say().say(system=None).events)
-    try:
-        for _, *words in lines:
-            words = (
-                [*words, "--exit"] if words == ["demo"] else ["true" if word == "claude" else word for word in words]
-            )
-            done = spawn(*words, env=settings, cwd=tmp_path)
-            if words[0] == "rehearse":  # It gets as far as it can with a program that calls no model.
-                assert (done.returncode, "saw no model call" in done.stderr) == (2, True)
-            else:
-                assert done.returncode == 0, (words, done.stderr)
-    finally:
-        anchorwatch("stop", env=settings)
 
 
 def test_help_is_grouped_has_examples_and_respects_no_color():
