@@ -44,19 +44,10 @@ anchorwatch demo
 
 anchorwatch scan
 
-anchorwatch run --webhook https://hooks.example.org/agents -- claude
+anchorwatch run --agent wren -- claude
 
-anchorwatch check capture.har
-
-anchorwatch rules audit .
+anchorwatch doctor
 """
-_PANELS = {
-    "Watch an agent": (demo, scan, rehearse, service, env, doctor),
-    "Look into it": (captures, agents, records, judge, probe),
-    "Alerts": (alerts, mutes),
-    "Evidence": (export, verify, stats, experiment, rules),
-    "Upkeep": (upkeep, fleet, user_service),
-}
 
 app = typer.Typer(
     cls=Commands,
@@ -66,11 +57,30 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for panel, modules in _PANELS.items():
-    for module in modules:
-        for entry in (*module.app.registered_commands, *module.app.registered_groups):
-            entry.rich_help_panel = panel
-        app.add_typer(module.app, rich_help_panel=panel)
+for module in (
+    agents,
+    alerts,
+    captures,
+    demo,
+    doctor,
+    env,
+    experiment,
+    export,
+    fleet,
+    judge,
+    mutes,
+    probe,
+    records,
+    rehearse,
+    rules,
+    scan,
+    service,
+    stats,
+    upkeep,
+    user_service,
+    verify,
+):
+    app.add_typer(module.app)
 
 
 @app.callback()
