@@ -14,7 +14,7 @@ from ..store.engine.database import Connection, Database
 from ..store.errors import DatabaseError
 from ..store.reading import agent_views
 from ..store.sending import deliveries, leases, outbox, receivers
-from . import formats, grouping, masking
+from . import grouping, masking
 from .answers import Answer
 from .message import Event
 from .posting import DELAYS, post
@@ -31,7 +31,7 @@ class Sender:
         self, database: Database, settings: Settings, webhook: Webhook, clock: Callable[[], float] = time.time
     ) -> None:
         self._database, self._settings, self._webhook, self._clock = database, settings, webhook, clock
-        self._is_chat = webhook.format in formats.CHAT
+        self._is_chat = webhook.format != "json"
         self._pace = _CHAT_PACE if self._is_chat else 0
         self._unsaved: tuple[list[leases.Alert], Answer] | None = None
         self._has_resumed = False
@@ -82,7 +82,8 @@ class Sender:
         if self._webhook.captured_text:
             with self._database.read() as connection:  # It reads whole requests, which is too slow for the write lock.
                 events = masking.masked(connection, self._settings, events)
-        self._unsaved = alerts, post(client, self._settings, self._webhook, alerts[0].id, events, still_open)
+        outcome = post(client, self._settings, self._webhook, alerts[0].id, events, still_open, alerts[0].cause)
+        self._unsaved = alerts, outcome
         self._save_attempt()
         return True
 

@@ -1,4 +1,4 @@
-"""Slack and Discord bodies. They fit the services' limits, and captured text in them pings nobody and links nowhere."""
+"""Text for chat services. It fits their limits, and captured text in it pings nobody and links nowhere."""
 
 import html
 import re
@@ -15,6 +15,7 @@ _PARAGRAPH = 760  # A message has five at most, and Discord's description takes 
 _COLOURS = {"critical": 0xD92D20, "warning": 0xF79009, "resolved": 0x12B76A, "notice": 0x98A2B3}
 _SUPPRESS_NOTIFICATIONS = 1 << 12
 _LINKABLE = re.compile(r":(?=//)|(?<=mailto):|(?<=www)\.|\.(?=[a-z]{2,}/)", re.IGNORECASE)
+_BARE_LINK = re.compile(r"(?<=\w)\.(?=[^\W\d]{2})|(?<!\S)/(?=\w+(?![\w/]))")
 
 
 def slack(message: Message) -> dict[str, Any]:
@@ -22,7 +23,7 @@ def slack(message: Message) -> dict[str, Any]:
     blocks = [{"type": "section" if message.tone == "notice" else "header", "text": _plain(message.title, 150)}]
     blocks += [{"type": "section", "text": _plain(paragraph, _PARAGRAPH)} for paragraph in message.paragraphs]
     if message.link:
-        link = f"<{_slack_escape(_address(message.link))}|Open in anchorwatch>"
+        link = f"<{_slack_escape(address(message.link))}|Open in anchorwatch>"
         blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": link, "verbatim": True}})
     # The notification's text cannot be marked as plain, and Slack makes a link of any bare domain in it.
     notification = re.sub(r"\.(?=\w)", ".\u200b", " · ".join([message.title, message.paragraphs[0]]))
@@ -42,10 +43,10 @@ def discord(message: Message) -> dict[str, Any]:
         "color": _COLOURS.get(message.tone, _COLOURS["warning"]),
     }
     if message.link and "." in (urlsplit(message.link).hostname or ""):
-        embed |= {"title": "Open in anchorwatch", "url": _address(message.link)}
+        embed |= {"title": "Open in anchorwatch", "url": address(message.link)}
     elif message.link:
         # Discord refuses an embed whose URL has a host with no dot, such as localhost.
-        embed["description"] = f"{embed['description']}\n\n`{_address(message.link)}`"
+        embed["description"] = f"{embed['description']}\n\n`{address(message.link)}`"
     # A phone's notification shows the content, so the title goes there.
     content = f"**{_fit(message.title, 250, _discord_escape)}**"
     body: dict[str, Any] = {"content": content, "embeds": [embed], "allowed_mentions": {"parse": []}}
@@ -55,6 +56,11 @@ def discord(message: Message) -> dict[str, Any]:
 
 
 CHAT: dict[str, Callable[[Message], dict[str, Any]]] = {"slack": slack, "discord": discord}
+
+
+def plain_text(text: str) -> str:
+    """For a service that finds links in plain text by itself: Telegram makes one of a bare domain, or of a /command."""
+    return _fit(_BARE_LINK.sub("\\g<0>\u200b", text), _PARAGRAPH, str)
 
 
 def _plain(text: str, limit: int) -> dict[str, Any]:
@@ -69,7 +75,7 @@ def _discord_escape(character: str) -> str:
     return f"\\{character}" if character in "\\*_~`|<>[]#" else character
 
 
-def _address(url: str) -> str:
+def address(url: str) -> str:
     return quote(url, safe=":/%[]@?&=#")
 
 

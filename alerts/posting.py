@@ -16,9 +16,9 @@ from ..store.derived import findings
 from ..store.engine.database import Database
 from ..store.reading import views
 from ..store.sending import deliveries
-from . import formats, masking, notice
+from . import formats, masking, notice, services
 from .answers import Answer, read_answer
-from .message import Event, compose
+from .message import Event, Message, compose
 
 DELAYS = (1, 2, 5, 10, 30, 60, 120, 300)
 """Seconds between attempts: few at first, since the alert is urgent, and then five minutes."""
@@ -35,8 +35,24 @@ def post(
     alert: str,
     events: list[Event],
     still_open: int = 0,
+    cause: str | None = None,
 ) -> Answer:
-    body, now = json.dumps(_body(settings, webhook, events, still_open)), datetime.now(UTC)
+    events = _completed(settings, webhook, events)
+    if webhook.format == "apprise":
+        incident = cause or events[0]["data"]["id"]
+        answer = services.send(webhook.url, _message(settings, events, still_open), incident, still_open, settings.port)
+    elif webhook.format == "json":
+        answer = _request(client, webhook, alert, events[0])
+    else:
+        answer = _request(client, webhook, alert, formats.CHAT[webhook.format](_message(settings, events, still_open)))
+    if answer.status != "delivered":
+        outcome = "is gone, and gets nothing more" if answer.gone else "failed"
+        log.warning("the webhook at %s %s: %s", deliveries.masked_name(webhook), outcome, answer.text)
+    return answer
+
+
+def _request(client: httpx.Client, webhook: Webhook, alert: str, content: dict[str, Any]) -> Answer:
+    body, now = json.dumps(content), datetime.now(UTC)
     headers = {"content-type": "application/json", "webhook-id": alert, "webhook-timestamp": str(int(now.timestamp()))}
     if webhook.secret:
         headers["webhook-signature"] = Signer(webhook.secret).sign(alert, now, body)
@@ -46,25 +62,22 @@ def post(
             url = url.copy_set_param("wait", "true")  # Otherwise it answers 204 for a message that it lost.
         # Streamed, so that an endless answer is never read.
         with client.stream("POST", url, content=body, headers=headers) as response:
-            answer = read_answer(response, webhook.format)
+            return read_answer(response, webhook.format)
     except Exception as error:  # Not all are httpx's own: a SOCKS proxy or a host's name can raise others.
-        answer = Answer("pending", type(error).__name__)  # The message may quote the URL, which is a secret.
-    if answer.status != "delivered":
-        outcome = "is gone, and gets nothing more" if answer.gone else "failed"
-        log.warning("the webhook at %s %s: %s", deliveries.masked_name(webhook), outcome, answer.text)
-    return answer
+        return Answer("pending", type(error).__name__)  # The message may quote the URL, which is a secret.
 
 
-def _body(settings: Settings, webhook: Webhook, events: list[Event], still_open: int) -> dict[str, Any]:
+def _completed(settings: Settings, webhook: Webhook, events: list[Event]) -> list[Event]:
     if not webhook.captured_text:
         events = [masking.without_captured_text(event) for event in events]
     flags = commands.folder_flags(settings.data_dir)
-    events = [event | {"data": _NO_AGENT | _with_commands(event, flags)} for event in events]
-    if webhook.format not in formats.CHAT:
-        return events[0]
+    return [event | {"data": _NO_AGENT | _with_commands(event, flags)} for event in events]
+
+
+def _message(settings: Settings, events: list[Event], still_open: int) -> Message:
     if events[0]["type"] == NOTICE:
-        return formats.CHAT[webhook.format](notice.compose(events, settings.public_url))
-    return formats.CHAT[webhook.format](compose(events, still_open, settings.public_url))
+        return notice.compose(events, settings.public_url)
+    return compose(events, still_open, settings.public_url)
 
 
 def _with_commands(event: Event, flags: commands.Flags) -> dict[str, Any]:

@@ -132,6 +132,9 @@ def redeliver(
 
 
 def require_webhook(settings: "Settings") -> None:
+    from ..core.network.apprise_client import check_urls
+
+    check_urls(settings.webhook)
     if not settings.webhook:
         raise UserError(
             "no webhook is set for this command. Give --webhook URL, even if 'run' or 'serve' already has it, "

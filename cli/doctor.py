@@ -14,7 +14,7 @@ app = typer.Typer()
 
 @app.command()
 def doctor(data_dir: DataDir = None, database: Database = None, config: Config = None, as_json: AsJson = False) -> None:
-    """Find out why calls are not being recorded, and name open incidents. Exits with 1 if there is a fault."""
+    """Find out why calls are not being recorded, and what is left to set up. Exits with 1 if there is a fault."""
     from ..core import harnesses, plugins, wire
     from ..core.processes.datadir import DataDir
     from ..core.settings import load_settings
@@ -22,7 +22,7 @@ def doctor(data_dir: DataDir = None, database: Database = None, config: Config =
     from ..runtime.checks import fault
     from ..runtime.checkup import examine
     from ..runtime.instance import find
-    from . import incidents
+    from . import incidents, on_for_good
 
     settings = load_settings(config, data_dir=data_dir, database=database)
     checks = list(examine(settings, os.environ))
@@ -34,14 +34,20 @@ def doctor(data_dir: DataDir = None, database: Database = None, config: Config =
         load()
     checks += [fault("plugin_failed", problem, "Upgrade or uninstall its package.") for problem in plugins.skipped]
     faults = [check for check in checks if check.status == "fault"]
+    steps = on_for_good.steps(settings, instance, dashboard_answers=answers)
     if as_json:
-        report = {"faults": faults, "checks": checks}
-        print(json.dumps({name: [check._asdict() for check in found] for name, found in report.items()}, indent=2))
+        report = {
+            name: [check._asdict() for check in found] for name, found in (("faults", faults), ("checks", checks))
+        }
+        print(json.dumps(report | {"on_for_good": [step._asdict() for step in steps]}, indent=2))
     else:
         for check in checks:
             print(f"{'FAULT' if check.status == 'fault' else check.status:<6} {printable(runnable(check.message))}")
             if check.mend:
                 print(f"{'':<6} {printable(runnable(check.mend))}")
+        print("\nOn for good:")
+        for step in steps:
+            print(printable(runnable(f"[{'x' if step.done else ' '}] {step.title}. {step.missing}".rstrip())))
         print(f"\n{len(faults) or 'No'} fault{'' if len(faults) == 1 else 's'} found.")
         if open_incidents:
             print(f"Incidents: {incidents.summary(open_incidents)[0]}")

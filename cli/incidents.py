@@ -1,6 +1,7 @@
 """Open incidents, as `status` and `doctor` tell them."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..core.errors import UserError
@@ -14,6 +15,7 @@ from .advice import runnable
 from .output import local_time
 
 if TYPE_CHECKING:
+    from ..store.engine.database import Connection
     from ..store.reading.incident_views import IncidentView
 
 type Incidents = list[IncidentView] | None
@@ -35,17 +37,22 @@ def find_open(settings: Settings, instance: Instance | None, *, dashboard_answer
 
 
 def _stored(settings: Settings) -> Incidents:
+    from ..store.reading.incident_views import list_incidents
+
+    return read_stored(settings, list_incidents)
+
+
+def read_stored[T](settings: Settings, read: Callable[["Connection"], list[T]]) -> list[T] | None:
     """To look at the state of things neither makes a store nor migrates one."""
     if not settings.database and not DataDir(settings.data_dir).database.exists():
         return []
     from ..store.engine.database import Database
     from ..store.engine.migrating import REVISION, revision
     from ..store.errors import DatabaseError
-    from ..store.reading.incident_views import list_incidents
 
     try:
         with Database.as_it_is(settings) as store, store.read() as connection:
-            return list_incidents(connection) if revision(connection) == REVISION else None
+            return read(connection) if revision(connection) == REVISION else None
     except (UserError, DatabaseError):
         return None  # The command that `_ASK_THE_STORE` names says why.
 

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -140,9 +141,11 @@ def watch(
 
 
 def _serve(flags: dict[str, Any]) -> None:
+    from ..core.network.apprise_client import check_urls
     from ..runtime import supervisor, switches
 
     settings = _settings(**flags)
+    check_urls(settings.webhook)
     for source in settings.follow:
         following.check(source)
     left_out = switches.left_out(settings)
@@ -240,6 +243,8 @@ def run(
     instance = _started(settings, _source(**flags))
     variables = harness_environment(instance, datadir.DataDir(settings.data_dir), os.environ, name)
     command = [with_name(argument, instance, name) for argument in command]
+    if instance.webhooks == [] and instance.only is None:
+        _tell_at_the_end(datadir.DataDir(settings.data_dir))
     with suppress(OSError):  # Without the note, only the launch line goes unchecked.
         launches.note(datadir.DataDir(settings.data_dir), command, name)
     # It may hold a password, and what an agent finds in its environment can end up in a prompt.
@@ -254,6 +259,14 @@ def run(
         raise UserError(f"cannot run {command[0]}: {error.strerror}. Check that it runs by itself.") from None
 
 
+def _tell_at_the_end(data: datadir.DataDir) -> None:
+    from ..runtime.parent import stay_behind
+    from .after_run import tell_of_incidents
+
+    began = time.time()
+    stay_behind(lambda: tell_of_incidents(data, began))
+
+
 def _enlist(settings: "Settings") -> None:
     try:
         runs.enlist(datadir.DataDir(settings.data_dir).create())
@@ -262,12 +275,14 @@ def _enlist(settings: "Settings") -> None:
 
 
 def _started(settings: "Settings", source: "Source") -> "Instance":
+    from ..core.network.apprise_client import check_urls
     from ..runtime import background, switches
     from ..runtime.access import with_shell_proxy
     from ..runtime.reloading import find_reloaded
 
     instance = find_reloaded(settings, source)
     if instance is None:
+        check_urls(settings.webhook)
         left_out = switches.left_out(settings)
         instance = background.start(with_shell_proxy(settings, os.environ), source)
         if left_out:

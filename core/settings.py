@@ -39,6 +39,21 @@ def _http_url(url: str) -> str:
     return url
 
 
+def _scheme(url: str) -> str:
+    found = re.match(r"([a-z][a-z\d]{0,31})://", url.strip(), re.IGNORECASE)
+    return found[1].lower() if found else ""
+
+
+def _webhook_url(url: str) -> str:
+    if _scheme(url) not in ("", "http", "https"):
+        return url  # Only Apprise can judge it, and that is too heavy to load here.
+    try:
+        return _http_url(url)
+    except ValueError:
+        # The parser's own message may quote a secret.
+        raise ValueError("must be a URL that starts with http://, https:// or a service, such as ntfy://") from None
+
+
 def proxy_url(url: str) -> str:
     try:
         return _http_url(url if "://" in url else f"http://{url}")
@@ -114,8 +129,8 @@ _CHAT_URL = re.compile(
 
 
 class Webhook(Table):
-    url: HttpUrl = Field(repr=False)
-    format: Literal["json", "slack", "discord"] = "json"
+    url: Annotated[str, AfterValidator(_webhook_url)] = Field(repr=False)
+    format: Literal["json", "slack", "discord", "apprise"] = "json"
     secret: Annotated[str, AfterValidator(_signing_secret)] | None = Field(None, repr=False)
     captured_text: bool = True
     notices: Annotated[Literal["on", "off", "daily"], BeforeValidator(_on_or_off)] = "on"
@@ -124,13 +139,32 @@ class Webhook(Table):
     harness: Annotated[list[str], LISTED] = []
     persona: Annotated[list[str], LISTED] = []
 
+    @property
+    def scheme(self) -> str:
+        return _scheme(self.url)
+
+    @model_validator(mode="after")
+    def _fits_its_url(self) -> Self:
+        if self.format != "apprise" and self.scheme not in ("http", "https"):
+            raise ValueError(f"format {self.format} needs an http:// or https:// URL. Leave out format")
+        if self.format == "apprise" and self.secret:
+            raise ValueError("Apprise signs nothing. Leave out secret")
+        return self
+
     @model_validator(mode="before")
     @classmethod
     def _from_url(cls, value: Any) -> Any:
         """Slack and Discord refuse any format but their own, so their addresses choose it."""
         table = {"url": value} if isinstance(value, str) else value
-        if isinstance(table, dict) and (chat := _CHAT_URL.match(str(table.get("url")))):
+        if not isinstance(table, dict):
+            return table
+        url = str(table.get("url"))
+        if chat := _CHAT_URL.match(url):
             return {"format": chat.lastgroup} | table
+        if _scheme(url) == "pagerduty":
+            return {"format": "apprise", "notices": "off"} | table  # A notice would wake someone, and never resolve.
+        if _scheme(url) not in ("", "http", "https"):
+            return {"format": "apprise"} | table
         return table
 
     @model_validator(mode="before")

@@ -119,13 +119,20 @@ class Instance(msgspec.Struct, kw_only=True):
         wanted = _fingerprints(settings)
         return sorted(name for name in asked if wanted[name] != self.fingerprints.get(name))
 
+    def has_setting(self, name: str) -> bool:
+        return self.fingerprints.get(name) not in (None, _fingerprint(None), _fingerprint([]))
+
     def publish(self, data: DataDir) -> None:
         write_private(_file(data), msgspec.json.format(msgspec.json.encode(self)))
 
 
 def _fingerprints(settings: Settings) -> dict[str, str]:
     values = settings.model_dump(mode="json")
-    return {name: hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16] for name, value in values.items()}
+    return {name: _fingerprint(value) for name, value in values.items()}
+
+
+def _fingerprint(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
 
 def _file(data: DataDir) -> Path:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import msgspec
 
 from ..core.errors import UserError
+from ..core.network.apprise_client import check_urls
 from ..core.processes.datadir import DataDir
 from ..core.settings import Settings, config_file, default_config, load_settings
 from ..core.texts.text import decode_file, squeeze
@@ -91,6 +92,7 @@ class Reloader:
         try:
             asked = load_settings(self._file, **self._source.flags)
             _check_new_anchors(asked, running)
+            check_urls([] if asked.webhook == running.webhook else asked.webhook)
         except (UserError, ValueError) as error:
             # It is tried again on each look, since the mend may lie in an anchor's file.
             self._complain(f"The settings were not reloaded, and the old ones still hold: {squeeze(str(error))}")

@@ -70,10 +70,10 @@ def webhook_state(instance: Instance) -> str:
     return f"on ({', '.join(instance.webhooks)})"
 
 
-def ask_dashboard(instance: Instance, what: str) -> Any:
+def ask_dashboard(instance: Instance, what: str, timeout: float = 5) -> Any:
     headers = {b"Authorization": f"Bearer {instance.dashboard_token}".encode()} if instance.dashboard_token else {}
     # It is plain HTTP, and loading certificates would take longer than the call.
-    with suppress(httpx.HTTPError, ValueError), httpx.Client(trust_env=False, verify=False, timeout=5) as client:
+    with suppress(httpx.HTTPError, ValueError), httpx.Client(trust_env=False, verify=False, timeout=timeout) as client:
         return client.get(f"{instance.dashboard_url}/api/v1/{what}", headers=headers).raise_for_status().json()
     return None
 

@@ -64,6 +64,10 @@ def runs_this_process() -> bool:
     return os.environ.get("SYSTEMD_EXEC_PID") == str(os.getpid())
 
 
+def is_installed(folder: Path) -> bool:
+    return _launchd_serves(folder) or _systemd_serves(folder)
+
+
 def stop(folder: Path) -> str | None:
     """Have the manager stop this data folder's service, since it would undo a signal. Returns what went wrong."""
     if _launchd_serves(folder):

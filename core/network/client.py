@@ -1,5 +1,6 @@
 """The HTTP client for anchorwatch's own calls."""
 
+import os
 import socket
 import ssl
 import threading
@@ -21,8 +22,7 @@ _LOOPBACK = ("all://localhost", "all://127.0.0.1", "all://[::1]")
 
 def http_client(own_port: int, timeout: float = 15) -> httpx.Client:
     """Honours the user's proxy variables unless they point at us: our calls must not be audited or need our proxy."""
-    proxies = [url for scheme, url in getproxies().items() if scheme in ("http", "https", "all")]
-    trust_env = not any(_is_ours(url, own_port) for url in proxies)
+    trust_env = not _proxy_is_ours(own_port)
     direct = dict.fromkeys(_LOOPBACK)  # To a proxy on another machine, loopback is that machine.
     try:
         return httpx.Client(
@@ -39,6 +39,19 @@ def http_client(own_port: int, timeout: float = 15) -> httpx.Client:
             "ALL_PROXY, HTTPS_PROXY, HTTP_PROXY or NO_PROXY cannot be used. "
             "A proxy must be an http://, https://, socks5:// or socks5h:// URL."
         ) from None
+
+
+def child_environment(own_port: int) -> dict[str, str]:
+    """For a process that calls out with another library, so that it treats proxies as `http_client` does."""
+    direct = ",".join(filter(None, [getproxies().get("no"), "localhost,127.0.0.1,::1"]))
+    if _proxy_is_ours(own_port) or getproxies().get("no") == "*":
+        direct = "*"
+    return dict(os.environ) | {"no_proxy": direct, "NO_PROXY": direct}
+
+
+def _proxy_is_ours(own_port: int) -> bool:
+    proxies = [url for scheme, url in getproxies().items() if scheme in ("http", "https", "all")]
+    return any(_is_ours(url, own_port) for url in proxies)
 
 
 class _Deadline:

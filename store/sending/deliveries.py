@@ -59,6 +59,8 @@ class AlertView(TypedDict):
 
 def masked_name(webhook: Webhook) -> str:
     """Enough to tell webhooks apart. Some services put the secret in the host's first label, so only its end shows."""
+    if webhook.scheme not in ("http", "https"):
+        return f"{webhook.scheme} #{webhook_key(webhook)[:6]}"  # In an Apprise URL, the host may be a token.
     host = urlsplit(webhook.url).hostname or ""
     domain = host if re.fullmatch(r"[\d.]+|.*:.*", host) else ".".join(host.split(".")[-2:])
     return f"{domain} #{webhook_key(webhook)[:6]}"
