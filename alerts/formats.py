@@ -59,8 +59,12 @@ CHAT: dict[str, Callable[[Message], dict[str, Any]]] = {"slack": slack, "discord
 
 
 def plain_text(text: str) -> str:
-    """For a service that finds links in plain text by itself: Telegram makes one of a bare domain, or of a /command."""
-    return _fit(_BARE_LINK.sub("\\g<0>\u200b", text), _PARAGRAPH, str)
+    return _fit(text, _PARAGRAPH, str)
+
+
+def telegram_text(text: str) -> str:
+    """Telegram makes a link of a bare domain or a /command. Elsewhere, a file's name stays fit to be copied."""
+    return plain_text(_BARE_LINK.sub("\\g<0>\u200b", text))
 
 
 def _plain(text: str, limit: int) -> dict[str, Any]:

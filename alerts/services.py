@@ -9,9 +9,10 @@ from .message import Message
 
 
 def send(url: str, message: Message, incident: str, still_open: int, own_port: int) -> Answer:
+    defused = formats.telegram_text if url.lower().startswith(("tgram:", "telegram:")) else formats.plain_text
     notification = Notification(
-        title=formats.plain_text(message.title),
-        paragraphs=[formats.plain_text(paragraph) for paragraph in message.paragraphs],
+        title=defused(message.title),
+        paragraphs=[defused(paragraph) for paragraph in message.paragraphs],
         link=message.link and formats.address(message.link),
         tone=message.tone,
         incident=incident,

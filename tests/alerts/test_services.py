@@ -60,13 +60,14 @@ def send(url, message=MESSAGE):
 
 
 def assert_inert(text):
-    assert [live for live in ("<b>x", "<at>", "@all", "evil.example", " /stop", "\nBcc") if live in text] == []
+    assert [live for live in ("<b>x", "<at>", "@all", "://evil", "\nBcc") if live in text] == []
 
 
 def test_telegram_gets_no_markup(receiver, in_process):
     assert send(TELEGRAM).status == "delivered"
     [sent] = [delivery.json for delivery in receiver.deliveries]
     assert_inert(sent["text"])
+    assert "evil.example" not in sent["text"] and " /stop" not in sent["text"]
     assert sent["parse_mode"] == "HTML" and "<" not in sent["text"]
     assert sent["text"].startswith("Critical: &lt;") and sent["text"].endswith(MESSAGE.link)
 
@@ -100,6 +101,7 @@ def test_mail_is_plain_and_gets_no_header_from_captured_text(in_process):
     assert answer.status == "delivered"
     [mail] = [email.message_from_bytes(raw, policy=email.policy.default) for raw in mails]
     assert (mail.get_content_type(), mail["To"], mail["Bcc"]) == ("text/plain", "ann@example.org", None)
+    assert " evil.example /stop " in mail.get_content()
     assert mail["Subject"].startswith("Critical: ")
     assert_inert(mail["Subject"] + mail.get_content())
 
