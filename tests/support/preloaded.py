@@ -6,12 +6,7 @@ from importlib.metadata import distribution
 from anchorwatch.detectors import cues
 
 _OURS = [
-    "alerts.delivery",
-    "audit.guard.listener",
-    "audit.chores.judge",
-    "audit.chores.notices",
-    "audit.chores.ping",
-    "audit.chores.silence",
+    "audit.service",
     "cli.main",
     "dashboard.app",
     "proxy.server",
