@@ -189,8 +189,7 @@ STEPS = {
         Step("anchorwatch history wren --search", RULE),
     ],
     "alerts.md": [
-        Step("anchorwatch alerts test", "delivered", before=recorded),
-        Step("anchorwatch mute --kind", "loop"),
+        Step("anchorwatch mute --kind", "loop", before=recorded),
         Step("anchorwatch mute --session", "any +[0-9a-f]{12}"),
         Step("anchorwatch mute", "loop"),
         Step("anchorwatch unmute", "Ended 1 mute"),
@@ -242,7 +241,7 @@ STEPS = {
         Step("mkdir"),
         Step("anchorwatch env"),
         Step("systemctl --user daemon-reload", ANSWER, piped=MESSAGE, then=the_loss_alerts),
-        RUN_DOCTOR,
+        Step(RUN_DOCTOR.start, r"(\[x\].*){6}No faults found"),
         Step("anchorwatch stop", "Stopped"),
         Step("systemctl --user disable", "disable anchorwatch"),
     ],

@@ -106,6 +106,7 @@ class Reader:
         write(self.config, f'offline = true\naudit_host = ["{model.host}"]\nupstream_ca = "{model.ca_file}"\n')
         self.examples = {
             '"https://hooks.slack.com/services/..."': f'"{receiver.url}"\nformat = "slack"',
+            "ntfys://ntfy.example.org/agents": f"ntfy://127.0.0.1:{receiver.port}/agents",
             "https://hooks.example.org/agents": receiver.url,
             "https://monitor.example.org/ping/...": resources.enter_context(Receiver()).url,
         }
