@@ -40,7 +40,7 @@ SERVERS = {"mcp_servers": [{"type": "url", "name": "yard", "authorization_token"
 TOOLS = {"tools": [{"type": "mcp", "server_label": "yard", "authorization": INNER, "headers": {"X-Yard": INNER}}]}
 
 CRASH = """
-from anchorwatch.core import redact
+from anchorwatch.core.private import redact
 
 def scrub_or_crash(body, scrub=redact.scrub_body):
     if b"CRASH" in body:

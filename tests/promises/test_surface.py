@@ -14,6 +14,7 @@ def today():
     return surface()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("released", RELEASED, ids=lambda path: path.stem)
 def test_nothing_has_gone(released, today):
     assert [item for item in released.read_text("utf-8").splitlines() if item not in today] == []
