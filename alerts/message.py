@@ -72,7 +72,7 @@ def compose(events: Sequence[Event], still_open: int, public_url: str | None) ->
     agent = listed(list(dict.fromkeys(clip(_agent(finding), 60) for finding in findings)), 3)
     paragraphs = [f"Was: {shown['verdict']}" if not lasting else shown["verdict"]]
     if lasting:
-        paragraphs += [shown["mend"] and f"Mend: {shown['mend']}", shown["evidence"].get("guard")]
+        paragraphs += [shown["mend"] and f"Fix: {shown['mend']}", shown["evidence"].get("guard")]
     if ended and (lasting or still_open):
         paragraphs.append(f"{len(ended):,} resolved, {max(still_open, len(lasting)):,} still open.")
     facts = [f"Since {_when(min(finding['opened'] for finding in findings))}"]

@@ -52,11 +52,11 @@ class Cleaner:
         except (FileNotFoundError, NotADirectoryError):
             return {}
         except RecursionError:
-            raise UserError(f"cannot read the settings in {real}: it is nested too deep. Mend the file.") from None
+            raise UserError(f"cannot read the settings in {real}: it is nested too deep. Fix the file.") from None
         except (OSError, ValueError) as error:
-            raise UserError(f"cannot read the settings in {real}: {error}. Mend the file.") from None
+            raise UserError(f"cannot read the settings in {real}: {error}. Fix the file.") from None
         if not isinstance(parsed, dict):
-            raise UserError(f"{real} holds no table of settings. Mend the file.")
+            raise UserError(f"{real} holds no table of settings. Fix the file.")
         return parsed
 
     def cleaned(self, settings: Settings, drop: Collection[str] = ()) -> Settings:

@@ -77,7 +77,7 @@ class Row:
             is_decimal = grouped[1] in ",." and len(re.findall(r"[.,]", text)) == 1
             text = text if is_decimal else text.replace(grouped[1], "")
         if not re.fullmatch(r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,2})?", text):
-            raise self.refuse(column, "is not a number or a time such as 2026-01-31. Mend or empty the cell.")
+            raise self.refuse(column, "is not a number or a time such as 2026-01-31. Fix or empty the cell.")
         return float(text.replace(",", "."))
 
 
@@ -195,10 +195,10 @@ def _json(text: str, wanted: _Wanted) -> Iterator[Row]:
             value, at = decoder.raw_decode(text, match.start())
         except (ValueError, RecursionError) as error:
             line = getattr(error, "lineno", "?")
-            raise UserError(f"{wanted.path}, line {line} is not valid JSON. Mend or remove it.") from None
+            raise UserError(f"{wanted.path}, line {line} is not valid JSON. Fix or remove it.") from None
         for item in value if isinstance(value, list) else [value]:
             if not isinstance(item, dict):
-                raise UserError(f"{wanted.path}, record {len(objects) + 1} is not an object. Mend or remove it.")
+                raise UserError(f"{wanted.path}, record {len(objects) + 1} is not an object. Fix or remove it.")
             objects.append((f"record {len(objects) + 1}", item))
     return _from_objects(objects, list(dict.fromkeys(key for _, item in objects for key in item)), wanted)
 

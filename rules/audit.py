@@ -60,7 +60,7 @@ def audit(root: Path, budget: int = 5000) -> list[Problem]:
         problems += [Problem("stale", file.path, *found) for found in stale_lines(tree, file)]
     for path in entry_paths(tree):
         if not tree.has(path):
-            problems.append(Problem("stale", path, 1, "It links to a file that is not there. Mend the link."))
+            problems.append(Problem("stale", path, 1, "It links to a file that is not there. Fix the link."))
     return sorted(_once(problems, files), key=lambda problem: (problem.file, problem.line or 0))
 
 

@@ -47,7 +47,7 @@ def stale_lines(tree: Tree, file: RuleFile) -> Iterator[Stale]:
             yield from _dead_path(tree, own_folder, folder, mention, path)
         for words in _commands(mention) if mention.is_vouched_for else []:
             if fault := stale_command(tree, folder, words):
-                yield Stale(mention.line, f"`{' '.join(words)}` {fault}. Mend the command.")
+                yield Stale(mention.line, f"`{' '.join(words)}` {fault}. Fix the command.")
 
 
 def _dead_import(tree: Tree, folder: str, line: int, target: str) -> Iterator[Stale]:
@@ -60,7 +60,7 @@ def _dead_import(tree: Tree, folder: str, line: int, target: str) -> Iterator[St
     if new := tree.history.gone(place).get(place):
         yield _renamed(line, posixpath.relpath(place, start), posixpath.relpath(new, start))
     else:
-        yield Stale(line, f"Imports {target}, which is not there. Mend the path or drop the import.")
+        yield Stale(line, f"Imports {target}, which is not there. Fix the path or drop the import.")
 
 
 def _commands(mention: Mention) -> list[list[str]]:
@@ -102,7 +102,7 @@ def _dead_path(tree: Tree, own_folder: str, folder: str, mention: Mention, path:
     elif gone:
         yield Stale(mention.line, f"Names {path}, which git once tracked and no longer does. Fix or drop the path.")
     elif not tree.history.is_whole and _looks_like_ours(tree, own_folder, mention, path):
-        yield Stale(mention.line, f"Names {path}, which is not in the working tree. Mend the path.")
+        yield Stale(mention.line, f"Names {path}, which is not in the working tree. Fix the path.")
 
 
 def _is_ignored(tree: Tree, place: str) -> bool:

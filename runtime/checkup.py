@@ -165,7 +165,7 @@ def _workers(report: workers.Report, health: dict[str, Any] | None) -> Iterator[
     for worker in workers.failing(report.workers):
         yield fault("worker_down", workers.describe(worker), f"If that lasts: {_RESTART}")
     if report.settings_problem:
-        yield fault("settings_not_in_effect", report.settings_problem, "Mend the settings file, or restart.")
+        yield fault("settings_not_in_effect", report.settings_problem, "Fix the settings file, or restart.")
     waited = (health or {}).get("oldest_alert_seconds") or 0
     if waited > workers.LONGEST_ALERT_WAIT:
         message = f"An alert has waited for {waited // 60:,.0f} minutes."
@@ -190,7 +190,7 @@ def _dropped(spool: Spool, health: dict[str, Any] | None) -> Iterator[Check]:
 def disk(data: DataDir, free: int) -> Check:
     for folder in (data.root, data.spool):
         if folder.exists() and not os.access(folder, os.W_OK | os.X_OK):
-            return fault("disk_unwritable", f"{folder} cannot be written.", "Mend its owner and mode, or its mount.")
+            return fault("disk_unwritable", f"{folder} cannot be written.", "Fix its owner and mode, or its mount.")
     message = f"{free // limits.MB:,} MB are free for {data.root}."
     if free < LEAST_FREE:
         return fault("disk_full", f"Only {message}", "Make room, and set retention_days or retention_mb.")

@@ -135,6 +135,6 @@ def _check_new_anchors(asked: Settings, running: Settings) -> None:
         try:
             text = decode_file(anchor.file.read_bytes(), anchor.file)
         except OSError as error:
-            raise UserError(f"cannot read {anchor.file}: {error.strerror}. Mend anchor {anchor.name!r}.") from None
+            raise UserError(f"cannot read {anchor.file}: {error.strerror}. Fix anchor {anchor.name!r}.") from None
         if not text.strip():
-            raise UserError(f"{anchor.file} is empty. Mend anchor {anchor.name!r}.")
+            raise UserError(f"{anchor.file} is empty. Fix anchor {anchor.name!r}.")

@@ -26,12 +26,12 @@ _LOOK_EVERY = 2
 _PROMISE = "The guard will "
 _SWITCHED_OFF = "The guard has since been switched off, and changes no call."
 _CAUSES = {
-    "off": ("the guard is off", "Mend the harness, or start anchorwatch with --guard restore."),
-    "missed": ("the guard missed the call", "Mend the harness. If misses go on, raise guard_deadline_ms."),
-    "taken_back": ("the provider refused the restored request", "Mend the harness, and start a new session."),
-    "resent": ("the provider refused the restored request", "Mend the harness. The guard tries again next turn."),
-    "would_restore": ("the guard is in a dry run", "Mend the harness, or start anchorwatch without --guard-dry-run."),
-    "left_alone": ("the guard did not act on the call", "Mend the harness. The finding about the anchor says more."),
+    "off": ("the guard is off", "Fix the harness, or start anchorwatch with --guard restore."),
+    "missed": ("the guard missed the call", "Fix the harness. If misses go on, raise guard_deadline_ms."),
+    "taken_back": ("the provider refused the restored request", "Fix the harness, and start a new session."),
+    "resent": ("the provider refused the restored request", "Fix the harness. The guard tries again next turn."),
+    "would_restore": ("the guard is in a dry run", "Fix the harness, or start anchorwatch without --guard-dry-run."),
+    "left_alone": ("the guard did not act on the call", "Fix the harness. The finding about the anchor says more."),
 }
 
 log = logging.getLogger(__name__)

@@ -28,7 +28,7 @@ class DeclaredAnchors:
             if declared.anchor.file and not declared.text.strip():
                 problem = "is empty, or is not UTF-8 or UTF-16 text" if declared.changed else "cannot be read"
                 raise UserError(
-                    f"{declared.anchor.file} {problem}. Mend the settings of anchor {declared.anchor.name!r}."
+                    f"{declared.anchor.file} {problem}. Fix the settings of anchor {declared.anchor.name!r}."
                 )
 
     def current(self) -> list[Declared]:

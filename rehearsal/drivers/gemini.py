@@ -97,7 +97,7 @@ class Gemini(Headless):
         try:
             lines = list(_PROMPT_VARIABLE.finditer(decode_file(file.read_bytes(), file)))
         except (OSError, ValueError) as error:
-            raise UserError(f"cannot read the variables in {file}: {error}. Mend the file.") from None
+            raise UserError(f"cannot read the variables in {file}: {error}. Fix the file.") from None
         self.copy_named((line[1].strip().strip("'\"") for line in lines), self.stage.scratch.real_folder)
         copy = self.stage.scratch.of(file)
         stand_in = copy.read_text("utf-8", "replace") if copy.is_file() else ""

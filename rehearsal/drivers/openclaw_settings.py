@@ -132,7 +132,7 @@ class Installation:
 
     def _read(self, file: Path, depth: int = 0) -> Settings:
         if depth > _DEEPEST_INCLUDE:
-            raise UserError(f"the $include of {file} goes round in a circle. Mend the file.")
+            raise UserError(f"the $include of {file} goes round in a circle. Fix the file.")
         return dict(self._resolved(self._stage.cleaner.read(file, _REACHING_OUT), file, depth))
 
     def _resolved(self, value: Any, file: Path, depth: int) -> Any:
@@ -148,7 +148,7 @@ class Installation:
         for name in [names] if isinstance(names, str) else names:
             included = self._real(str(file.parent / name))
             if not os.path.isfile(included):
-                raise UserError(f"{file} includes {included}, which is not there. Mend the file.")
+                raise UserError(f"{file} includes {included}, which is not there. Fix the file.")
             merged = _merged(merged, self._read(included, depth + 1))
         return _merged(merged, {key: self._resolved(item, file, depth) for key, item in value.items()})
 

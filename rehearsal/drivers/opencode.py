@@ -182,4 +182,4 @@ def _inline_settings(text: str) -> Settings:
     try:
         return dict(json5.loads(text))
     except (ValueError, TypeError, RecursionError):
-        raise UserError("OPENCODE_CONFIG_CONTENT holds no table of settings. Mend the variable.") from None
+        raise UserError("OPENCODE_CONFIG_CONTENT holds no table of settings. Fix the variable.") from None

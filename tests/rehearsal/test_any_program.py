@@ -78,7 +78,7 @@ def test_a_program_is_driven_through_its_placeholders_and_compared_with_a_saved_
     (project / "persona.md").write_text(WREN.replace("three sentences", "two sentences"))
     lost = rehearse("--against", saved, "--junit", junit, *BARE_BOT, *BOT_LINE)
     assert lost.returncode == 1
-    for words in ("Lost at resume", "Mend: ", "resume: kept → lost", "+ Answer in the first person and keep to two"):
+    for words in ("Lost at resume", "Fix: ", "resume: kept → lost", "+ Answer in the first person and keep to two"):
         assert words in lost.stdout
     assert "Skipped compact: no call held a summary" in lost.stdout
     cases = {case.get("name"): [child.tag for child in case] for case in ElementTree.parse(junit).iter("testcase")}
