@@ -73,7 +73,7 @@ def test_fifty_losses_across_two_nodes_give_fifty_alerts(tmp_path, postgres):
                     f"{model.url}/v1/messages", content=request.body, headers=request.headers
                 ).raise_for_status()
         for node in (east, west):
-            node.wait_until_idle(150)
+            node.wait_until_idle(150, timeout=300)  # Each call that is overtaken has its agent judged again.
         receiver.wait_for(50)
         eventually(lambda: not east.health()["oldest_alert_seconds"], "every alert to have left")
         losses = east.get("/api/v1/findings?limit=500").json()["items"]

@@ -71,7 +71,7 @@ def pip_install(package: str, version: str, *beside: str) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        install = [folder / "bin/pip", "install", "-q", f"{package}=={version}", *beside]
+        install = [folder / "bin/python", "-m", "pip", "install", "-q", f"{package}=={version}", *beside]
         steps = [sys.executable, "-m", "venv", folder], install
         for command in () if (folder / "installed").exists() else steps:
             done = subprocess.run(command, capture_output=True, text=True, timeout=900)

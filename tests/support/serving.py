@@ -111,7 +111,7 @@ class Serving:
     def sessions(self) -> list[dict[str, Any]]:
         return list(self.get("/api/v1/sessions").raise_for_status().json()["items"])
 
-    def wait_until_idle(self, recorded: int = 0) -> dict[str, Any]:
+    def wait_until_idle(self, recorded: int = 0, timeout: float = 60) -> dict[str, Any]:
         """Wait until nothing is pending and at least `recorded` calls are. Returns the counts."""
 
         def idle() -> dict[str, Any] | None:
@@ -122,7 +122,7 @@ class Serving:
             time.sleep(0.2)
             return before if all(self.health()[name] == before[name] for name in ("pending", "recorded")) else None
 
-        return eventually(idle, "the auditor to be idle")
+        return eventually(idle, "the auditor to be idle", timeout)
 
 
 @contextmanager
