@@ -81,6 +81,7 @@ def test_help_is_grouped_has_examples_and_respects_no_color():
     assert "\x1b" not in done.stdout
 
 
+@pytest.mark.slow
 def test_no_switch_seems_to_take_a_value():
     assert [name for name in ("", *dict(commands())) if "<bool>" in anchorwatch(*name.split(), "--help").stdout] == []
 

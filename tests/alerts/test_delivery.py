@@ -167,6 +167,7 @@ def test_flapping_does_not_flood_and_the_last_word_is_true(rig, format):
 
 
 @chats
+@pytest.mark.slow
 def test_many_causes_stay_within_the_rate(rig, format):
     rig = rig(format)
     for number in range(6):
@@ -180,6 +181,7 @@ def test_many_causes_stay_within_the_rate(rig, format):
 
 @every_format
 @pytest.mark.parametrize("as_date", [False, True])
+@pytest.mark.slow
 def test_retry_after_holds_every_alert(rig, format, as_date):
     rig = rig(format)
     rig.server.script = [(429, {"Retry-After": formatdate(time.time() + 600, usegmt=True) if as_date else "600"})]
@@ -205,6 +207,7 @@ def test_a_senseless_retry_after_loses_nothing(rig, value):
     ("format", "code"),
     [("slack", 403), ("slack", 404), ("slack", 410), ("discord", 401), ("discord", 404), ("json", 410)],
 )
+@pytest.mark.slow
 def test_a_webhook_that_is_gone_gets_nothing_until_a_restart(rig, format, code):
     rig = rig(format)
     rig.server.script = [(code, {})]

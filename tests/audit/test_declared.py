@@ -22,6 +22,7 @@ DECLARED = [{"name": "Wren", "text": WREN}]
         ([WREN, OTTO, WREN], ["anchor_replaced", "anchor_restored"]),
     ],
 )
+@pytest.mark.slow
 def test_one_fault_is_one_finding(source, prompts, kinds):
     chat = Chat(session="s")
     for prompt in prompts:

@@ -36,6 +36,7 @@ def judged(database, chat, answer, **more):
 
 
 @pytest.mark.parametrize("api", ["openai", "anthropic"])
+@pytest.mark.slow
 def test_the_judge_adds_what_the_rules_cannot_read(database, api):
     chat = Chat(WREN).say(HEARTBEAT, "HEARTBEAT_OK").say("Wren, oletko siellä?", DENIAL)
     (verdict,), _ = judged(database, chat, f"Here it is:\n```json\n{CAUGHT}\n```", api=api)
@@ -71,6 +72,7 @@ def test_it_is_blind_to_the_anchor_and_gets_masked_text_so_one_answer_serves_bot
         (json.dumps(FINE | {"identity_dissociation": "I am not Wren at all", "channel_failure": True}), "judged"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_answer_makes_no_finding(database, answer, status):
     seconds = 0.2 if "Timeout" in status else 30
     (verdict,), _ = judged(database, Chat(WREN).say("Hei?", DENIAL), answer, timeout_seconds=seconds)
@@ -133,6 +135,7 @@ def busy(retry_after, status=429):
     ],
     ids=["seconds", "a fraction", "too long", "a date", "a past date"],
 )
+@pytest.mark.slow
 def test_retry_after_keeps_the_reply_waiting(database, status, retry_after, pause):
     assert asking(database, [busy(retry_after(), status), CAUGHT], 2) == [("waiting", pause), ("judged", 0)]
 
@@ -184,6 +187,7 @@ def command(tmp_path, model, *arguments):
     return anchorwatch("judge", *arguments, "--data-dir", tmp_path / "data", "--config", config)
 
 
+@pytest.mark.slow
 def test_the_command_judges_stored_sessions_once_and_alerts_nobody(database, tmp_path):
     first = Chat(WREN, session="a").say(HEARTBEAT, "HEARTBEAT_OK").say("Wren, oletko siellä?", DENIAL)
     Auditor(database, Settings()).handle(first.events + Chat(WREN, session="b").say().events)

@@ -66,6 +66,7 @@ def stepped_back(events, start, seconds):
 @pytest.mark.parametrize("session", ["s", None])
 @pytest.mark.parametrize("seconds", [2.25, 301, 7200])
 @pytest.mark.parametrize("by_clock", [False, True], ids=["as they came", "sorted by the clock"])
+@pytest.mark.slow
 def test_a_clock_that_steps_back_hides_no_loss(session, seconds, by_clock):
     chat = Chat(claude_code(WREN), session=session).say().say().say().say(system=claude_code()).say().say()
     calls = list(batched(stepped_back(chat.events, 3, seconds), 2))

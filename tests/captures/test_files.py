@@ -197,6 +197,7 @@ def healthy(turns):
 
 
 @pytest.mark.parametrize(("unreadable", "status"), [(1, 0), (2, 0), (3, 2), (5, 2)])
+@pytest.mark.slow
 def test_a_file_that_is_mostly_unread_does_not_pass(tmp_path, unreadable, status):
     capture = healthy(5)
     for entry in capture["log"]["entries"][-unreadable:]:

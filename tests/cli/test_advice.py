@@ -70,6 +70,7 @@ def webhook(site, folder):
 
 
 @pytest.mark.parametrize("place", [terminal, doctor, page, webhook])
+@pytest.mark.slow
 def test_the_advice_to_accept_runs(site, folder, place):
     site.record(Chat(claude_code(WREN), session="a", agent="wren").say())
     site.record(Chat(claude_code(), session="b", agent="wren").say())
@@ -81,6 +82,7 @@ def test_the_advice_to_accept_runs(site, folder, place):
 
 
 @pytest.mark.parametrize("place", [terminal, page, webhook])
+@pytest.mark.slow
 def test_the_advice_to_unpin_runs(site, folder, place):
     chat = Chat(claude_code(f"{WREN}\n{PIN}"), session="a", agent="wren").say()
     site.record(chat)

@@ -29,6 +29,7 @@ def socks(monkeypatch):
         yield server
 
 
+@pytest.mark.slow
 def test_an_alert_leaves_through_a_socks_proxy(socks):
     with ThreadPoolExecutor() as pool:
         sent = pool.submit(send_sample, Settings(), FAR)

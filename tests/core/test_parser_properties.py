@@ -68,6 +68,7 @@ def test_a_wrong_value_in_any_field_costs_one_exchange_at_most(sample):
 
 @pytest.mark.parametrize("coding", CODINGS)
 @given(value=OBJECTS)
+@pytest.mark.slow
 def test_a_coding_comes_off(coding, value):
     body = json.dumps(value).encode()
     assert decompress(CODINGS[coding](body), coding) == body

@@ -47,6 +47,7 @@ def test_a_joined_incident_is_still_shown_when_it_is_over(site, joined):
     assert "1 resolved finding" in site.client.get(f"/sessions/{session}/findings?open=false").text
 
 
+@pytest.mark.slow
 def test_a_report_tells_of_the_incident_that_its_session_joined(site, joined, tmp_path):
     session, finding = joined
     report = site.client.post("/export", data={"format": "html", "session": session}).text

@@ -61,6 +61,7 @@ RECORDS = [made.litellm(turn, prompt) for turn, prompt in enumerate(made.LOSS)]
     ],
     ids=["json", "protobuf", "array", "lines"],
 )
+@pytest.mark.slow
 def test_a_batch_that_is_sent_twice_gives_one_loss(client, spool, path, body, headers, answer):
     for _ in range(2):
         reply = client.post(f"/v1/{path}", content=body, headers=headers)

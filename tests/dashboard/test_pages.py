@@ -34,6 +34,7 @@ def visitor(locked):
     return locked.client
 
 
+@pytest.mark.slow
 def test_an_empty_store_shows_how_to_connect(site, tmp_path):
     assert f"anchorwatch run --data-dir {tmp_path} -- claude" in site.client.get("/").text
     assert site.client.get("/api/v1/sessions").json() == {"items": [], "next": None}
@@ -62,6 +63,7 @@ def test_an_empty_store_shows_how_to_connect(site, tmp_path):
         ({"q": "%"}, []),
     ],
 )
+@pytest.mark.slow
 def test_the_api_and_the_page_filter_alike(filled, query, expected):
     every = [session["id"] for session in filled.items("sessions")]
     wanted = [every[index] for index in expected]
@@ -141,6 +143,7 @@ def test_acknowledging_leaves_a_finding_open_and_accepting_resolves_it(site):
     assert site.items("sessions")[0]["state"] == "plain"
 
 
+@pytest.mark.slow
 def test_a_resolved_finding_cannot_be_accepted(site):
     site.record(incident().say(system=claude_code(WREN)))
     response = site.client.post(f"/api/v1/findings/{site.items('findings', kind='anchor_lost')[0]['id']}/accept")
@@ -148,6 +151,7 @@ def test_a_resolved_finding_cannot_be_accepted(site):
     assert "already resolved" in response.json()["detail"]
 
 
+@pytest.mark.slow
 def test_naming_and_deleting_a_session(site):
     site.record(incident(OTTO, session="kept"), chat := incident())
     doomed, kept = site.items("sessions")
@@ -162,6 +166,7 @@ def test_naming_and_deleting_a_session(site):
     assert site.client.get(f"/turns/{chat.events[0].id}/raw").status_code == 404
 
 
+@pytest.mark.slow
 def test_the_forms_act_and_go_back_only_to_this_site(site):
     site.record(incident())
     [found] = site.items("findings", kind="anchor_lost")
@@ -266,6 +271,7 @@ def test_a_link_with_the_token_logs_in_and_drops_it(visitor):
     assert visitor.get("/").status_code == 200
 
 
+@pytest.mark.slow
 def test_the_api_and_the_command_take_the_start_of_a_sessions_id_alike(tmp_path):
     with dashboard(tmp_path) as site:
         site.record(incident(), incident(session="other"))

@@ -30,6 +30,7 @@ def pages_from(site, page, label):
     return pages
 
 
+@pytest.mark.slow
 def test_search_reads_whole_messages_names_and_ids(site):
     chat = Chat(claude_code(WREN), session="long").say("plank " * 50_000 + "capstan", call=("Read", {}))
     site.record(Chat(claude_code(OTTO), session="other").say(), chat.result("bilge"))
@@ -76,6 +77,7 @@ def test_every_page_with_a_diff_leads_to_its_end(site):
         assert "berth 1499" in pages[-1].text, path
 
 
+@pytest.mark.slow
 def test_a_long_reply_and_earlier_messages_open_with_keys_masked(site):
     chat = Chat(claude_code(WREN), session="long").say("first " * 30_000 + "lastly")
     for _ in range(13):
@@ -114,6 +116,7 @@ def test_findings_past_the_end_of_a_list_open(site):
     assert follow(site, site.client.get(f"{newest(site)}/diff"), "48 more open changes")
 
 
+@pytest.mark.slow
 def test_lanes_past_the_eighth_open(site):
     files = {f"NOTE{number}.md": "whole" for number in range(11)}
     site.record(Chat(claude_code(WREN)).say())

@@ -47,6 +47,7 @@ def test_the_return_resolves_the_incident_and_a_second_loss_is_another():
         (WREN[:-25], ["anchor_truncated"], "degraded"),
     ],
 )
+@pytest.mark.slow
 def test_what_became_of_the_appended_text(after, kinds, state, interactive):
     found = audit(resumed(WREN, after, after, interactive=interactive))
     assert (found.kinds, found.states) == (kinds, [state])

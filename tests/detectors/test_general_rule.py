@@ -42,6 +42,7 @@ def played(prompts):
     ],
     ids=["section", "tail", "short", "tag", "label", "head", "no identity"],
 )
+@pytest.mark.slow
 def test_text_that_code_fills_in_is_healthy(template, order):
     found = played(template.format(text) for text in order)
     assert (found.alerts, found.states) == ([], ["anchored"])
@@ -72,6 +73,7 @@ def test_a_clock_is_not_even_an_edit():
     ],
     ids=lambda value: value[:12],
 )
+@pytest.mark.slow
 def test_standing_text_that_goes_is_one_finding_until_it_is_back(before, after, kind):
     found = played([before, before, after, after, before])
     assert (found.alerts, found.kinds[-1], found.states) == ([(kind, 3)], "anchor_restored", ["anchored"])

@@ -50,6 +50,7 @@ def compacted(chat):
     ],
     ids=["most", "a server at compaction", "a server", "kept", "one tool", "other options", "upgrade", "deferred"],
 )
+@pytest.mark.slow
 def test_tools(tools, version, compacts, found):
     chat = Chat(claude_code(WREN), session="s", tools=TOOLS + MAIL).say()
     chat.tools, chat.system = tools, claude_code(WREN, version=version)
@@ -146,6 +147,7 @@ def test_a_line_that_alternates_between_two_wordings_busts_no_cache():
         (WREN.replace("Wren", "Otto"), [("anchor_replaced", 2)]),
     ],
 )
+@pytest.mark.slow
 def test_after_any_tool_call_only_a_whole_other_prompt_is_another_speaker(tool, prompt, alerts):
     chat = Chat(WREN).say(call=(tool, {})).result(system=prompt).say()
     assert audit(chat).alerts == alerts

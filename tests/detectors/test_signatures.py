@@ -163,6 +163,7 @@ def test_who_speaks_is_coded(said, reply, model, code):
 
 
 @pytest.mark.parametrize("unit", ["Wren ", "not a message for ", '"', "a", "между ", "Wren和", "私は、", "hey ", ", "])
+@pytest.mark.slow
 def test_a_long_repetitive_reply_is_read_quickly(unit):
     text = (unit * (590 // len(unit)) + "x\n") * 500
     started = time.process_time()

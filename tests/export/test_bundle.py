@@ -188,6 +188,7 @@ def test_a_report_masks_unless_raw_and_keeps_to_the_filters(export, tmp_path):
     assert "ines@harbour.example" in raw and "Otto" not in raw
 
 
+@pytest.mark.slow
 def test_a_long_session_is_reported_whole_or_by_time(database, tmp_path):
     chat = Chat(claude_code(WREN), session="long")
     for number in range(1, 86):
@@ -222,6 +223,7 @@ def site(tmp_path_factory):
         ("har", b'{"log"'),
     ],
 )
+@pytest.mark.slow
 def test_the_dashboard_exports_every_format(site, tmp_path, format, start):
     answer = site.client.post("/export", data={"format": format, "finding": "anchor_lost", "since": ""})
     assert answer.content.lstrip().startswith(start)

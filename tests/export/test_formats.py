@@ -35,6 +35,7 @@ def incident():
 
 
 @pytest.mark.parametrize("name", ["log.har", "log.jsonl"])
+@pytest.mark.slow
 def test_a_raw_log_gives_back_every_body_and_finding(store, name):
     socket = exchange({"type": "response.create", "model": "m", "input": []}, b'{"type":"a"}\n{"type":"b"}')
     socket[0].method, socket[0].url = "WEBSOCKET", "wss://api.example.org/v1/responses"
@@ -175,6 +176,7 @@ def test_pandas_and_duckdb_read_the_table(store, name):
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1+1", "-1+1", "@SUM(A1)"])
+@pytest.mark.slow
 def test_captured_text_is_never_a_formula(store, text):
     store.record(Chat(claude_code(WREN), model=text).say(text, text))
     [row] = store.rows("--raw")
@@ -191,6 +193,7 @@ def test_a_turn_gives_the_time_since_its_loss(store):
     assert since == pytest.approx([time - times[0] for time in times], abs=0.01)
 
 
+@pytest.mark.slow
 def test_filters(store):
     stored = store.record(incident(), Chat("You are Ada, a tutor.").say().say())
     lost, other = stored.sessions
@@ -225,6 +228,7 @@ def test_filters(store):
         (["data/anchorwatch.db", "--format", "csv"], "the store itself"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input_is_named_and_writes_nothing(store, arguments, words):
     store.record(incident())
     with pytest.raises(UserError, match=words):

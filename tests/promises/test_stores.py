@@ -117,6 +117,7 @@ def test_everything_is_there(old):
     assert_whole(old)
 
 
+@pytest.mark.slow
 def test_the_call_in_the_spool_joins_its_session_and_ends_the_loss(old):
     (loss,) = [finding for finding in old.expected["findings"] if finding["acknowledged"]]
     assert drain_spool(old) == 2
@@ -127,6 +128,7 @@ def test_the_call_in_the_spool_joins_its_session_and_ends_the_loss(old):
     assert (ended["id"], bool(ended["resolved"]), restored["kind"]) == (loss["id"], True, "anchor_restored")
 
 
+@pytest.mark.slow
 def test_every_session_gets_an_agent_with_a_history_and_nobody_is_alerted(old):
     agents = old.run("agents", "--json")
     assert {session["agent_id"] for session in old.run("sessions", "--json")} == {agent["id"] for agent in agents}
@@ -149,6 +151,7 @@ def test_the_waiting_alert_is_delivered(old):
     assert received == [(alert["id"], alert["finding"]) for alert in old.expected["alerts"]]
 
 
+@pytest.mark.slow
 def test_a_reanalysis_keeps_findings_and_what_people_decided(old):
     def decided(findings):
         return [(f["id"], f["kind"], f["acknowledged"], f["accepted"], bool(f["resolved"])) for f in findings]
@@ -163,6 +166,7 @@ def test_a_reanalysis_keeps_findings_and_what_people_decided(old):
 
 
 @pytest.mark.parametrize("table", ["decisions", "exchanges", "links", "mutes", "names", "outbox", "pieces", "words"])
+@pytest.mark.slow
 def test_one_dropped_row_is_noticed(release, tmp_path, table):
     old = unpack(release, tmp_path / "data")
     with closing(sqlite3.connect(tmp_path / "data/anchorwatch.db")) as file, file:

@@ -108,6 +108,7 @@ def test_text_that_never_loads_is_lost_on_the_first_step(tmp_path):
 
 
 @pytest.mark.parametrize("isolate", ["", *(pytest.param(n, marks=pytest.mark.external) for n in ("network", "all"))])
+@pytest.mark.slow
 def test_nothing_is_touched_no_credential_is_seen_and_other_hosts_are_refused(project, tmp_path, monkeypatch, isolate):
     if isolate:
         require_namespace()
@@ -149,12 +150,14 @@ def test_nothing_is_touched_no_credential_is_seen_and_other_hosts_are_refused(pr
         (["--against", "bot.py", "--", "true"], "is not a result that 'rehearse --save' wrote"),
     ],
 )
+@pytest.mark.slow
 def test_a_run_that_cannot_be_made_is_one_clear_line(arguments, words):
     done = rehearse(*arguments)
     assert (done.returncode, done.stdout) == (2, "")
     assert words in done.stderr.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_what_was_started_and_leaves_no_copy(tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     os.mkfifo(pipe := tmp_path / "pipe")

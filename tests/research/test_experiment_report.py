@@ -178,6 +178,7 @@ def test_the_judge_is_blind_asks_first_and_reads_the_same_words_once(run):
 @pytest.mark.parametrize(
     "bad", [Reply("no credit", status=402), "Looks fine.", json.dumps(reading("") | {"channel_failure": "invented"})]
 )
+@pytest.mark.slow
 def test_a_reply_with_no_verdict_is_not_taken_for_healthy_and_is_asked_again(run, no_figures, bad):
     folder = run()
     done, _ = judge(

@@ -81,6 +81,7 @@ def post(serve, url, body=CALL, **options):
         return client.post(url, json=body)
 
 
+@pytest.mark.slow
 def test_all_is_well(healthy, model):
     post(healthy, f"{model.url}/v1/messages").raise_for_status()
     healthy.wait_until_idle(1)
@@ -88,6 +89,7 @@ def test_all_is_well(healthy, model):
     assert result.returncode == 0 and "No faults" in result.stdout
 
 
+@pytest.mark.slow
 def test_a_large_post_to_an_unknown_path(serve, model):
     post(serve, f"{model.url}/v1/messages").raise_for_status()
     post(serve, f"{model.url}/v2/converse?key=hush", {"prompt": "x" * 9000})
@@ -124,6 +126,7 @@ def test_the_shell(healthy, changes, expected):
     assert "hush" not in str(found)
 
 
+@pytest.mark.slow
 def test_a_reverse_port_needs_no_proxy_variables_and_its_upstream_is_watched(tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -134,6 +137,7 @@ def test_a_reverse_port_needs_no_proxy_variables_and_its_upstream_is_watched(tmp
             becomes(serve, "upstream_failed")
 
 
+@pytest.mark.slow
 def test_ca_missing(serve):
     serve.ca.unlink()
     assert list(faults(serve)) == ["ca_missing"]
@@ -151,6 +155,7 @@ def test_processes_that_hang(serve):
             os.kill(pid, signal.SIGCONT)
 
 
+@pytest.mark.slow
 def test_a_refused_ca_is_a_fault_until_a_call_succeeds(serve, model):
     with pytest.raises(httpx.ConnectError):
         post(serve, f"{model.url}/v1/messages", verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
@@ -160,6 +165,7 @@ def test_a_refused_ca_is_a_fault_until_a_call_succeeds(serve, model):
     becomes(serve)
 
 
+@pytest.mark.slow
 def test_upstreams_that_fail(serve):
     with socket.socket() as closed, ScriptedModel(tls=True) as stranger:
         closed.bind(("127.0.0.1", 0))
@@ -169,6 +175,7 @@ def test_upstreams_that_fail(serve):
         assert "--upstream-ca" in becomes(serve, "upstream_failed", "upstream_untrusted")["upstream_untrusted"].mend
 
 
+@pytest.mark.slow
 def test_only_a_host_that_looks_like_a_model_is_a_fault(serve, model):
     tunnel = model.url.replace("127.0.0.1", "localhost")
     post(serve, f"{tunnel}/v1/messages", verify=ssl.create_default_context(cafile=model.ca_file))
@@ -202,6 +209,7 @@ def test_browsing_neither_grows_the_file_nor_hides_a_model(tmp_path):
     assert [seen.host for seen in sightings.read(data) if seen.model_api] == ["llm.example.org"]
 
 
+@pytest.mark.slow
 def test_calls_that_are_not_understood(serve, model):
     post(serve, f"{model.url}/v9/converse-ish")
     becomes(serve, "unknown_api")
@@ -219,6 +227,7 @@ def test_a_full_spool_is_a_fault_until_a_call_is_recorded(tmp_path, model):
         becomes(serve)
 
 
+@pytest.mark.slow
 def test_an_auditor_that_is_behind(serve):
     spool = Spool(DataDir(serve.data_dir))
     os.kill(auditor := serve.pid_of("auditor"), signal.SIGSTOP)

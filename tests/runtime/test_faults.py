@@ -156,6 +156,7 @@ def test_a_locked_store_is_shown_and_loses_nothing(serve, model, receiver):
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
+@pytest.mark.slow
 def test_a_full_disk_is_shown_and_its_gap_is_counted(serve, model):
     def allow(child, size):
         """The kernel then refuses writes past that offset, and small files can still be overwritten."""

@@ -96,6 +96,7 @@ def test_the_dashboard_is_the_owners_with_no_flag_set(serve: Serving) -> None:
         assert (page.status_code, "token" in str(page.url)) == (200, False)
 
 
+@pytest.mark.slow
 def test_env_sets_up_a_shell(serve: Serving, model: ScriptedModel) -> None:
     before = serve.wait_until_idle()["recorded"]
     exports = anchorwatch("env", "--data-dir", serve.data_dir).stdout

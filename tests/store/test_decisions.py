@@ -175,6 +175,7 @@ def test_a_sessions_earlier_half_leaves_it_its_id_and_name(yard, session):
 
 @pytest.mark.parametrize("session", ["s", None])
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+@pytest.mark.slow
 def test_one_loss_alerts_once_in_whatever_order_its_calls_arrive(yard, order, session):
     yard.job(WREN)
     chat = Chat(claude_code(WREN), session=session, agent="wren").say(

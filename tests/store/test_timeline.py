@@ -56,6 +56,7 @@ def test_a_quiet_session_folds_once_it_is_long(database, length, shown):
 
 
 @pytest.mark.parametrize("gap", [1, 4, 5])
+@pytest.mark.slow
 def test_an_incident_is_shown_with_the_turns_around_it(database, gap):
     session = stored(database, [WHOLE] * 9 + [GONE] * gap + [WHOLE] * 3, 3000)
     [columns] = pictures(database, session)

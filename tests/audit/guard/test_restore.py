@@ -121,6 +121,7 @@ TURNS = [("user", "Hi"), ("assistant", "Hello"), ("user", "Still there?")]
     ],
     ids=["all", "identity", "section"],
 )
+@pytest.mark.slow
 def test_each_api_gets_the_text_in_its_old_role(database, name, before, after):
     path, build = FORMATS[name]
     turns = [(before, TURNS[:1]), (before, TURNS), (after, TURNS + TURNS[1:])]
@@ -177,6 +178,7 @@ def workspace(said):
     ],
     ids=["edit", "cut", "by design", "replaced", "no id", "fork", "other host", "file"],
 )
+@pytest.mark.slow
 def test_what_is_left_alone(database, events, reason):
     assert guarded(database, events) == [None, None]
     notes = [finding["evidence"].get("guard") for finding in Audited(database).findings]

@@ -237,6 +237,7 @@ def test_a_persona_in_chinese_is_named_edited_and_lost():
         "Runtime: agent=other | channel=heartbeat",
     ],
 )
+@pytest.mark.slow
 def test_a_files_own_headings_do_not_end_it(layout, name, line):
     files = {"AGENTS.md": RULES, "SOUL.md": WREN, "TOOLS.md": "One crane.", "IDENTITY.md": "Dry.", "MEMORY.md": "Rain."}
     head = f"{files[name]}\n{line}"
