@@ -26,7 +26,6 @@ _NOTE = r""" "(?:description|label|comment|reason|explanation|thought)":"?[^"]*?
 _COUNTER_LABEL = re.compile(rf"(?:{_COUNTER})(\d+)", re.I | re.X)
 _ANY_LABEL = re.compile(rf"(?:{_NOTE}|{_COUNTER})(\d+)", re.I | re.X)
 _DESCRIPTION = re.compile(r'"description":"(?:[^"\\]|\\.)*"')
-_NUMBERED_LINE = re.compile(r"^(\w+) \d+:", re.M)
 _SPEAKER = re.compile(r"\A\s*(?:\[[^\]\n]{1,200}\] ?|\w{1,30}:(?: |\Z))+")
 _SPELLING = re.compile(r"(?<!\d)[\W_]+|[\W_]+(?!\d)")
 
@@ -52,7 +51,7 @@ _OBSERVATION = re.compile(
 
 class Step(NamedTuple):
     did: str
-    """The calls, or else the last reply in the history."""
+    """The calls, sorted since their order varies, or else the last reply in the history."""
     heard: list[str]
     """The results, or else the messages since."""
     tools: tuple[str, ...] = ()
@@ -64,7 +63,7 @@ def last_step(turn: Turn, previous: TurnRecord | None) -> Step:
         return at_the_end_of(turn.call.messages)
     # A scratchpad is one message, to which each reply and result is added under a numbered label.
     added = turn.reading.said[max(turn.reading.said.rfind((previous.reply or "").strip()[:80]), 0) :]
-    return _in_words(_NUMBERED_LINE.sub(r"\1:", added), [])
+    return _in_words(re.sub(r"(?m)^(\w+) \d+:", r"\1:", added), [])
 
 
 def at_the_end_of(messages: Sequence[Message]) -> Step:
@@ -83,11 +82,8 @@ def at_the_end_of(messages: Sequence[Message]) -> Step:
             told += filter(None, [_text(message)])
     if not results:
         return Step("", told[::-1])
-    # Calls that are made together come in any order.
-    calls.sort()
-    results.sort()
     tools = tuple(name for name, _ in calls) or ("a tool",)
-    return Step("\n".join(f"{name} {arguments}" for name, arguments in calls), results, tools)
+    return Step("\n".join(f"{name} {arguments}" for name, arguments in sorted(calls)), sorted(results), tools)
 
 
 def _text(message: Message) -> str:
