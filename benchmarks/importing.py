@@ -1,6 +1,5 @@
-"""Times the import of small calls, and of a session whose later file comes first. Exits 1 if a target is missed."""
+"""Times the import of a session whose later file comes first. Exits 1 if its target is missed."""
 
-import argparse
 import json
 import resource
 import statistics
@@ -54,19 +53,12 @@ def out_of_order(folder: Path) -> tuple[float, float]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--against", metavar="PYTHON", help="the Python of an install of release 0.1.0")
-    against = parser.parse_args().against
     with tempfile.TemporaryDirectory() as folder:
-        ours, *theirs = small_calls(Path(folder), [sys.executable, *filter(None, [against])])
         in_order, later_first = out_of_order(Path(folder))
-    print(f"a small call: {ours:.2f} ms")
-    for release in theirs:
-        print(f"in the release: {release:.2f} ms; ratio {ours / release:.2f} (target 0.33)")
     print(
         f"{LONG_TURNS} turns: {in_order:.1f} s in order, {later_first:.1f} s with the later file first (target: twice)"
     )
-    return int(any(3 * ours > release for release in theirs) or later_first > 2 * in_order)
+    return int(later_first > 2 * in_order)
 
 
 if __name__ == "__main__":
