@@ -146,7 +146,7 @@ def _show(result: "Result", changes: "Changes | None") -> None:
     for finding in {finding["id"]: finding for step in result.steps for finding in step.findings}.values():
         steps: list[str] = [step.name for step in result.steps if finding in step.findings]
         advice = unstored(finding)["mend"]
-        print(printable(f"\nLost at {listed(steps, len(steps))}: {finding['verdict']}\nMend: {advice}"))
+        print(printable(f"\nLost at {listed(steps, len(steps))}: {finding['verdict']}\nFix: {advice}"))
     skipped = [f"Skipped {step.name}: {step.reason.rstrip('.')}." for step in result.steps if step.result == "skipped"]
     refused = [f"Refused: {', '.join(result.refused)}."] if result.refused else []
     left_out = [f"Left out of the copy: {listed(result.left_out, _SHOWN_LINES)}."] if result.left_out else []
