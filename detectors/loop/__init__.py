@@ -81,8 +81,10 @@ def _emptiness(run: Run, turn: Turn, step: Step, context: Context, *, is_stale: 
     earlier = [said.text[-4000:] for said in conversation(turn.call)[-40:]]
     if answered[-4000:] in earlier:
         earlier.remove(answered[-4000:])
-    brings = contribution(without_speaker(answered), "\n".join(earlier), Cues(context.settings.cue))
-    if is_stale or brings == "nothing":
+    brings = "nothing"
+    if not is_stale:
+        brings = contribution(without_speaker(answered), "\n".join(earlier), Cues(context.settings.cue))
+    if brings == "nothing":
         return min(run.empty + 1, STALE_STEPS)
     return run.empty - 1 if brings == "remark" and run.empty > 3 else 0
 
