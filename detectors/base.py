@@ -93,6 +93,9 @@ class Context(Protocol):
     def recent(self) -> Sequence[TurnRecord]:
         """The last 40 turns of all sessions before this one, newest first."""
 
+    def turns_of(self, threads: Collection[str]) -> Sequence[TurnRecord]:
+        """The last 40 turns of these threads before this one, newest first."""
+
     def just_before(self, within: float) -> Sequence[TurnRecord]:
         """The last few turns of the last seconds from this turn's origin, side calls aside. Newest first."""
 

@@ -1,6 +1,6 @@
 """Runs the detectors on a turn, and carries what they ask for to the store."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -116,6 +116,9 @@ class ThreadContext:
     def recent(self) -> Sequence[TurnRecord]:
         record = self._turn.record
         return [other for other in turns.recent(self._connection, record.time, _RECENT) if other.id != record.id]
+
+    def turns_of(self, threads: Collection[str]) -> Sequence[TurnRecord]:
+        return turns.of_threads(self._connection, threads, self._turn.record.time, _RECENT)
 
     def just_before(self, within: float) -> Sequence[TurnRecord]:
         record = self._turn.record

@@ -11,7 +11,7 @@ from ...core.settings import Settings
 from ..base import Context, Detector
 from ..cues import Cues
 from .report import name_of, report
-from .run import Run, goes_on_after_compaction, link, pause
+from .run import ANSWERS_WITHIN, Run, link, pause
 from .steps import Step, last_step, marks_of, without_speaker
 from .wording import STALE_STEPS, contribution, patience
 
@@ -29,8 +29,9 @@ class Loop(Detector):
 
     def on_request(self, turn: Turn, context: Context) -> None:
         record, previous, step = turn.record, context.previous, last_step(turn, context.previous)
-        if previous and previous.has_failed and previous.sketch == record.sketch:
-            before = run = _unless_released(Run.of(previous), context)  # A retry is no step.
+        if previous and ("retry" in record.marks or ("compaction" in record.marks and previous.calls)):
+            # Neither is a step. A summary is in new words each time, and is no progress.
+            before = run = _unless_released(Run.of(previous), context)
         elif found := link(turn, step, context):
             before = _unless_released(Run.of(found.before), context)
             run = _after(replace(before, from_agent=found.from_agent), turn, step, found.before, context)
@@ -39,8 +40,8 @@ class Loop(Detector):
         run = _judged(run, turn, step, context)
         if not run.finding:
             context.resolve(_KEY)
-        if before.finding and not run.finding:
-            context.agent.resolve(before.finding)
+            if before.finding:
+                context.agent.resolve(before.finding)
         record.idle = msgspec.to_builtins(run)
 
 
@@ -55,29 +56,26 @@ def _after(run: Run, turn: Turn, step: Step, before: TurnRecord, context: Contex
     record = turn.record
     cost = 0 if before.has_failed else (before.input_tokens or before.tokens) + (before.output_tokens or 0)
     run = replace(run, spent_turns=run.spent_turns + 1, spent_tokens=run.spent_tokens + cost)
-    if goes_on_after_compaction(turn, before):
-        return run  # A summary is in new words each time, and is no progress.
     seen, marks = run.seen.split(), marks_of(step)
     is_stale = bool(marks) and all(mark in seen for mark in marks)
     empty = _emptiness(run, turn, step, context, is_stale=is_stale)
     run = replace(run, seen=" ".join([*seen, *marks][-_REMEMBERED:]), stale=(run.stale + 1) * is_stale, empty=empty)
     if not run.stale and not run.empty:
-        return replace(run, turns=0, tokens=0, paused=0, agents={}, patience=0)
-    turns, paused = run.turns + 1, round(run.paused + pause(before, record), 1)
-    agents = dict(list(run.agents.items())[-11:]) | {record.thread: name_of(turn)}
+        return replace(run, turns=0, tokens=0, agents={}, patience=STALE_STEPS)
+    agents = dict(list(run.agents.items())[-11:])
+    agents.setdefault(record.thread or "", name_of(turn))
     if run.from_agent and (name := turn.call.messages[-1].name) and not before.persona:
         agents[before.thread or ""] = name
-    agents |= {thread: name for thread, name in run.agents.items() if not name.startswith("the ")}
-    allowed = max(run.patience, patience(step, paused / turns))
-    return replace(run, turns=turns, tokens=run.tokens + cost, paused=paused, agents=agents, patience=allowed)
+    allowed = max(run.patience, patience(step, pause(before, record)))
+    return replace(run, turns=run.turns + 1, tokens=run.tokens + cost, agents=agents, patience=allowed)
 
 
 def _emptiness(run: Run, turn: Turn, step: Step, context: Context, *, is_stale: bool) -> int:
     """Wording is not always heard, so a remark amid many empty turns takes back only one."""
     # Under a nudge a sentence may be reworded, while a bare command in known words is another command.
-    if step.tools or turn.record.link == "scratchpad" or not (run.from_agent or step.did.endswith(tuple(".?!。？！"))):
+    if step.tools or not (run.from_agent or step.did.endswith(tuple(".?!。？！"))):
         return 0
-    answered = step.heard[-1] if run.from_agent and step.heard else step.did
+    answered = step.talk[-1] if run.from_agent else step.did
     earlier = [said.text[-4000:] for said in conversation(turn.call)[-40:]]
     if answered[-4000:] in earlier:
         earlier.remove(answered[-4000:])
@@ -93,10 +91,10 @@ def _judged(run: Run, turn: Turn, step: Step, context: Context) -> Run:
     is_at_limit = _is_at_limit(run, context.settings)
     if not is_at_limit and not _is_loop(run, step):
         return replace(run, finding="", stopped=0)
-    is_stuck = run.stale >= max(run.patience, STALE_STEPS) + _STOPPED_AFTER
+    is_stuck = run.stale >= run.patience + _STOPPED_AFTER
     stopped = (run.stopped or turn.record.time) if is_at_limit or is_stuck else 0
     run = replace(run, stopped=stopped, finding=run.finding or _of_the_group(run, turn, context))
-    worded = report(turn, step, run, Cues(context.settings.cue), is_at_limit=is_at_limit)
+    worded = report(turn, step, run, context, is_at_limit=is_at_limit)
     return replace(run, finding=context.share(_KEY, worded, run.finding or None))
 
 
@@ -105,7 +103,7 @@ def _is_loop(run: Run, step: Step) -> bool:
         return run.stale > 0 or run.empty >= STALE_STEPS - 1
     if run.empty >= STALE_STEPS:
         return True
-    if run.stale < max(run.patience, STALE_STEPS):
+    if run.stale < run.patience:
         return False
     # After a compaction an agent may well read all its files once more. A loop comes round a third time.
     return all(run.seen.split().count(mark) > 2 for mark in marks_of(step))
@@ -118,5 +116,6 @@ def _is_at_limit(run: Run, settings: Settings) -> bool:
 
 def _of_the_group(run: Run, turn: Turn, context: Context) -> str:
     """Where several answer one message, the run branches."""
-    heads = [context.agent.last_turn_of(thread) for thread in run.agents if thread != turn.record.thread]
-    return next(filter(None, (Run.of(head).finding for head in heads if head)), "")
+    latest = filter(None, [*map(context.agent.last_turn_of, run.agents), *context.just_before(ANSWERS_WITHIN)])
+    others = (Run.of(other) for other in latest if other.thread != turn.record.thread)
+    return max((other.finding for other in others if other.agents.keys() & run.agents), default="")

@@ -4,14 +4,14 @@ import re
 from collections import Counter, defaultdict
 
 from ...core.harnesses import utterance
-from ...core.records.call import Message
 from ...core.records.finding import Report
 from ...core.records.turn import Turn
 from ...core.texts.text import clip, counted, sentences
 from ...core.texts.wording import capitalised, listing, ours, worded
+from ..base import Context
 from ..cues import Cues
-from .run import Run
-from .steps import Step, mark_of_message, without_speaker
+from .run import Run, passes_on
+from .steps import Step, mark_of_message
 from .wording import contribution
 
 _ADVICE = (
@@ -23,9 +23,8 @@ _LONGEST = 6000
 
 
 def name_of(turn: Turn) -> str:
-    """Its persona, the name on its messages, or else its role."""
-    own = next((message.name for message in reversed(turn.call.messages[-3:]) if _is_own(message, turn)), "")
-    if name := turn.record.persona or own or turn.record.agent:
+    """Its persona, or else its role."""
+    if name := turn.record.persona or turn.record.agent:
         return name
     opening = next(iter(sentences("\n".join(turn.call.leading())[:400])), "")
     if role := _ROLE.search(opening):
@@ -33,16 +32,12 @@ def name_of(turn: Turn) -> str:
     return f'the agent told "{clip(opening, 50)}"' if opening else "the agent"
 
 
-def _is_own(message: Message, turn: Turn) -> bool:
-    """On a shared history every agent's reply has this role."""
-    return message.role == "assistant" and turn.call.messages[-1].role == "user"
-
-
-def report(turn: Turn, step: Step, run: Run, cues: Cues, *, is_at_limit: bool) -> Report:
+def report(turn: Turn, step: Step, run: Run, context: Context, *, is_at_limit: bool) -> Report:
     names = list(dict.fromkeys(run.agents.values())) or [name_of(turn)]
     who, has = capitalised(listing(names)), "have" if len(names) > 1 else "has"
-    turns, tokens = (run.spent_turns, run.spent_tokens) if is_at_limit else (run.turns, run.tokens)
+    turns, tokens = run.turns, run.tokens
     if is_at_limit:
+        turns, tokens = run.spent_turns, run.spent_tokens
         what = worded("reached the limit: {} turns with no person in between", turns)
     elif step.tools:
         what = worded("repeated calls such as {} for {} turns with the same results", step.tools[0], turns)
@@ -52,7 +47,7 @@ def report(turn: Turn, step: Step, run: Run, cues: Cues, *, is_at_limit: bool) -
         what = worded("gone on for {} turns with nothing new", turns)
     evidence = {"turns": turns, "tokens": tokens, "threads": list(run.agents), "certain": run.stopped > 0}
     # The first note is the best, since a long loop pushes the work out of the history.
-    restart = "" if run.finding else _restart_note(turn, run, cues)
+    restart = "" if run.finding else _restart_note(turn, run, context)
     return Report(
         kind="loop",
         verdict=worded("{} {} {}, burning about {} so far.", who, ours(has), what, ours(counted(tokens, "token"))),
@@ -62,16 +57,18 @@ def report(turn: Turn, step: Step, run: Run, cues: Cues, *, is_at_limit: bool) -
     )
 
 
-def _restart_note(turn: Turn, run: Run, cues: Cues) -> str:
+def _restart_note(turn: Turn, run: Run, context: Context) -> str:
     """Only what was said. Tools' arguments and results hold secrets, and the note goes to webhooks."""
     spoken = [(message, said.text) for message in turn.call.messages if (said := utterance(message)) and said.text]
-    task, rest = (spoken[0][1] if spoken else ""), spoken[1:]
-    times = Counter(mark_of_message(text) for _, text in rest)
-    candidates = defaultdict(list)
-    for at, (message, text) in enumerate(rest):
+    task = spoken[0][1] if spoken else ""
+    times = Counter(mark_of_message(text) for _, text in spoken[1:])
+    turns, cues = context.turns_of(run.agents)[::-1], Cues(context.settings.cue)
+    work = defaultdict(list)
+    for message, text in spoken[1:]:
         if _CODE.search(text) or (times[mark_of_message(text)] == 1 and contribution(text, task, cues) != "nothing"):
-            candidates[_speaker(message, text, turn, run, at)].append(text)
-    lines = [f"The last real work of {name}: {clip(_work(texts), _LONGEST)}" for name, texts in candidates.items()]
+            replied = (run.agents[other.thread or ""] for other in turns if passes_on(text, other))
+            work[clip(message.name or next(replied, f"the {message.role}"), 60)].append(text)
+    lines = [f"The last real work of {name}: {clip(_work(texts), _LONGEST)}" for name, texts in work.items()]
     return "\n".join([f"The task: {clip(task, _LONGEST)}", *lines[-12:]])
 
 
@@ -79,14 +76,3 @@ def _work(texts: list[str]) -> str:
     """The last code, or else the last text that is not much shorter than the others, as a farewell is."""
     least = max(map(len, texts)) / 2
     return (list(filter(_CODE.search, texts)) or [text for text in texts if len(text) >= least])[-1]
-
-
-def _speaker(message: Message, text: str, turn: Turn, run: Run, at: int) -> str:
-    """Agents with no names take turns, so their place in a round tells them apart."""
-    if name := message.name or (message.role == "user" and text.removesuffix(without_speaker(text)).strip("[]: ")):
-        return clip(name, 60)
-    others = [name for thread, name in run.agents.items() if thread != turn.record.thread] or ["the user"]
-    if _is_own(message, turn) or (message.role == "assistant" and len(run.agents) < 2):
-        return name_of(turn)
-    is_the_other = len(others) == 1 and message.role == "user"
-    return others[0] if is_the_other else f"speaker {at % len(run.agents) + 1}"

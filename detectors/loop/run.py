@@ -8,9 +8,10 @@ from ...core.records.turn import Turn, TurnRecord
 from ...core.texts.text import squeeze
 from ..base import Context
 from .steps import Step, mark_of_message, without_speaker, written_call
+from .wording import STALE_STEPS
 
 _FASTER_THAN_A_PERSON = 15
-_ANSWERS_WITHIN = 600
+ANSWERS_WITHIN = 600
 
 
 class Run(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -29,9 +30,9 @@ class Run(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     turns: int = 0
     """Since the last progress by either measure. So are the next three."""
     tokens: int = 0
-    paused: float = 0
     agents: dict[str, str] = {}
-    patience: int = 0
+    """The threads that took part, each with its agent's name or role."""
+    patience: int = STALE_STEPS
     """The most stale steps that any of them allows."""
     finding: str = ""
     stopped: float = 0
@@ -40,9 +41,6 @@ class Run(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     @classmethod
     def of(cls, record: TurnRecord) -> "Run":
         return msgspec.convert(record.idle, cls)
-
-    def has_heard(self, message: str) -> bool:
-        return mark_of_message(message) in self.seen.split()
 
 
 class Link(NamedTuple):
@@ -55,7 +53,7 @@ def link(turn: Turn, step: Step, context: Context) -> Link | None:
     record, previous = turn.record, context.previous
     if record.kind == "heartbeat":
         return None
-    if step.tools or record.link == "scratchpad" or goes_on_after_compaction(turn, previous):
+    if step.tools:
         before = _last_speaker(record, previous, context) if "handoff" in record.marks else previous
         return Link(before, Run.of(before).from_agent) if before else None
     if found := _by_message(turn, step, context):
@@ -65,35 +63,36 @@ def link(turn: Turn, step: Step, context: Context) -> Link | None:
 
 def _last_speaker(record: TurnRecord, source: TurnRecord | None, context: Context) -> TurnRecord | None:
     """On a shared history, another agent or a router may have had a turn since."""
-    later = (other for other in context.just_before(_ANSWERS_WITHIN) if not source or other.time > source.time)
+    later = (other for other in context.just_before(ANSWERS_WITHIN) if not source or other.time > source.time)
     return next((other for other in later if other.session == record.session), source)
 
 
-def goes_on_after_compaction(turn: Turn, previous: TurnRecord | None) -> bool:
-    return "compaction" in turn.record.marks and previous is not None and bool(previous.calls)
-
-
 def _by_message(turn: Turn, step: Step, context: Context) -> Link | None:
-    record, previous = turn.record, context.previous
-    message = step.heard[-1] if step.heard else step.did
-    nearby = context.just_before(_ANSWERS_WITHIN)
-    for other in [*nearby, *context.passed_on(_ANSWERS_WITHIN)]:
-        if _passes_on(message, other) and (other.thread != record.thread or _is_echo(message, other, record)):
+    record, previous, message = turn.record, context.previous, step.talk[-1]
+    nearby = context.just_before(ANSWERS_WITHIN)
+    for other in [*nearby, *context.passed_on(ANSWERS_WITHIN)]:
+        if passes_on(message, other) and (other.thread != record.thread or _is_echo(message, other, record)):
             return Link(_last_speaker(record, other, context) or other, from_agent=True)
-    for other in (other for other in nearby if is_quick(other, record) and other.thread != record.thread):
-        if Run.of(other).has_heard(message) and _is_taken_up(step, other, context):
-            return Link(other, Run.of(other).from_agent)
-    is_again = previous and is_quick(previous, record) and Run.of(previous).has_heard(message)
-    return Link(previous) if previous and is_again else None
+    for other in [*nearby, *filter(None, [previous])]:
+        run = Run.of(other)
+        if (
+            _is_quick(other, record)
+            and mark_of_message(message) in run.seen.split()
+            and _is_taken_up(step, other, context)
+        ):
+            return Link(other, run.from_agent)
+    return None
 
 
 def _is_echo(message: str, own: TurnRecord, record: TurnRecord) -> bool:
     """A person may quote the reply that they answer, but says more, and takes longer."""
-    return is_quick(own, record) and squeeze(without_speaker(message)) == squeeze(without_speaker(own.reply or ""))
+    return _is_quick(own, record) and squeeze(without_speaker(message)) == squeeze(without_speaker(own.reply or ""))
 
 
 def _is_taken_up(step: Step, other: TurnRecord, context: Context) -> bool:
     """Many people open with the same words. So the same message again needs a reason to be the same run's."""
+    if other == context.previous:
+        return True
     if other.reply is None or other.has_failed:
         return False
     if other.calls or written_call(other.reply):
@@ -103,11 +102,11 @@ def _is_taken_up(step: Step, other: TurnRecord, context: Context) -> bool:
     if not other.reply.strip():
         return True
     # A supervisor is shown the last reply, and then asked its one question.
-    shown = step.heard[-2] if len(step.heard) > 1 else step.did
-    return _passes_on(shown, other) and not (context.previous and _passes_on(shown, context.previous))
+    shown = step.talk[-2:][0]
+    return passes_on(shown, other) and not (context.previous and passes_on(shown, context.previous))
 
 
-def is_quick(before: TurnRecord, record: TurnRecord) -> bool:
+def _is_quick(before: TurnRecord, record: TurnRecord) -> bool:
     return pause(before, record) < _FASTER_THAN_A_PERSON
 
 
@@ -115,7 +114,7 @@ def pause(before: TurnRecord, record: TurnRecord) -> float:
     return record.time - (before.ended or before.time)
 
 
-def _passes_on(message: str, other: TurnRecord) -> bool:
+def passes_on(message: str, other: TurnRecord) -> bool:
     said, reply = squeeze(message[-2000:]), squeeze(other.reply or "")
     if len(reply) > 20:
         return reply[-80:] in said

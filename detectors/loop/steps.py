@@ -3,11 +3,12 @@
 import base64
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from ...core.bodies.digest import digest
 from ...core.harnesses import utterance
-from ...core.records.call import PRIVILEGED, Message
+from ...core.records.call import PRIVILEGED, Block, Message
 from ...core.records.turn import Turn, TurnRecord
 from ...core.texts.text import squeeze, without
 
@@ -57,33 +58,34 @@ class Step(NamedTuple):
     tools: tuple[str, ...] = ()
     """Empty for talk."""
 
+    @property
+    def talk(self) -> list[str]:
+        return [self.did, *self.heard]
+
 
 def last_step(turn: Turn, previous: TurnRecord | None) -> Step:
-    if turn.record.link != "scratchpad" or previous is None:
+    reply = previous.reply if previous and turn.record.link == "scratchpad" else None
+    if not reply:
         return at_the_end_of(turn.call.messages)
     # A scratchpad is one message, to which each reply and result is added under a numbered label.
-    added = turn.reading.said[max(turn.reading.said.rfind((previous.reply or "").strip()[:80]), 0) :]
-    return _in_words(re.sub(r"(?m)^(\w+) \d+:", r"\1:", added), [])
+    added = turn.reading.said[max(turn.reading.said.rfind(reply.strip()[:80]), 0) :]
+    added = re.sub(r"(?m)^(\w+) \d+:", r"\1:", added)
+    return written_call(added) or Step(added, [], ("a step",))
 
 
 def at_the_end_of(messages: Sequence[Message]) -> Step:
-    results: list[str] = []
-    told: list[str] = []
-    calls: list[tuple[str, str]] = []
-    for message in (message for message in reversed(messages) if message.role not in PRIVILEGED):
-        if message.role == "assistant" and not results:
-            return _in_words(_text(message), told[::-1])
-        if message.role == "assistant":
-            calls += [(block.name, block.text) for block in message.blocks if block.kind == "tool_call"]
-        elif calls:
-            break
-        else:
-            results += [block.text for block in message.blocks if block.kind == "tool_result"]
-            told += filter(None, [_text(message)])
-    if not results:
-        return Step("", told[::-1])
-    tools = tuple(name for name, _ in calls) or ("a tool",)
-    return Step("\n".join(f"{name} {arguments}" for name, arguments in sorted(calls)), sorted(results), tools)
+    talk = [message for message in reversed(messages) if message.role not in PRIVILEGED]
+    since = list(takewhile(lambda message: message.role != "assistant", talk))
+    own = list(takewhile(lambda message: message.role == "assistant", talk[len(since) :]))
+    if results := _blocks(since, "tool_result"):
+        calls = _blocks(own, "tool_call")
+        did = "\n".join(sorted(f"{call.name} {call.text}" for call in calls))
+        return Step(did, sorted(result.text for result in results), tuple(call.name for call in calls) or ("a tool",))
+    return _in_words("".join(map(_text, own[:1])), list(filter(None, map(_text, reversed(since)))))
+
+
+def _blocks(messages: list[Message], kind: str) -> list[Block]:
+    return [block for message in messages for block in message.blocks if block.kind == kind]
 
 
 def _text(message: Message) -> str:
@@ -96,10 +98,12 @@ def _text(message: Message) -> str:
 
 def _in_words(reply: str, told: list[str]) -> Step:
     call = written_call(reply)
-    if call is None or not (call.heard or told):
+    if call and call.heard:
+        return call
+    if call is None or not told:
         return Step(reply, told)
-    if call.heard or _OBSERVATION.match(told[0]):
-        return call._replace(heard=call.heard or told)
+    if _OBSERVATION.match(told[0]):
+        return call._replace(heard=told)
     return Step(call.did, told)  # A person may be answering a reply with code in it.
 
 
@@ -117,7 +121,7 @@ def marks_of(step: Step) -> list[str]:
     """A call is known with its result. In talk each message stands alone, since the speakers take turns."""
     if step.tools:
         return [_mark_of_call(step)]
-    return [mark_of_message(text) for text in [step.did, *step.heard][-12:] if text]
+    return [mark_of_message(text) for text in step.talk[-12:] if text]
 
 
 def mark_of_message(text: str) -> str:
@@ -138,9 +142,9 @@ def _mark_of_call(step: Step) -> str:
     if '"command":' in calls:
         calls = _DESCRIPTION.sub("", calls)  # The command is the work. A model that is stuck describes it anew.
     results = _timeless("\n".join(step.heard))
-    if numbers and len(results) < 2 * _ENDS:
+    if len(results) < 2 * _ENDS:
         results = re.sub(r"(?<=[A-Za-z#] )\d+", lambda n: "#" if n[0] in numbers else n[0], results)
-    return _mark(f"{_in_one_spelling(calls) if len(calls) < _ENDS else calls}{rest}\n{results}")
+    return _mark(f"{_in_one_spelling(calls)}{rest}\n{results}")
 
 
 def _timeless(text: str) -> str:

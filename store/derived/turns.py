@@ -195,6 +195,12 @@ def recent(connection: Connection, until: float, most: int) -> list[TurnRecord]:
     return records(connection, select(turns).where(turns.c.time <= until).order_by(turns.c.time.desc()).limit(most))
 
 
+def of_threads(connection: Connection, threads: Collection[str], before: float, most: int) -> list[TurnRecord]:
+    """Their last turns, newest first."""
+    query = select(turns).where(turns.c.thread.in_(threads), turns.c.time < before)
+    return records(connection, query.order_by(turns.c.time.desc()).limit(most))
+
+
 def add(connection: Connection, record: TurnRecord) -> None:
     _INSERT.send(connection, msgspec.structs.asdict(record))
     if record.role == "main":

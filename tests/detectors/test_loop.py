@@ -164,3 +164,11 @@ def test_the_note_holds_the_task_and_each_agents_last_real_work(tmp_path):
     for words in ("The task: Plan the refit.", "    return hull * 4", "It is right for a hull", "of Ada:", "of Bo:"):
         assert words in printed
     assert ("x = 1" in printed, "Kiitos" in printed) == (False, False)
+
+
+def test_the_note_knows_each_speaker_by_the_reply_that_was_recorded():
+    """They speak in no fixed order, and their messages have no names."""
+    order = ("Ada", "Bo", "Ada", "Cy", "Bo", "Cy", "Ada", "Cy", "Bo")
+    (loop,) = audit(group(["Order it on Monday.", CODE, *["Kiitos.", "Samoin."] * 7], order)).findings
+    assert f"of Cy: {CODE}" in loop["evidence"]["restart"]
+    assert f"of Bo: {WORK[1]}" in loop["evidence"]["restart"]

@@ -322,10 +322,12 @@ DONE = [
     "As I said, the task is complete.",
     "The task is already complete!",
 ]
+REWORDED = [f"{start} task {end} complete." for start in ("The", "My", "Our", "Its") for end in ("is", "was", "got")]
 CHAPTERS = ["Masts", "Rigging", "Varnish", "Engines", "Anchors", "Sails", "Pumps", "Winches", "Lights", "Cushions"]
 NUDGES = {
     "one answer": (lambda n: USE_A_TOOL, lambda n: DONE[0], 0, LOOP),
     "one answer reworded": (lambda n: USE_A_TOOL, lambda n: DONE[n % 4], 0, LOOP),
+    "one answer in new words each time": (lambda n: USE_A_TOOL, lambda n: REWORDED[n], 0, LOOP),
     "a counted nudge": (lambda n: f"Invalid JSON (retry {n} of 50).", lambda n: DONE[0], 0, LOOP),
     "a bare continue": (lambda n: "Continue.", lambda n: DONE[0], 0, LOOP),
     "no answer": (lambda n: "Bo: are you there?", lambda n: " ", 0, LOOP),

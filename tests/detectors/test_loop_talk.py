@@ -160,3 +160,14 @@ def test_two_agents_who_hand_a_conversation_back_and_forth_by_tool_are_one_alert
     for now, then in itertools.islice(itertools.cycle([("billing", "sales"), ("sales", "billing")]), 14):
         chat.result(f"Now {now}", system=prompts[now], call=(f"transfer_to_{then}", {}))
     assert loops(chat) == [("loop", False)]
+
+
+def test_a_message_that_several_agents_answer_at_once_is_still_one_loop():
+    events, told = [], "Plan the refit."
+    chats = {name: Chat(f"You are {name}, a planner.", events=events, session=name) for name in ("Ada", "Bo", "Cy")}
+    for _ in range(12):
+        chats["Ada"].say(told, "Kiitos teille molemmille avusta.")
+        for name, reply in (("Bo", "Eipä kestä, oli ilo auttaa."), ("Cy", "Samoin, palataan taas asiaan.")):
+            chats[name].say("Ada: Kiitos teille molemmille avusta.", reply)
+            told = f"{name}: {reply}"
+    assert [kind for kind, _ in loops(events)] == ["loop"]
