@@ -1,7 +1,9 @@
 """With no profile, tells agents that share one transcript from one agent whose prompt was lost or replaced."""
 
+import re
+
 from ...core.records.turn import TurnRecord
-from . import keys
+from . import keys, side_calls
 from .clues import Clues, voice_of
 from .earlier import Earlier
 from .placement import Placement
@@ -73,13 +75,23 @@ def _is_passed_on(clues: Clues, earlier: Earlier, found: Placement) -> bool:
 
 
 def _is_routed(clues: Clues, earlier: Earlier, parent: TurnRecord) -> bool:
-    """Whether a side call has just said something else of this message than it did of the one before."""
+    """Whether a side call has just chosen anew. One whose choice has changed with no new speaker is no router."""
     asked = [said.key for said in clues.said if said.role == "user"]
     now = earlier.last(keys.verdict(asked[-1]), within=_HANDED_OVER_WITHIN) if len(asked) > 1 else None
     if now is None or now.session != parent.session:
         return False
     before = earlier.last(keys.verdict(asked[-2]))
-    return before is not None and before.reply != now.reply
+    if before is None or _choices(before) == _choices(now):
+        return False
+    if "handoff" in parent.marks or len(asked) == 2:
+        return True
+    return _choices(earlier.last(keys.verdict(asked[-3])) or before) == _choices(before)
+
+
+def _choices(verdict: TurnRecord) -> list[str]:
+    """A label, or the labels in JSON. Scores and reasons differ each time."""
+    reply = verdict.reply or ""
+    return [text for text in [reply, *re.findall(r':\s*"([^" ]*)"', reply)] if side_calls.is_label(text)]
 
 
 def _with_this_text(clues: Clues, earlier: Earlier, speakers: list[TurnRecord]) -> TurnRecord | None:

@@ -48,6 +48,23 @@ def test_a_router_that_chooses_anew_explains_another_whole_prompt(label, prompt,
     assert audit(chat).alerts == alerts
 
 
+@pytest.mark.parametrize(
+    ("verdicts", "alerts"),
+    [
+        ([f'{{"route": "{to}", "why": "see line {n}"}}' for n, to in enumerate(("desk", "desk", "billing"))], []),
+        ([f'{{"safe": true, "score": 0.{n}, "why": "see line {n}"}}' for n in range(3)], [("anchor_replaced", 3)]),
+        (['{"mood": "calm"}', '{"mood": "curious"}', '{"mood": "cross"}'], [("anchor_replaced", 3)]),
+    ],
+    ids=["a router that gives reasons", "a guardrail", "a label that never moved the turn"],
+)
+def test_only_a_routers_choice_explains_another_prompt(verdicts, alerts):
+    chat, messages = Chat(WREN), ("When can you lift the boat?", "Is Friday free as well?", "Why this invoice?")
+    for said, verdict, system in zip(messages, verdicts, (WREN, WREN, OTTO), strict=True):
+        aside(chat, ROUTER, verdict, said)
+        chat.say(said, system=system)
+    assert audit(chat).alerts == alerts
+
+
 @pytest.mark.parametrize(("is_asked_again", "alerts"), [(False, []), (True, [("anchor_lost", 2)])])
 def test_a_bare_call_whose_question_and_reply_never_enter_the_history_was_a_side_call(is_asked_again, alerts):
     chat, said = Chat(WREN, tools=[]).say(), "Gib diesem Gespräch einen Namen aus vier Wörtern."
