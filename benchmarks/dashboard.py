@@ -131,7 +131,7 @@ def _site(scale: float) -> Iterator[Site]:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         port = listener.getsockname()[1]
         folder, token = Path(stack.enter_context(tempfile.TemporaryDirectory())), secrets.token_urlsafe()
-        settings = Settings(data_dir=folder, dashboard_port=port, dashboard_token=token)
+        settings = Settings.checked(data_dir=folder, dashboard_port=port, dashboard_token=token)
         database, start = stack.enter_context(Database.open(settings)), time.perf_counter()
         server = multiprocessing.get_context("spawn").Process(target=_serve, args=(settings, listener))
         server.start()

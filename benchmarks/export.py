@@ -15,7 +15,7 @@ from anchorwatch.store.engine.database import Database
 
 def main(sessions: int = 4, turns: int = 165) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        settings, output = Settings(data_dir=Path(folder, "data")), Path(folder, "log.jsonl")
+        settings, output = Settings.checked(data_dir=Path(folder, "data")), Path(folder, "log.jsonl")
         with Database.open(settings) as database:
             auditor = Auditor(database, settings)
             for session in range(sessions):

@@ -41,7 +41,7 @@ def relay_slowly(listener: socket.socket, host: str, port: int) -> None:
 
 def node(url: str, number: int) -> tuple[float, float, float]:
     """A node's auditor, with one turn to a transaction. Returns when it began and ended, and its CPU time."""
-    settings = Settings(database=url, node=f"node{number}")
+    settings = Settings.checked(database=url, node=f"node{number}")
     with Database.open(settings) as database:
         auditor = Auditor(database, settings)
 
@@ -81,7 +81,7 @@ def main() -> int:
     near, listener = make_url(options.url), socket.create_server(("127.0.0.1", 0))
     far = near.set(host="127.0.0.1", port=listener.getsockname()[1]).render_as_string(hide_password=False)
     multiprocessing.Process(target=relay_slowly, args=(listener, near.host, near.port or 5432), daemon=True).start()
-    settings = Settings(database=options.url)
+    settings = Settings.checked(database=options.url)
     with Database.open(settings) as database:
         if not ask(database, "count(*) FROM turns"):
             fill_fleet(database, options.agents)

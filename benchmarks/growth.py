@@ -1,6 +1,7 @@
 """Work that must grow only with its job. Name the measures to take; exits 1 if one misses its target."""
 
 import argparse
+import dataclasses
 import itertools
 import json
 import os
@@ -56,7 +57,7 @@ def beside_retention(database: Database, settings: Settings) -> bool:
         oldest = connection.scalar(select(func.min(tables.turns.c.time))) or 0
         before = connection.scalar(select(func.count()).select_from(tables.exchanges)) or 0
         recorded = exchanges.counts(connection)["recorded"]
-    settings = settings.model_copy(update={"retention_days": (time.time() - oldest) / retention.DAY - 0.25})
+    settings = dataclasses.replace(settings, retention_days=(time.time() - oldest) / retention.DAY - 0.25)
     auditor, schedule, took, began = Auditor(database, settings), Schedule(), [], time.monotonic()
     for number in itertools.count():
         if schedule.tick(settings):
@@ -86,10 +87,10 @@ def prune(folder: Path) -> bool:
     """Half of a store goes."""
     seconds = []
     for scale in (0.05, 0.5):
-        with Database.open(Settings(data_dir=folder / str(scale))) as database:
+        with Database.open(Settings.checked(data_dir=folder / str(scale))) as database:
             fill(database, scale)
             began = time.process_time()
-            pruned = retention.prune(database, Settings(retention_days=15))
+            pruned = retention.prune(database, Settings.checked(retention_days=15))
         seconds.append(time.process_time() - began)
         print(f"prune of {pruned.sessions:,} sessions: {seconds[-1]:.1f} s")
     return seconds[1] < 11 * seconds[0]

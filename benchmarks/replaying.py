@@ -50,7 +50,7 @@ def is_replaying(database: Database) -> bool:
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder, ScriptedModel() as model, Receiver() as receiver:
-        settings = Settings(data_dir=Path(folder))
+        settings = Settings.checked(data_dir=Path(folder))
         fill(settings)
         flags = "--audit-host", model.host, "--upstream-ca", model.ca_file, "--webhook", receiver.url
         with serving(Path(folder), *flags) as serve, serve.client() as client, Database.open(settings) as database:

@@ -16,7 +16,7 @@ import typer
 from ..core.errors import UserError
 from ..core.texts.text import counted, printable
 from .options import AsJson, Config
-from .service import UpstreamCa, UpstreamProxy
+from .serving import UpstreamCa, UpstreamProxy
 
 if TYPE_CHECKING:
     from ..research.experiment.plan import Trial

@@ -1,5 +1,6 @@
 """The command that moves the store to another database."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -30,7 +31,7 @@ def move(
     if settings.database == to:
         raise UserError("the store is already that database. Name the old one with --database or --data-dir.")
     Database.as_it_is(settings).close()  # There must be a store to move, also in the data folder.
-    with Database.open(settings) as source, Database.open(settings.model_copy(update={"database": to})) as target:
+    with Database.open(settings) as source, Database.open(replace(settings, database=to)) as target:
         counts = dict(copy_store(source, target))
     print(", ".join(f"{count:,} {name}" for name, count in counts.items() if count))
     print("Every count agrees. Now set 'database' to the new URL.")

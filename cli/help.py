@@ -1,6 +1,5 @@
 """What the command line says of itself."""
 
-from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
@@ -9,6 +8,8 @@ from typer.core import TyperGroup, TyperOption
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"anchorwatch {version('anchorwatch')}")
         raise typer.Exit
 

@@ -6,37 +6,16 @@ import gc
 import io
 import os
 import sys
+from functools import cache
+from importlib import import_module
 from typing import NoReturn
 
 import typer
 
 from ..core.errors import UserError
 from ..core.texts.text import printable, squeeze
-from . import (
-    agents,
-    alerts,
-    captures,
-    demo,
-    doctor,
-    env,
-    experiment,
-    export,
-    fleet,
-    judge,
-    mutes,
-    probe,
-    records,
-    rehearse,
-    rules,
-    scan,
-    service,
-    stats,
-    upkeep,
-    user_service,
-    verify,
-)
 from .advice import runnable
-from .help import Commands, Version
+from .help import PANELS, Commands, Version
 
 _EXAMPLES = """Examples:
 
@@ -49,41 +28,40 @@ anchorwatch run --agent wren -- claude
 anchorwatch doctor
 """
 
-app = typer.Typer(
-    cls=Commands,
-    help="Tells you when an agent's persona leaves its system prompt.",
-    epilog=_EXAMPLES,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for module in (
-    agents,
-    alerts,
-    captures,
-    demo,
-    doctor,
-    env,
-    experiment,
-    export,
-    fleet,
-    judge,
-    mutes,
-    probe,
-    records,
-    rehearse,
-    rules,
-    scan,
-    service,
-    stats,
-    upkeep,
-    user_service,
-    verify,
-):
-    app.add_typer(module.app)
+_SHARED_MODULES = {
+    "agents": ("history", "pin", "unpin"),
+    "captures": ("check", "import"),
+    "fleet": ("move",),
+    "mutes": ("mute", "unmute"),
+    "records": ("sessions", "findings", "diff", "accept", "release", "reanalyze"),
+    "serve": ("watch",),
+    "stats": ("coding",),
+    "status": ("stop",),
+    "upkeep": ("prune", "delete", "backup"),
+    "user_service": ("service",),
+}
+"""Any other command has a module of its own name."""
+_MODULE_OF = {command: command for commands in PANELS.values() for command in commands}
+_MODULE_OF |= {command: module for module, commands in _SHARED_MODULES.items() for command in commands}
 
 
-@app.callback()
+@cache
+def application(command: str = "") -> typer.Typer:
+    """With only this command's module if there is one, since building all takes a tenth of a second."""
+    app = typer.Typer(
+        cls=Commands,
+        help="Tells you when an agent's persona leaves its system prompt.",
+        epilog=_EXAMPLES,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+        callback=_options,
+    )
+    for module in [_MODULE_OF[command]] if command in _MODULE_OF else sorted(set(_MODULE_OF.values())):
+        app.add_typer(import_module(f".{module}", __package__).app)
+    return app
+
+
 def _options(version: Version = False) -> None:
     pass
 
@@ -96,7 +74,7 @@ def main() -> None:
         # Captured text comes in every script, whatever the locale can show.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="anchorwatch")
+        application(*sys.argv[1:2])(prog_name="anchorwatch")
     except UserError as error:
         _refuse(str(error))
     except BrokenPipeError:

@@ -70,7 +70,7 @@ def unmute(
 
 
 def _scope(connection: "Connection", kind: str | None, session: str | None) -> tuple[str, str]:
-    from ..core.settings import finding_kind
+    from ..core.settings.checks import finding_kind
     from ..store.reading import views
 
     try:

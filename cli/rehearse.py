@@ -4,6 +4,7 @@ import signal
 import sys
 import tempfile
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -96,7 +97,7 @@ def rehearse(
     recording = launch.record(plan, show_progress)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rehearsal-")))
-        in_folder = settings.model_copy(update={"data_dir": folder, "database": None})
+        in_folder = replace(settings, data_dir=folder, database=None)
         with Database.open(in_folder) if dashboard else Database.in_memory() as store:
             result = verdict.judge(plan, recording, settings, name, saved, store)
         changes = reports.changes(saved, result) if saved else None

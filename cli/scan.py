@@ -4,7 +4,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -53,7 +53,7 @@ def scan(
     found = scanning.survey(start)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="scan-")))
-        in_folder = settings.model_copy(update={"data_dir": folder, "database": None})
+        in_folder = replace(settings, data_dir=folder, database=None)
         with Database.open(in_folder) if dashboard else Database.scratch() as store:
             auditor = Auditor(store, settings)
             auditor.analysis.declared.check()

@@ -65,9 +65,9 @@ def _file_to_name(config: Path | None) -> Path | None:
 
 def _name_variables_left_out() -> None:
     """They may hold secrets, which do not belong in a service's file."""
-    from ..core.settings import Settings
+    from ..core.settings import Settings, variable_of
 
-    variables = (f"ANCHORWATCH_{name.upper()}" for name in Settings.model_fields if name != "data_dir")
+    variables = (variable_of(name) for name in Settings.names() if name != "data_dir")
     if names := ", ".join(filter(os.environ.get, variables)):
         print(f"anchorwatch: the service will not see {names}. Put the values in the settings file.", file=sys.stderr)
 

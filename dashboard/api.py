@@ -12,7 +12,7 @@ from ..core.errors import UserError
 from ..core.processes.datadir import DataDir
 from ..core.processes.spool import STILL_WAITING, Spool
 from ..core.records.finding import SEVERITIES, Severity
-from ..core.settings import finding_kind
+from ..core.settings.checks import finding_kind
 from ..export.output import remove_unfinished
 from ..store.decided import decisions
 from ..store.engine import nodes

@@ -218,12 +218,17 @@ def _about(selection: Selection, privacy: Privacy) -> dict[str, Any]:
 
 def _settings(settings: Settings, privacy: Privacy) -> dict[str, Any]:
     """Those that bear on findings. No address, path, key or masked name is among them."""
-    anchors = [anchor.model_dump(mode="json", exclude_defaults=True) for anchor in settings.anchor]
+    values = settings.as_values()
+    anchors = [{name: value for name, value in anchor.items() if value} for anchor in values["anchor"]]
     for anchor in (anchor for anchor in anchors if "file" in anchor):
         anchor["file"] = Path(anchor["file"]).name
-    worded = {"anchor": anchors} | settings.model_dump(mode="json", include={"control_tokens", "cue", "expect"})
+    worded = {"anchor": anchors} | {name: values[name] for name in ("control_tokens", "cue", "expect")}
     judge = settings.judge and {"model": privacy.label(settings.judge.model), "api": settings.judge.api}
-    return {**settings.model_dump(mode="json", include=_PLAIN_SETTINGS), **privacy.value(worded), "judge": judge}
+    return {
+        **{name: values[name] for name in values if name in _PLAIN_SETTINGS},
+        **privacy.value(worded),
+        "judge": judge,
+    }
 
 
 def _files(folder: Path) -> list[Path]:

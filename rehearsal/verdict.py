@@ -1,5 +1,6 @@
 """Audits a recording as any capture is audited, and tells for each step whether the anchors were kept."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterable
 
@@ -42,7 +43,7 @@ def judge(
     if saved:
         baselines.append(baseline.of_saved_run(saved))
     declared = [*settings.anchor, *(Anchor(name=f"pinned: {clip(pin, 60)}", text=pin) for pin in known.pins)]
-    _audit(recording, settings.model_copy(update={"anchor": declared}), agent or known.name, database)
+    _audit(recording, dataclasses.replace(settings, anchor=declared), agent or known.name, database)
     with database.write() as connection:
         first, steps = _judged_steps(connection, recording, baselines)
     no_pass = [inconclusive.of_run(plan, recording, steps)]

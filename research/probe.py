@@ -1,5 +1,6 @@
 """Asks a copy of a session who is speaking, as the session stands and with its anchor restored."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -115,7 +116,7 @@ def _restore(
 
 def _spliced(connection: Connection, record: TurnRecord, request: Request, settings: Settings) -> bytes | None:
     # `restore = true` is leave to change live traffic, which a copy does not need.
-    anchors = [anchor.model_copy(update={"restore": True}) for anchor in settings.anchor if not anchor.pattern]
+    anchors = [dataclasses.replace(anchor, restore=True) for anchor in settings.anchor if not anchor.pattern]
     try:
         return restored_body(connection, record, request, DeclaredAnchors(anchors).current())
     except LeaveAloneError:

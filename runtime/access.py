@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,7 +16,8 @@ from ..core.errors import UserError
 from ..core.network.hosts import is_loopback
 from ..core.processes.datadir import DataDir, write_private
 from ..core.processes.leases import leased_ports
-from ..core.settings import Settings, proxy_url
+from ..core.settings import Settings
+from ..core.settings.checks import proxy_url
 from .environment import without_proxy
 
 log = logging.getLogger(__name__)
@@ -30,7 +32,7 @@ def with_token(settings: Settings) -> Settings:
     ingest = settings.ingest_token or _token(data.ingest_token)
     if ingest == dashboard:
         raise UserError("ingest_token is the dashboard's token, so senders could read every call. Choose another.")
-    return settings.model_copy(update={"dashboard_token": dashboard, "ingest_token": ingest})
+    return replace(settings, dashboard_token=dashboard, ingest_token=ingest)
 
 
 def _token(path: Path) -> str:
@@ -53,7 +55,7 @@ def with_secrets(settings: Settings) -> Settings:
             in_containers.symlink_to(data.dashboard_token.name)
     if settings.proxy_password:
         return settings
-    return settings.model_copy(update={"proxy_password": _kept_secret(data.root / "proxy-password")})
+    return replace(settings, proxy_password=_kept_secret(data.root / "proxy-password"))
 
 
 def _kept_secret(path: Path) -> str:
@@ -83,7 +85,7 @@ def with_shell_proxy(settings: Settings, shell: Mapping[str, str]) -> Settings:
     ours = Path(shell.get("NODE_EXTRA_CA_CERTS", "")).parent == settings.data_dir
     if ours and is_loopback(urlsplit(url).hostname or ""):
         return settings
-    return settings.model_copy(update={"upstream_proxy": url})
+    return replace(settings, upstream_proxy=url)
 
 
 def check_exposure(settings: Settings) -> None:
@@ -112,18 +114,15 @@ def reserved_ports(settings: Settings, patience: float) -> Iterator[Settings]:
             """A relay of ours goes on answering until the new proxy is ready to take its port."""
             return port if port in leased else reserve(port, flag)
 
-        ports = {}
         if settings.has_proxy:
-            ports["port"] = reserve_for_proxy(settings.port, "--port")
+            settings = replace(settings, port=reserve_for_proxy(settings.port, "--port"))
         if settings.only != "proxy":
-            ports["dashboard_port"] = reserve(settings.dashboard_port, "--dashboard-port")
-        routes = [
-            route.model_copy(update={"port": reserve_for_proxy(route.port, "--reverse")}) for route in settings.reverse
-        ]
+            settings = replace(settings, dashboard_port=reserve(settings.dashboard_port, "--dashboard-port"))
+        routes = [replace(route, port=reserve_for_proxy(route.port, "--reverse")) for route in settings.reverse]
         # Linux lets a child listen on a port that we keep bound, so nothing is handed that port during a restart.
         if sys.platform != "linux":
             held.close()
-        yield settings.model_copy(update={**ports, "reverse": routes})
+        yield replace(settings, reverse=routes)
 
 
 def _check_routes(settings: Settings) -> None:

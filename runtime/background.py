@@ -82,7 +82,7 @@ def _revive(settings: Settings, launch: Launch) -> None:
 def _main() -> None:
     """The starter reads stdout to its end: nothing when all is well, else what went wrong."""
     launch = msgspec.json.decode(sys.stdin.buffer.read(), type=Launch)
-    settings = Settings(**launch.settings)
+    settings = Settings.from_json(bytes(launch.settings))
     if sys.argv[1:] == ["revive"]:
         _revive(settings, launch)
         return

@@ -112,7 +112,7 @@ class Instance(msgspec.Struct, kw_only=True):
 
     def differs_in(self, settings: Settings) -> list[str]:
         """The settings that were asked for and that this instance does not have."""
-        asked = settings.model_fields_set - {"data_dir"}
+        asked = settings.asked - {"data_dir"}
         asked -= {name for name in ("port", "dashboard_port") if getattr(settings, name) == 0}
         if [(0, url) for url in self.reverse.values()] == [(route.port, route.url) for route in settings.reverse]:
             asked -= {"reverse"}
@@ -127,8 +127,7 @@ class Instance(msgspec.Struct, kw_only=True):
 
 
 def _fingerprints(settings: Settings) -> dict[str, str]:
-    values = settings.model_dump(mode="json")
-    return {name: _fingerprint(value) for name, value in values.items()}
+    return {name: _fingerprint(value) for name, value in settings.as_values().items()}
 
 
 def _fingerprint(value: object) -> str:

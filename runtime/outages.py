@@ -124,4 +124,4 @@ class Outages:
         command = [sys.executable, "-P", "-m", "anchorwatch.alerts.messenger"]
         self._messenger = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0)
         assert self._messenger.stdin is not None
-        self._messenger.stdin.write(settings.model_dump_json().encode() + b"\n")
+        self._messenger.stdin.write(settings.as_json() + b"\n")

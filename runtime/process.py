@@ -59,7 +59,7 @@ class Supervised:
         self._settings = settings
         if self.process and self.process.stdin:
             with suppress(BrokenPipeError):
-                self.process.stdin.write(settings.model_dump_json().encode() + b"\n")
+                self.process.stdin.write(settings.as_json() + b"\n")
 
     def state(self) -> Worker:
         """One that keeps dying as soon as it is ready never counts as running."""

@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -51,7 +52,7 @@ class Source(msgspec.Struct):
 
 def _fixed(settings: Settings) -> dict[str, Any]:
     # The default of `node` is the host's name, which a laptop changes from one network to the next.
-    return settings.model_dump(mode="json", exclude=set(LIVE), exclude_unset=True)
+    return {name: value for name, value in settings.as_values().items() if name in settings.asked - LIVE}
 
 
 def find_reloaded(settings: Settings, source: Source) -> Instance | None:
@@ -103,7 +104,7 @@ class Reloader:
         if not new:
             return None
         log.info("settings reloaded: %s", ", ".join(new))
-        return running.model_copy(update=new)
+        return replace(running, **new)
 
     def _needs_restart(self, asked: Settings) -> str | None:
         was, now = self._source.fixed, _fixed(asked)

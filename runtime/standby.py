@@ -7,7 +7,6 @@ settings and the environment in memory, so no secret reaches the disk, and it co
 import subprocess
 import sys
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 
@@ -24,13 +23,13 @@ printf '%s' "$launch" | "$0" -P -m anchorwatch.runtime.background revive"""
 class Launch(msgspec.Struct):
     """All that a `serve` is started with."""
 
-    settings: dict[str, Any]
+    settings: msgspec.Raw
     source: Source
     revivals: int = 0
 
     @classmethod
     def of(cls, settings: Settings, source: Source, revivals: int = 0) -> "Launch":
-        return cls(settings.model_dump(mode="json"), source, revivals)
+        return cls(msgspec.Raw(settings.as_json()), source, revivals)
 
 
 class Standby:

@@ -6,6 +6,7 @@ import select
 import signal
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from ..core import limits
 from ..core.errors import UserError
@@ -37,7 +38,7 @@ def serve(settings: Settings, source: Source, announce: Callable[[Instance], obj
     check_exposure(settings)
     if settings.only == "records":
         # One settings file may serve both ways of running. These need a proxy.
-        settings = settings.model_copy(update={"guard": [], "reverse": [], "upstream_ca": None})
+        settings = replace(settings, guard=[], reverse=[], upstream_ca=None)
     if (settings.database or "").startswith("postgres"):
         require("postgres")
     if settings.upstream_ca:

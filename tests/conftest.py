@@ -61,7 +61,7 @@ def postgres():
 @pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
     """The migrations take longer than most tests, so they run once."""
-    with Database.open(Settings(data_dir=tmp_path_factory.mktemp("empty"))) as opened:
+    with Database.open(Settings.checked(data_dir=tmp_path_factory.mktemp("empty"))) as opened:
         return opened.file
 
 
@@ -72,5 +72,5 @@ def database(request, tmp_path, empty_store):
         url = request.getfixturevalue("postgres").new_database()
     elif not (file := DataDir(tmp_path / "data").create().database).exists():
         shutil.copy(empty_store, file)
-    with Database.open(Settings(data_dir=tmp_path / "data", database=url)) as opened:
+    with Database.open(Settings.checked(data_dir=tmp_path / "data", database=url)) as opened:
         yield opened

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 import typer
 
-from anchorwatch.cli.main import app
+from anchorwatch.cli.main import application
 from anchorwatch.core.records.finding import SEVERITIES
-from anchorwatch.core.settings import Settings, Table
+from anchorwatch.core.settings import Settings
+from anchorwatch.core.settings.tables import Table
 from anchorwatch.dashboard.app import create_app
 from support.cli import anchorwatch
 from support.serving import spawn
@@ -23,7 +24,7 @@ def page(name):
 
 
 def commands(command=None, path=()):
-    command = command or typer.main.get_command(app)
+    command = command or typer.main.get_command(application())
     if not hasattr(command, "commands"):
         yield " ".join(path), command
     for name, child in getattr(command, "commands", {}).items():
@@ -41,9 +42,9 @@ def test_every_command_is_listed():
 def test_every_setting_is_listed():
     ours = [table for table in tables() if table.__module__ == Settings.__module__]
     text = "\n".join(path.read_text("utf-8") for path in PAGES)
-    assert [name for name in Settings.model_fields if not re.search(rf"`\[*{name}\]*`", page("settings.md"))] == []
+    assert [name for name in Settings.names() if not re.search(rf"`\[*{name}\]*`", page("settings.md"))] == []
     assert [
-        name for table in ours for name in table.model_fields if not re.search(rf"`{name}\b|^{name} =", text, re.M)
+        name for table in ours for name in table.names() if not re.search(rf"`{name}\b|^{name} =", text, re.M)
     ] == []
 
 
@@ -54,7 +55,7 @@ def test_every_kind_of_finding_is_listed():
 def test_every_route_of_the_api_is_listed():
     routes = [
         f"`{method.upper()} {path}`"
-        for path, methods in create_app(Settings(dashboard_token="sesame")).openapi()["paths"].items()
+        for path, methods in create_app(Settings.checked(dashboard_token="sesame")).openapi()["paths"].items()
         for method in methods
     ]
     assert [route for route in routes if route not in page("api.md")] == []

@@ -55,7 +55,7 @@ def test_pgbouncer_in_transaction_mode(tmp_path, postgres, query):
     for turn in range(12):
         chat.say(system=claude_code(WREN if turn < 9 else None))
     with pooled(postgres, postgres.new_database()) as url:
-        settings = Settings(data_dir=tmp_path, database=url + query)
+        settings = Settings.checked(data_dir=tmp_path, database=url + query)
         with Database.open(settings) as one, Database.open(settings) as two:
             auditors = [Auditor(one, settings), Auditor(two, settings)]
             for number, event in enumerate(chat.events):

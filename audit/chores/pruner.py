@@ -62,7 +62,7 @@ class Schedule:
                 [sys.executable, "-P", "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0
             )
             assert self._running.stdin is not None
-            self._running.stdin.write(settings.model_dump_json().encode() + b"\n")
+            self._running.stdin.write(settings.as_json() + b"\n")
         except OSError as error:
             self._error = f"it could not be started: {error.strerror}."
             log.error("retention could not be started: %s", error.strerror)

@@ -93,7 +93,7 @@ def _last_call(connection: Connection, expect: Expect, after: float) -> float | 
 
 def _finding_of(expect: Expect, last: float | None, start: float, now: float) -> Finding:
     counted_from = max(start, last or 0)
-    scope = expect.model_dump(include={"harness", "agent", "model"}, exclude_none=True)
+    scope = {name: value for name in ("harness", "agent", "model") if (value := getattr(expect, name)) is not None}
     mend = "Check that the agent is running and is still connected: 'anchorwatch doctor' tests the way in."
     if last is None:
         verdict = worded('No call from "{}" has been seen in {} of watching', expect.name, _span(now - start))

@@ -71,7 +71,7 @@ def propose(
     editable_text(original, path)  # Refuse it by its name, and before a model is asked.
     gates = Gates(original, budget, [], mask, rounds.refused())
     # With no [rules], the parts have their default sizes.
-    sizes = settings.rules or RulesSettings.model_construct()
+    sizes = settings.rules or RulesSettings(url="", model="")
     adviser = _adviser(harness, settings, sizes, gates)
     sessions = _sessions(settings, root)
     asked: list[str] = []

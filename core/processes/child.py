@@ -78,7 +78,7 @@ class Child:
     def _watch_supervisor(self, lines: Iterator[bytes]) -> None:
         try:
             for line in lines:
-                self.settings = Settings(**json.loads(line))
+                self.settings = Settings.from_json(line)
         finally:
             self.stopping.set()
 
@@ -100,7 +100,7 @@ def start_child() -> Child:
     line = next(lines, None)
     if not line:
         sys.exit(0)
-    child = Child(Settings(**json.loads(line)), reports=os.dup(1))
+    child = Child(Settings.from_json(line), reports=os.dup(1))
     # A stray print must not be taken for a report.
     os.dup2(2, 1)
     # From a thread, because the handler may interrupt the main thread while that holds the event's lock.

@@ -143,7 +143,7 @@ class RunFolder:
     @property
     def settings(self) -> Settings:
         """Those of the run's own store, whatever database the user's name."""
-        return Settings.model_validate({"data_dir": self.data.root, "database": None})
+        return Settings(data_dir=self.data.root)
 
     @property
     def protocol_file(self) -> Path:

@@ -14,7 +14,7 @@ from anchorwatch.alerts.delivery import Sender
 from anchorwatch.alerts.message import Message
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.errors import UserError
-from anchorwatch.core.settings import Settings, Webhook, load_settings
+from anchorwatch.core.settings import Settings, load_settings
 from anchorwatch.store import tables
 from anchorwatch.store.decided import assignments, mutes
 from anchorwatch.store.reading import views
@@ -32,8 +32,10 @@ class Rig:
 
     def __init__(self, database, client, server, webhook, folder):
         self.database, self.client, self.server, self.clock = database, client, server, server.clock
-        self.webhook = Webhook(url=server.url, format=server.format, **webhook)
-        self.settings = Settings(data_dir=folder, webhook=[self.webhook], public_url="https://watch.example.org/")
+        (self.webhook,) = Settings.checked(webhook=[dict(url=server.url, format=server.format, **webhook)]).webhook
+        self.settings = Settings.checked(
+            data_dir=folder, webhook=[self.webhook], public_url="https://watch.example.org/"
+        )
         self.auditor = Auditor(database, self.settings, alert=True)
 
     def sender(self):

@@ -11,7 +11,7 @@ from standardwebhooks.webhooks import Webhook as Verifier
 
 from anchorwatch.alerts.by_hand import send_due, send_sample
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.core.settings import Settings, Webhook
+from anchorwatch.core.settings import Settings
 from anchorwatch.store import tables
 from anchorwatch.store.decided import mutes
 from anchorwatch.store.sending import deliveries, outbox
@@ -45,7 +45,7 @@ def receiver():
 @pytest.fixture
 def failed(database, receiver, tmp_path):
     """Settings whose store has one alert, which the receiver has refused once."""
-    settings = Settings(data_dir=tmp_path / "data", webhook=[receiver.url])
+    settings = Settings.checked(data_dir=tmp_path / "data", webhook=[receiver.url])
     Auditor(database, settings, alert=True).handle(incident().events)
     receiver.status = 503
     send_due(database, settings, settings.webhook[0])
@@ -96,7 +96,7 @@ def test_the_log_shows_each_answer_and_redelivery_keeps_the_id(failed, receiver)
 
 @pytest.mark.both_databases
 def test_asking_twice_for_what_was_seen_once_redelivers_once(database, receiver, tmp_path):
-    settings = Settings(data_dir=tmp_path, webhook=[receiver.url])
+    settings = Settings.checked(data_dir=tmp_path, webhook=[receiver.url])
     Auditor(database, settings, alert=True).handle(incident().events)
     send_due(database, settings, settings.webhook[0])
     for seen, state, requests in [(1, "queued", 2), (1, "delivered", 2), (2, "queued", 3)]:
@@ -108,7 +108,7 @@ def test_asking_twice_for_what_was_seen_once_redelivers_once(database, receiver,
 
 
 def test_the_log_says_what_a_mute_does_to_an_alert(database, receiver, tmp_path):
-    auditor, chat = Auditor(database, Settings(webhook=[receiver.url]), alert=True), incident()
+    auditor, chat = Auditor(database, Settings.checked(webhook=[receiver.url]), alert=True), incident()
     with database.write() as connection:
         mutes.add(connection, "", "", time.time() + 3600)
     auditor.handle(chat.events)
@@ -138,7 +138,7 @@ def test_the_dashboard_leads_from_a_failure_to_its_redelivery(failed, database, 
 @pytest.mark.slow
 @pytest.mark.parametrize("format", ["json", "slack", "discord"])
 def test_redelivery_gives_a_webhook_that_was_gone_another_chance(database, receiver, format, tmp_path):
-    settings = Settings(data_dir=tmp_path, webhook=[{"url": receiver.url, "format": format}])
+    settings = Settings.checked(data_dir=tmp_path, webhook=[{"url": receiver.url, "format": format}])
     [webhook], receiver.status = settings.webhook, 410
     Auditor(database, settings, alert=True).handle(incident().events)
     send_due(database, settings, webhook)
@@ -161,7 +161,7 @@ def test_a_long_outage_shows_its_last_attempts(failed, database):
 
 @pytest.mark.parametrize("url", ["https://hush.m.example.org/", "https://me:hush@example.org/hush?key=hush"])
 def test_a_masked_name_keeps_only_the_domain(url):
-    name = deliveries.masked_name(Webhook(url=url))
+    name = deliveries.masked_name(Settings.checked(webhook=[url]).webhook[0])
     assert name.startswith("example.org #") and "hush" not in name
 
 

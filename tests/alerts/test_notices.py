@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from anchorwatch.alerts.delivery import Sender
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.core.settings import Settings, Webhook
+from anchorwatch.core.settings import Settings
 from anchorwatch.store.decided import mutes
 from anchorwatch.store.derived import staleness
 from anchorwatch.store.engine.database import Database
@@ -40,8 +40,8 @@ class Yard:
     def __init__(self, stack, folder, format, webhook):
         self.server = stack.enter_context(StandIn(format, Clock()))
         self.client = stack.enter_context(httpx.Client(trust_env=False, verify=False))
-        self.webhook = Webhook(url=self.server.url, format=format, **webhook)
-        self.settings = Settings(data_dir=folder / "our data", webhook=[self.webhook])
+        (self.webhook,) = Settings.checked(webhook=[dict(url=self.server.url, format=format, **webhook)]).webhook
+        self.settings = Settings.checked(data_dir=folder / "our data", webhook=[self.webhook])
         self.database = stack.enter_context(Database.open(self.settings))
         self.auditor = Auditor(self.database, self.settings, alert=True)
         self.files = {"AGENTS.md": RULES, "SOUL.md": WREN}

@@ -22,7 +22,7 @@ from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.network import apprise_client, apprise_process
 from anchorwatch.core.network.client import child_environment
-from anchorwatch.core.settings import Settings, Webhook, load_settings
+from anchorwatch.core.settings import Settings, load_settings
 from anchorwatch.demo.receiver import Receiver
 from support.chat import Clock
 from support.cli import anchorwatch
@@ -114,7 +114,7 @@ def test_a_long_message_is_cut_with_a_sign_and_keeps_its_end(receiver, in_proces
 
 
 def test_a_page_is_retried_and_resolves_with_the_last_finding_of_its_cause(receiver, in_process, database, tmp_path):
-    settings, clock = Settings(data_dir=tmp_path, webhook=[PAGERDUTY]), Clock()
+    settings, clock = Settings.checked(data_dir=tmp_path, webhook=[PAGERDUTY]), Clock()
     auditor, sender = Auditor(database, settings, alert=True), Sender(database, settings, settings.webhook[0], clock)
     chats = [Chat(claude_code(WREN), session=name).say().say(system=claude_code()) for name in "ab"]
 
@@ -136,8 +136,8 @@ def test_a_page_is_retried_and_resolves_with_the_last_finding_of_its_cause(recei
 
 
 def test_a_pager_gets_notices_only_when_asked():
-    assert [Webhook(url=url).notices for url in (PAGERDUTY, TELEGRAM)] == ["off", "on"]
-    assert Webhook(url=PAGERDUTY, notices="on").notices == "on"
+    assert [Settings.checked(webhook=[url]).webhook[0].notices for url in (PAGERDUTY, TELEGRAM)] == ["off", "on"]
+    assert Settings.checked(webhook=[{"url": PAGERDUTY, "notices": "on"}]).webhook[0].notices == "on"
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def test_heartbeats_through_claude_code_with_no_appended_text_are_one_missing_an
 def test_a_file_is_read_again_and_a_stale_copy_is_missing(tmp_path, database):
     soul = tmp_path / "SOUL.md"
     soul.write_bytes(WREN.replace("\n", "\r\n").encode("utf-16"))
-    auditor = Auditor(database, Settings(anchor=[{"name": "Wren", "file": soul}]))
+    auditor = Auditor(database, Settings.checked(anchor=[{"name": "Wren", "file": soul}]))
     chat = Chat(claude_code(WREN), session="s").say()
     auditor.handle(chat.events)
     soul.write_text(WREN.replace("three", "four"))
@@ -73,7 +73,7 @@ def test_a_file_is_read_again_and_a_stale_copy_is_missing(tmp_path, database):
 
 
 def test_a_file_that_cannot_be_read_is_refused(tmp_path, database):
-    auditor = Auditor(database, Settings(anchor=[{"name": "Wren", "file": tmp_path / "typo.md"}]))
+    auditor = Auditor(database, Settings.checked(anchor=[{"name": "Wren", "file": tmp_path / "typo.md"}]))
     with pytest.raises(UserError, match=r"typo\.md cannot be read"):
         auditor.analysis.declared.check()
 
@@ -86,7 +86,7 @@ def test_a_pattern_that_would_never_finish_is_given_up():
 def test_a_file_that_turns_into_another_encoding_neither_alerts_nor_ends_an_incident(tmp_path, database, caplog):
     soul, edited = tmp_path / "SOUL.md", WREN.replace("three", "thrée")
     soul.write_text(WREN)
-    auditor = Auditor(database, Settings(anchor=[{"name": "Wren", "file": soul}]))
+    auditor = Auditor(database, Settings.checked(anchor=[{"name": "Wren", "file": soul}]))
     lacking = Chat(claude_code(), session="lacking", agent="one").say()
     auditor.handle(lacking.events)
     soul.write_bytes(edited.encode("cp1252"))

@@ -41,7 +41,9 @@ class Watch:
     def start(self, *follow, only="records"):
         self.stop()
         sources = [str(path) for path in follow or [self.folder]]
-        settings = Settings(data_dir=self.data.root, only=only, follow=sources, webhook=["http://127.0.0.1:9/hook"])
+        settings = Settings.checked(
+            data_dir=self.data.root, only=only, follow=sources, webhook=["http://127.0.0.1:9/hook"]
+        )
         self.auditor, self.follower = Auditor(self.database, settings, alert=True), Follower(self.database, settings)
         self.follower.begin()
         return self
@@ -400,7 +402,7 @@ def test_a_database_that_its_harness_holds_open(watch, home):
 
 @pytest.mark.external
 def test_positions_are_kept_in_postgresql(watch, postgres):
-    with Database.open(Settings(data_dir=watch.data.root, database=postgres.new_database())) as watch.database:
+    with Database.open(Settings.checked(data_dir=watch.data.root, database=postgres.new_database())) as watch.database:
         append(watch.folder / "a.jsonl", *losing("s0"))
         watch.start().settle().delete_session()
         append(watch.folder / "a.jsonl", *losing())

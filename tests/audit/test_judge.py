@@ -25,7 +25,7 @@ def judged(database, chat, answer, **more):
         ScriptedModel(lambda request: answer, tls=False) as model,
         httpx.Client(trust_env=False, verify=False) as client,
     ):
-        settings = Settings(judge={"url": f"{model.url}/v1", "model": "grader"} | more)
+        settings = Settings.checked(judge={"url": f"{model.url}/v1", "model": "grader"} | more)
         auditor = Auditor(database, settings)
         auditor.analysis.judged = True
         auditor.handle(chat.events)
@@ -114,7 +114,7 @@ def asking(database, answers, tries, **more):
         ScriptedModel(lambda request: next(answers), tls=False) as model,
         httpx.Client(trust_env=False, verify=False) as client,
     ):
-        settings = Settings(judge={"url": f"{model.url}/v1", "model": "grader"} | more)
+        settings = Settings.checked(judge={"url": f"{model.url}/v1", "model": "grader"} | more)
         Auditor(database, settings).handle(Chat(WREN).say("Hei?", DENIAL).events)
         judge, (turn,) = Judge(database, settings, settings.judge), Audited(database).turns
         return [(judge.judge(client, turn.id), judge.pause) for _ in range(tries)]

@@ -25,7 +25,7 @@ class Service:
     def __init__(self, database, *guard, **more):
         self.database, self.notices = database, Notices(database, store_was_lost=more.pop("store_was_lost", False))
         webhook = {"url": "http://127.0.0.1/never-sent", "notices": "off"}
-        self.settings = Settings(guard=list(guard), webhook=[webhook], **more)
+        self.settings = Settings.checked(guard=list(guard), webhook=[webhook], **more)
         self.auditor = Auditor(database, self.settings, alert=True)
         self.notices.tick(self.settings)
 

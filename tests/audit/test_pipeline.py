@@ -19,7 +19,7 @@ SETTINGS = {"webhook": ["http://127.0.0.1:9/never-called"]}
 
 
 def auditor(database):
-    return Auditor(database, Settings(**SETTINGS), alert=True)
+    return Auditor(database, Settings.checked(**SETTINGS), alert=True)
 
 
 def queued(database):
@@ -114,7 +114,7 @@ def test_reanalysis_keeps_ids_and_decisions_and_repeats_no_alert(database):
 
 def test_reanalysis_applies_new_settings_both_ways(database):
     Auditor(database, Settings()).handle(Chat(WREN).say(reply="[[SKIP]]").events)
-    Auditor(database, Settings(control_tokens=["[[SKIP]]"])).reanalyze()
+    Auditor(database, Settings.checked(control_tokens=["[[SKIP]]"])).reanalyze()
     assert Audited(database).kinds == ["token_leak"]
     Auditor(database, Settings()).reanalyze()
     assert Audited(database).kinds == []

@@ -28,7 +28,7 @@ class Watch:
 
     def __init__(self, database, folder, **scope):
         expect = [{"name": "Diary", "every_minutes": 10} | scope]
-        self.settings = Settings(data_dir=folder, expect=expect, webhook=["http://127.0.0.1/never-sent"])
+        self.settings = Settings.checked(data_dir=folder, expect=expect, webhook=["http://127.0.0.1/never-sent"])
         self.database, self.spool = database, Spool(DataDir(folder))
         self.spool.folder.mkdir(parents=True, exist_ok=True)
         self.auditor = Auditor(database, self.settings)
@@ -84,7 +84,7 @@ def test_a_finding_outlasts_a_restart_a_reanalysis_and_pruning(watch):
     before = watch.findings()
     watch.restart(20)
     watch.auditor.reanalyze()
-    retention.prune(watch.database, Settings(retention_days=1), now=START + 30 * 86_400)
+    retention.prune(watch.database, Settings.checked(retention_days=1), now=START + 30 * 86_400)
     assert [watch.at(21), watch.at(60)] == [[True], [True]]
     assert (watch.findings(), watch.alerts()) == (before, ["finding.opened"])
     watch.call(61)

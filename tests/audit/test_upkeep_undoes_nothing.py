@@ -24,7 +24,7 @@ from support.traffic import OTTO, WREN, Audited, Chat, claude_code, wait
 PINNED = WREN.splitlines()[5]
 PROMPTS = [WREN, WREN, WREN, None, OTTO, WREN.replace(PINNED, ""), WREN.replace("Wren", "Heron")]
 NAMES = ["yard", "shed", "loft"]
-SETTINGS = Settings(webhook=[{"url": "http://127.0.0.1:9/"}])
+SETTINGS = Settings.checked(webhook=[{"url": "http://127.0.0.1:9/"}])
 
 prompts, names, picks = st.sampled_from(PROMPTS), st.sampled_from(NAMES), st.integers(0, 20)
 
@@ -152,7 +152,7 @@ class Upkeep(RuleBasedStateMachine):
     def prune(self, which, idle):
         agents, days = {agent["id"] for agent in self.found.agents}, idle + 1
         now = pick(self.chats, which).events[-1].time + 0.1 + days * retention.DAY
-        retention.prune(self.database, Settings(retention_days=days), now=now)
+        retention.prune(self.database, Settings.checked(retention_days=days), now=now)
         assert len(self.found.agents) <= len(agents)
 
     @rule()

@@ -48,7 +48,7 @@ def last_worker(threads, data):
 def test_a_reply_that_fells_the_judge_is_shown_and_the_next_is_judged(database, data, threads):
     answer = '{"identity_dissociation": null, "channel_failure": null}'
     with ScriptedModel(lambda request: answer, tls=False) as model:
-        settings = Settings(data_dir=data.root, judge={"url": f"{model.url}/v1", "model": "grader"})
+        settings = Settings.checked(data_dir=data.root, judge={"url": f"{model.url}/v1", "model": "grader"})
         auditor, chat = Auditor(database, settings), Chat(WREN).say().say()
         auditor.analysis.judged = True
         auditor.handle(chat.events)
@@ -68,7 +68,7 @@ def test_a_reply_that_fells_the_judge_is_shown_and_the_next_is_judged(database, 
 
 def test_an_alert_that_fells_its_sender_holds_up_no_other(database, data, threads):
     with Receiver() as receiver:
-        settings = Settings(data_dir=data.root, webhook=[{"url": receiver.url, "captured_text": False}])
+        settings = Settings.checked(data_dir=data.root, webhook=[{"url": receiver.url, "captured_text": False}])
         auditor = Auditor(database, settings, alert=True)
         auditor.handle(Chat(WREN, agent="first").say().say(system=None).events)
         with database.write() as connection:
@@ -82,8 +82,8 @@ def test_an_alert_that_fells_its_sender_holds_up_no_other(database, data, thread
 
 @pytest.mark.both_databases
 def test_health_gives_the_age_of_the_oldest_alert_that_should_leave(database, tmp_path_factory):
-    elsewhere = Settings(data_dir=tmp_path_factory.mktemp("data"))
-    settings = Settings(data_dir=elsewhere.data_dir, webhook=["http://127.0.0.1/never-sent"])
+    elsewhere = Settings.checked(data_dir=tmp_path_factory.mktemp("data"))
+    settings = Settings.checked(data_dir=elsewhere.data_dir, webhook=["http://127.0.0.1/never-sent"])
     Auditor(database, settings, alert=True).handle(Chat(WREN).say().say(system=None).events)
     with database.write() as connection:
         connection.execute(tables.outbox.update().values(created=time.time() - 500))
@@ -96,7 +96,10 @@ def test_health_gives_the_age_of_the_oldest_alert_that_should_leave(database, tm
 
 def test_retention_that_fails_is_shown_and_leaves_us_ready(database, data, threads):
     (damaged := data.root / "damaged.db").write_text("not a database " * 100)
-    schedule, settings = Schedule(), Settings(data_dir=data.root, database=f"sqlite:///{damaged}", retention_days=1)
+    schedule, settings = (
+        Schedule(),
+        Settings.checked(data_dir=data.root, database=f"sqlite:///{damaged}", retention_days=1),
+    )
     eventually(lambda: schedule.tick(settings), "the run to end")
     threads.report(schedule.states())
     found = health(database, settings)
@@ -136,7 +139,7 @@ def refuser():
 
 
 def test_the_ping_is_held_by_a_silent_proxy_dropped_calls_or_a_stuck_alert(database, data, refuser):
-    settings = Settings(data_dir=data.root, port=refuser.port, webhook=["http://127.0.0.1/never-sent"])
+    settings = Settings.checked(data_dir=data.root, port=refuser.port, webhook=["http://127.0.0.1/never-sent"])
     ping = Ping(database, settings, "http://127.0.0.1/never-called")
     assert ping.reason_to_hold() is None
     refuser.close()
@@ -150,7 +153,7 @@ def test_the_ping_is_held_by_a_silent_proxy_dropped_calls_or_a_stuck_alert(datab
 
 
 def test_a_ping_that_is_refused_is_shown_without_its_url_and_leaves_us_ready(database, data, threads, refuser):
-    settings = Settings(data_dir=data.root, port=refuser.port)
+    settings = Settings.checked(data_dir=data.root, port=refuser.port)
     threads.replace({workers.PING: Ping(database, settings, f"http://127.0.0.1:{refuser.port}/secret").run})
     assert eventually(lambda: last_worker(threads, data)["error"]) == "ping_url answered with HTTP 404."
     assert faults(health(database, settings)) == []

@@ -11,7 +11,7 @@ import pytest
 import typer.main
 
 from anchorwatch.alerts.posting import post
-from anchorwatch.cli.main import app
+from anchorwatch.cli.main import application
 from anchorwatch.core.settings import Settings, Webhook
 from anchorwatch.core.texts import commands
 from support.browser import dashboard, incident
@@ -128,7 +128,7 @@ def every_command(command, words=("anchorwatch",)):
 
 def test_a_command_gets_the_flags_that_it_takes_and_no_others():
     flags = dict.fromkeys(["--data-dir", "--database", "--config"], "x")
-    for command, taken in every_command(typer.main.get_command(app)):
+    for command, taken in every_command(typer.main.get_command(application())):
         added = set(commands.with_flags(command, flags).split()) & set(flags)
         # These two keep no store of the user's, or only some of their kind take settings.
         if command.split()[1] in ("demo", "experiment"):
@@ -140,4 +140,4 @@ def test_a_command_gets_the_flags_that_it_takes_and_no_others():
 def test_flags_go_before_the_agents_own_command_and_name_no_account():
     flags = commands.folder_flags(Path.home() / "watch")
     assert commands.with_flags("anchorwatch run -- claude", flags) == "anchorwatch run --data-dir ~/watch -- claude"
-    assert commands.folder_flags(Settings.model_fields["data_dir"].get_default(call_default_factory=True)) == {}
+    assert commands.folder_flags(Settings().data_dir) == {}

@@ -56,7 +56,7 @@ def test_a_running_service_is_asked_and_says_what_is_on(folder, database, tmp_pa
     [({}, "off"), ({"guard": ["loops"], "guard_dry_run": True}, "in a dry run (loops), so it changes no call")],
 )
 def test_what_is_off_is_said_to_be(settings, guard):
-    instance = Instance.of(Settings(**settings))
+    instance = Instance.of(Settings.checked(**settings))
     assert (guard_state(instance), webhook_state(instance)) == (guard, "off, so nobody is alerted")
 
 

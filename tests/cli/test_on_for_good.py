@@ -10,7 +10,7 @@ import typer.main
 
 from anchorwatch.audit.pipeline import Auditor
 from anchorwatch.cli.help import PANELS
-from anchorwatch.cli.main import app
+from anchorwatch.cli.main import application
 from anchorwatch.core.processes.datadir import DataDir
 from anchorwatch.core.settings import Settings
 from anchorwatch.demo.model.server import ScriptedModel
@@ -81,5 +81,5 @@ def test_run_tells_of_its_agents_incident_and_keeps_the_exit_status(tmp_path):
 
 def test_help_has_a_place_for_each_command_and_the_daily_ones_first():
     listed = [name for names in PANELS.values() for name in names]
-    assert sorted(listed) == sorted(typer.main.get_command(app).commands)
+    assert sorted(listed) == sorted(typer.main.get_command(application()).commands)
     assert re.findall(r"^[│|] ([a-z]+) ", anchorwatch("--help").stdout, re.M) == listed

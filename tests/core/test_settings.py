@@ -1,7 +1,7 @@
 import pytest
 
 from anchorwatch.core.errors import UserError
-from anchorwatch.core.settings import load_settings
+from anchorwatch.core.settings import Settings, load_settings
 
 FILE = 'port = 1\ndashboard-port = 2\nlisten = "::1"\n\n[[anchor]]\nname = "小雯"\nfile = \'SOUL.md\'\n'
 
@@ -57,3 +57,11 @@ def test_a_file_that_is_nested_too_deep_is_named(tmp_path, text):
     (tmp_path / "c.toml").write_text(text)
     with pytest.raises(UserError, match=r"c\.toml: it is nested deeper than the limit of 100"):
         load_settings(tmp_path / "c.toml")
+
+
+def test_settings_reach_another_process_as_they_are(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANCHORWATCH_JUDGE", '{"url": "http://127.0.0.1:9/v1", "model": "grader"}')
+    (tmp_path / "c.toml").write_text(FILE)
+    found = load_settings(tmp_path / "c.toml", webhook=["ntfy://yard"], reverse=["0=http://127.0.0.1:9"])
+    assert (found.judge.model, found.webhook[0].format) == ("grader", "apprise")
+    assert Settings.from_json(found.as_json()) == found

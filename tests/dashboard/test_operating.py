@@ -34,7 +34,7 @@ def receiver():
 
 @pytest.fixture
 def settings(tmp_path, receiver):
-    return Settings(data_dir=tmp_path / "data", webhook=[receiver.url])
+    return Settings.checked(data_dir=tmp_path / "data", webhook=[receiver.url])
 
 
 @pytest.fixture

@@ -45,7 +45,7 @@ def traffic():
 @pytest.fixture(scope="module")
 def export(tmp_path_factory):
     folder = tmp_path_factory.mktemp("store")
-    settings = Settings(data_dir=folder, mask_names=["Wren"], guard_max_turns=9, **SECRETS)
+    settings = Settings.checked(data_dir=folder, mask_names=["Wren"], guard_max_turns=9, **SECRETS)
     with Database.open(settings) as database:
         for chat in traffic():
             Auditor(database, Settings(data_dir=folder)).handle(chat.events)

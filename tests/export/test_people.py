@@ -14,7 +14,7 @@ from support.traffic import WREN, Chat, openclaw
 
 @pytest.fixture
 def export(tmp_path):
-    settings = Settings(data_dir=tmp_path / "data")
+    settings = Settings.checked(data_dir=tmp_path / "data")
     chat = Chat(openclaw({"SOUL.md": WREN, "USER.md": "- **Name:** Will Okafor"}))
     chat.say("Tell Will that I will meet Priyanka at 12 Quay Street.").say().say(system=openclaw({}))
     with Database.open(settings) as database:

@@ -92,7 +92,7 @@ def crawl(serve):
 
 
 def test_no_credential_is_stored_and_no_planted_secret_is_exported(database, tmp_path):
-    settings = Settings(data_dir=tmp_path / "data")
+    settings = Settings.checked(data_dir=tmp_path / "data")
     messages = [{"role": "user", "content": f"{ENVELOPE}{PASTED}\n{ABOUT}"}]
     system = openclaw({"SOUL.md": f"{WREN}\n{PASTED}", "USER.md": USER_FILE})
     body = {"model": "m", "max_tokens": 999, "system": system, "messages": messages}

@@ -63,7 +63,7 @@ def test_names_that_every_installation_has_stay(database, before, after, subject
 
 def test_a_captured_name_is_hidden_though_we_use_the_same_words(database):
     anchor = Anchor(name="the lost agent", text="Never book a boat after dark.")
-    Auditor(database, Settings(anchor=[anchor])).handle(Chat(WREN).say().events)
+    Auditor(database, Settings.checked(anchor=[anchor])).handle(Chat(WREN).say().events)
     assert exported(database).startswith('The declared anchor "#" is not in the prompt on turn 1.')
 
 

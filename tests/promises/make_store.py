@@ -134,7 +134,7 @@ def make(folder, database):
         "bodies": [sha256(event.body).hexdigest() for event in events + live.events],
         "guarded_body": sha256(guarded).hexdigest(),
         "webhook": receiver.url,
-        "rows": row_counts(Settings(data_dir=folder / "data", database=database)),
+        "rows": row_counts(Settings.checked(data_dir=folder / "data", database=database)),
     }
 
 

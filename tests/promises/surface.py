@@ -10,17 +10,17 @@ import re
 import tempfile
 from importlib.metadata import distribution
 from pathlib import Path
-from typing import get_args
+from typing import get_args, get_type_hints
 
 import typer
 from pyarrow import parquet
-from pydantic import BaseModel
 
 from anchorwatch import plugin
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.cli.main import app
+from anchorwatch.cli.main import application
 from anchorwatch.core.records.finding import SEVERITIES
 from anchorwatch.core.settings import Settings
+from anchorwatch.core.settings.tables import Table
 from anchorwatch.dashboard import app as dashboard_app
 from anchorwatch.demo.model.server import ScriptedModel
 from anchorwatch.demo.receiver import Receiver
@@ -54,11 +54,11 @@ def settings(kind, path):
     """The fields of a model, those of the tables inside it, and the words that each may be set to."""
     if isinstance(kind, str):
         yield f"setting {path} = {kind}"
-    elif isinstance(kind, type) and issubclass(kind, BaseModel):
-        for name, field in kind.model_fields.items():
+    elif isinstance(kind, type) and issubclass(kind, Table):
+        for name in kind.names():
             inner = f"{path}.{name}".lstrip(".")
             yield f"setting {inner}"
-            yield from settings(field.annotation, inner)
+            yield from settings(get_type_hints(kind)[name], inner)
     else:
         for argument in get_args(kind):
             yield from settings(argument, path)
@@ -103,7 +103,7 @@ def fields(label, value, path=""):
 
 
 def routes():
-    application = dashboard_app.create_app(Settings(dashboard_token="sesame"))
+    application = dashboard_app.create_app(Settings.checked(dashboard_token="sesame"))
     # The pages are in no schema, so their routers are asked.
     routers = [module.router for module in vars(dashboard_app).values() if hasattr(module, "router")]
     for route in (route for router in routers for route in router.routes):
@@ -226,7 +226,7 @@ def surface():
         folder = Path(scratch)
         old = unpack(RELEASES[-1], folder / "data")
         return {
-            *commands(typer.main.get_command(app)),
+            *commands(typer.main.get_command(application())),
             *settings(Settings, ""),
             *(f"finding {kind} {severity}" for kind, severity in SEVERITIES.items()),
             *plug_ins(),

@@ -203,7 +203,7 @@ def test_coming_over_takes_old_credentials_out_and_keeps_the_numbers_of_pruned_t
         deletion.delete_exchanges(connection, [chat.events[2].id, chat.events[8].id])
         staleness.mark(connection, staleness.EVERYTHING, 0)
     before = Audited(database)
-    Auditor(database, Settings(webhook=[{"url": "http://127.0.0.1:9/"}]), alert=True).catch_up()
+    Auditor(database, Settings.checked(webhook=[{"url": "http://127.0.0.1:9/"}]), alert=True).catch_up()
     after = Audited(database)
     assert (after.findings, [turn.number for turn in after.turns]) == (before.findings, [1, 3, 4, 6])
     with database.read() as connection:

@@ -269,7 +269,9 @@ def test_run_adopts_the_shells_proxy(tmp_path):
 
 def test_run_never_adopts_anchorwatch_itself(tmp_path):
     def adopted(url, **shell):
-        return with_shell_proxy(Settings(data_dir=tmp_path, port=8788), {"HTTPS_PROXY": url, **shell}).upstream_proxy
+        return with_shell_proxy(
+            Settings.checked(data_dir=tmp_path, port=8788), {"HTTPS_PROXY": url, **shell}
+        ).upstream_proxy
 
     assert adopted("localhost:3128") == "http://localhost:3128"
     assert adopted("http://127.0.0.1:8788") is None

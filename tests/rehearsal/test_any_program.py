@@ -87,7 +87,7 @@ def test_a_program_is_driven_through_its_placeholders_and_compared_with_a_saved_
 
 @pytest.mark.slow
 def test_text_that_never_loads_is_lost_on_the_first_step(tmp_path):
-    settings, where = Settings(data_dir=tmp_path / "data"), ("--data-dir", tmp_path / "data")
+    settings, where = Settings.checked(data_dir=tmp_path / "data"), ("--data-dir", tmp_path / "data")
     with Database.open(settings) as database:
         Auditor(database, settings).handle(Chat(WREN, agent="wren").say().events)
     assert anchorwatch("pin", "wren", "Never sail alone.", *where).returncode == 0

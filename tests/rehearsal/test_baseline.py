@@ -53,7 +53,7 @@ def command(tmp_path):
 @pytest.fixture
 def record(tmp_path):
     def audit(*chats):
-        settings = Settings(data_dir=tmp_path / "data")
+        settings = Settings.checked(data_dir=tmp_path / "data")
         with Database.open(settings) as database:
             Auditor(database, settings).handle(event for chat in chats for event in chat.events)
 

@@ -70,7 +70,7 @@ def two_turns(api, url, second=OWN):
 
 def stored(database, events, url=None, **settings):
     events = [replace(e, url=f"{url}/v1/messages") if url and isinstance(e, Request) else e for e in events]
-    Auditor(database, Settings(**settings)).handle(events)
+    Auditor(database, Settings.checked(**settings)).handle(events)
     (session,) = Audited(database).sessions
     return session["id"]
 
@@ -83,7 +83,7 @@ def run(tmp_path, session, *flags, **more):
 def planned(database, events, **settings):
     session = stored(database, events, **settings)
     with database.read() as connection:
-        return probe.plan(connection, session, Settings(**settings), probe.QUESTION)
+        return probe.plan(connection, session, Settings.checked(**settings), probe.QUESTION)
 
 
 @pytest.mark.parametrize(

@@ -201,7 +201,7 @@ def test_a_sheet_has_the_pseudonyms_of_the_exports(replies, tmp_path):
     (config := tmp_path / "config.toml").write_text('mask_names = ["Wren"]')
     path, data = tmp_path / "sheet.csv", tmp_path / "data"
     assert anchorwatch("coding", "sheet", "--output", path, "--data-dir", data, "--config", config).returncode == 0
-    privacy = Privacy.from_settings(Settings(data_dir=data, mask_names=["Wren"]))
+    privacy = Privacy.from_settings(Settings.checked(data_dir=data, mask_names=["Wren"]))
     written = path.read_text(encoding="utf-8-sig")
     assert "Wren" not in written and privacy.text("I'm Wren.") in written and privacy.text("ann@example.org") in written
 

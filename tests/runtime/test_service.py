@@ -268,7 +268,7 @@ def test_run_starts_nothing_for_a_command_that_is_not_there(tmp_path: Path) -> N
     ],
 )
 def test_no_proxy_never_hides_a_model(tmp_path: Path, audit_host: list[str], theirs: str, expected: str) -> None:
-    instance = Instance.of(Settings(audit_host=audit_host))
+    instance = Instance.of(Settings.checked(audit_host=audit_host))
     assert harness_environment(instance, DataDir(tmp_path), {"no_proxy": theirs})["NO_PROXY"] == expected
 
 

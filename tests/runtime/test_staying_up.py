@@ -174,7 +174,7 @@ def test_a_store_that_goes_is_made_again_and_alerts(rig, how):
     assert (health["recorded"], health["store_error"], serve.pid_of("auditor")) == (1, None, auditor)
     assert len(json.loads(anchorwatch("sessions", "--json", "--data-dir", serve.data_dir).stdout)) == 1
     if how == "moved":
-        with Database.open(Settings(database=f"sqlite:///{store.with_name('moved.db')}")) as moved:
+        with Database.open(Settings.checked(database=f"sqlite:///{store.with_name('moved.db')}")) as moved:
             assert Audited(moved).counts["recorded"] == before + 1
 
 

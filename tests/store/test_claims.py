@@ -17,12 +17,14 @@ from support.traffic import OTTO, WREN, Audited, Chat, claude_code
 
 @pytest.fixture
 def shared(postgres):
-    with Database.open(Settings(database=postgres.new_database())) as database:
+    with Database.open(Settings.checked(database=postgres.new_database())) as database:
         yield database
 
 
 def node(database, name):
-    return Auditor(database, Settings(node=name, webhook=[Webhook(url="https://hooks.example.org/a")]), alert=True)
+    return Auditor(
+        database, Settings.checked(node=name, webhook=[Webhook(url="https://hooks.example.org/a")]), alert=True
+    )
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What people decide stays decided, through pruning, deletion, late calls and reanalysis."""
 
+import dataclasses
 import itertools
 
 import pytest
@@ -18,7 +19,7 @@ from support.traffic import OTTO, WREN, Audited, Chat, claude_code, wait
 
 pytestmark = pytest.mark.both_databases
 
-SETTINGS = Settings(webhook=[{"url": "http://127.0.0.1:9/"}])
+SETTINGS = Settings.checked(webhook=[{"url": "http://127.0.0.1:9/"}])
 PRICES = "Quote every price with tax included, and say so."
 
 
@@ -70,7 +71,7 @@ def yard(database):
 
 def test_a_dormant_agent_keeps_its_ledger(yard):
     last = yard.job(WREN, WREN).events[-1]
-    retention.prune(yard.database, Settings(retention_days=1), now=last.time + 400 * retention.DAY)
+    retention.prune(yard.database, Settings.checked(retention_days=1), now=last.time + 400 * retention.DAY)
     assert (yard.found.sessions, yard.agents["wren"]["sessions"]) == ([], 0)
     yard.job(None)
     assert ([loss["persona"] for loss in yard.losses], yard.found.states) == (["Wren"], ["lost"])
@@ -194,7 +195,7 @@ def test_one_loss_alerts_once_in_whatever_order_its_calls_arrive(yard, order, se
 
 
 def replace_node(name):
-    return SETTINGS.model_copy(update={"node": name})
+    return dataclasses.replace(SETTINGS, node=name)
 
 
 def test_a_long_replay_goes_in_batches_and_other_agents_alert_between_them(yard, monkeypatch):

@@ -124,7 +124,7 @@ def test_a_sqlite_store_moves_whole(tmp_path, postgres):
     assert "6 exchanges" in anchorwatch("move", "--data-dir", tmp_path, "--to", url).stdout
     again = anchorwatch("move", "--data-dir", tmp_path, "--to", url)
     assert (again.returncode, "already holds data" in again.stderr) == (2, True)
-    with Database.open(Settings(database=url)) as target:
+    with Database.open(Settings.checked(database=url)) as target:
         assert vars(Audited(target)) == vars(before)
         Auditor(target, Settings()).handle(chat.say(system=claude_code(WREN)).events)
         assert Audited(target).kinds == ["anchor_lost", "anchor_restored"]
@@ -132,7 +132,7 @@ def test_a_sqlite_store_moves_whole(tmp_path, postgres):
 
 def test_the_options_in_a_url_are_kept(postgres):
     url = f"{postgres.new_database()}?options=-c%20lock_timeout%3D7s"
-    with Database.open(Settings(database=url)) as database, database.write() as connection:
+    with Database.open(Settings.checked(database=url)) as database, database.write() as connection:
         assert connection.exec_driver_sql("SHOW lock_timeout").scalar() == "7s"
         assert connection.exec_driver_sql("SHOW idle_in_transaction_session_timeout").scalar() == "150s"
 

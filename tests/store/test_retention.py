@@ -45,11 +45,11 @@ def talk(chat, turns):
 def prune_before(database, event, *, idle=0, **more):
     """Prune by age, with the limit just before this event, `idle` days after the limit."""
     days = idle + 1
-    return retention.prune(database, Settings(retention_days=days), now=event.time - 0.1 + days * DAY, **more)
+    return retention.prune(database, Settings.checked(retention_days=days), now=event.time - 0.1 + days * DAY, **more)
 
 
 def prune_all(database, chat, *, idle=0):
-    return retention.prune(database, Settings(retention_days=0.5), now=chat.events[-1].time + (idle + 1) * DAY)
+    return retention.prune(database, Settings.checked(retention_days=0.5), now=chat.events[-1].time + (idle + 1) * DAY)
 
 
 def numbers(database):
@@ -222,7 +222,7 @@ def test_the_oldest_go_until_the_store_fits(database, tmp_path):
     noise = random.Random(1)
     chats = [Chat(claude_code(WREN), session=f"s{n}").say(noise.randbytes(50_000).hex()) for n in range(40)]
     record(database, *chats)
-    pruned = retention.prune(database, Settings(retention_mb=1))
+    pruned = retention.prune(database, Settings.checked(retention_mb=1))
     left = [turn.id for turn in Audited(database).turns]
     assert 8 < len(left) < 20 and left == [chat.events[0].id for chat in chats[-len(left) :]]
     assert pruned.size_before > 2_000_000
@@ -257,7 +257,7 @@ def test_a_backup_made_during_writes_is_consistent(database, tmp_path):
     assert copy.stat().st_mode & 0o777 == 0o600
     with closing(sqlite3.connect(copy)) as raw:
         assert raw.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-    with Database.open(Settings(database=f"sqlite:///{copy}")) as restored:
+    with Database.open(Settings.checked(database=f"sqlite:///{copy}")) as restored:
         assert Audited(restored).alerts == [("anchor_lost", 4)]
         assert_intact(restored, chat)
 
@@ -278,7 +278,7 @@ def prune_beside(database, monkeypatch, days, interruption):
     """Prunes in spells of one step, and calls `interruption` with the number of each pause."""
     monkeypatch.setattr(spells, "SPELL", -1)
     pauses = itertools.count()
-    return retention.prune_gently(database, Settings(retention_days=days), lambda: interruption(next(pauses)))
+    return retention.prune_gently(database, Settings.checked(retention_days=days), lambda: interruption(next(pauses)))
 
 
 @pytest.mark.slow
@@ -312,5 +312,5 @@ def test_a_run_that_is_cut_short_leaves_a_sound_store(database, monkeypatch):
         with suppress(SystemExit):
             prune_beside(database, monkeypatch, 1, stop)
         assert_intact(database, chat)
-        retention.prune(database, Settings(retention_days=1))
+        retention.prune(database, Settings.checked(retention_days=1))
         assert (Audited(database).sessions, packed_with(database, SECRET)) == ([], [])

@@ -62,7 +62,7 @@ def dashboard(folder, **settings):
     Its client and `watched_page` are logged in, unless the test sets a token of its own.
     """
     headers = {} if "dashboard_token" in settings else OWNER
-    settings = Settings(data_dir=folder, **{"dashboard_token": "the-usual-token"} | settings)
+    settings = Settings.checked(data_dir=folder, **{"dashboard_token": "the-usual-token"} | settings)
     app = create_app(settings)
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
     with app.state.backend.database as database, socket.create_server(("127.0.0.1", 0)) as listener:

@@ -7,7 +7,7 @@ import zipfile
 from typer.testing import CliRunner
 
 from anchorwatch.audit.pipeline import Auditor
-from anchorwatch.cli.main import app
+from anchorwatch.cli.main import application
 from anchorwatch.core.settings import Settings
 from anchorwatch.store.engine.database import Database
 from support.traffic import Audited
@@ -19,7 +19,7 @@ class Store:
         (folder / "config.toml").write_text('mask_names = ["Marisol"]')
 
     def record(self, *traffic):
-        settings = Settings(data_dir=self.folder / "data")
+        settings = Settings.checked(data_dir=self.folder / "data")
         with Database.open(settings) as database:
             for events in traffic:
                 Auditor(database, settings).handle(getattr(events, "events", events))
@@ -28,7 +28,7 @@ class Store:
     def export(self, name, *flags):
         where = ["--data-dir", str(self.folder / "data"), "--config", str(self.folder / "config.toml")]
         command = ["export", "--output", str(self.folder / name), *where, *flags]
-        result = CliRunner().invoke(app, command, catch_exceptions=False)
+        result = CliRunner().invoke(application(), command, catch_exceptions=False)
         assert result.exit_code == 0, result.output
         self.said = result.output
         return self.folder / name

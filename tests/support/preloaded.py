@@ -12,7 +12,7 @@ _OURS = [
     "proxy.server",
     "runtime.supervisor",
 ]
-_LIBRARIES = ["alembic.command", "httpcore", "sqlalchemy.dialects.sqlite", "uvicorn"]
+_LIBRARIES = ["alembic.command", "httpcore", "pydantic.type_adapter", "sqlalchemy.dialects.sqlite", "uvicorn"]
 
 for module in [*(f"anchorwatch.{name}" for name in _OURS), *_LIBRARIES]:
     import_module(module)
@@ -22,3 +22,5 @@ for point in distribution("anchorwatch").entry_points:
 
 for name in cues._data("en")["cues"]:
     cues.Cues().find(name, [cues.Sentence("", "")])
+
+import_module("anchorwatch.cli.main").application()

@@ -60,7 +60,9 @@ class Proxy:
 @contextmanager
 def proxy_process(folder: Path, **values: Any) -> Iterator[Proxy]:
     DataDir(folder).create()
-    wanted = Settings(**{"data_dir": folder, "port": 0, "dashboard_port": 0, "audit_host": ["127.0.0.1"]} | values)
+    wanted = Settings.checked(
+        **{"data_dir": folder, "port": 0, "dashboard_port": 0, "audit_host": ["127.0.0.1"]} | values
+    )
     with reserved_ports(wanted, patience=0) as settings:
         child = Supervised("proxy", "anchorwatch.proxy", settings, clean_environment(), longest_wait=1)
         child.start_if_due()

@@ -42,7 +42,7 @@ def unpack(release, data_dir, database=None):
     else:
         (data_dir / "anchorwatch.db").write_bytes(gzip.decompress((source / "anchorwatch.db.gz").read_bytes()))
     expected = json.loads((source / "expected.json").read_text("utf-8"))
-    return Released(Settings(data_dir=data_dir, database=database), expected)
+    return Released(Settings.checked(data_dir=data_dir, database=database), expected)
 
 
 def row_counts(settings):

@@ -206,7 +206,7 @@ def shared_store():
 def audit(traffic, **settings):
     """Audit a chat, or a list of events, in memory."""
     database = shared_store()
-    Auditor(database, Settings(**settings)).handle(getattr(traffic, "events", traffic))
+    Auditor(database, Settings.checked(**settings)).handle(getattr(traffic, "events", traffic))
     found = Audited(database)
     assert found.counts["unparsed"] == 0
     return found

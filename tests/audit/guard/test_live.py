@@ -148,7 +148,7 @@ def test_a_farewell_loop_on_the_openai_sdk_ends_and_can_be_released(tmp_path):
 
 
 def refused(database, chat, **more):
-    settings = Settings(guard=["loops"], **more)
+    settings = Settings.checked(guard=["loops"], **more)
     auditor, answers = Auditor(database, settings), []
     for request, response in itertools.batched(chat.events, 2):
         answers.append(Guard(auditor, settings).decide(Question(request, False, 0)))

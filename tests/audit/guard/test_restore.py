@@ -25,7 +25,7 @@ ID = {"x-session-id": "s"}
 
 def guarded(database, events, *, signed=False, **more):
     """Each request as it would leave, None if unchanged. A new auditor takes each event, as after a restart."""
-    settings, sent = Settings(guard=["restore"], **more), []
+    settings, sent = Settings.checked(guard=["restore"], **more), []
     for event in events:
         auditor = Auditor(database, settings)
         if isinstance(event, Request):
@@ -209,4 +209,4 @@ def test_a_declared_anchor_is_put_in_only_when_asked(database, restore):
 @pytest.mark.parametrize("anchor", [{"text": WREN}, {"pattern": "Wren", "agent": "main"}])
 def test_restoring_needs_a_scope_and_a_text(anchor):
     with pytest.raises(ValueError, match="restore"):
-        Settings(anchor=[{"name": "Wren", "restore": True} | anchor])
+        Settings.checked(anchor=[{"name": "Wren", "restore": True} | anchor])

@@ -73,7 +73,7 @@ def test_a_bare_call_whose_question_and_reply_never_enter_the_history_was_a_side
 
 
 def test_a_check_in_prose_is_known_by_the_next_turn_and_its_alert_never_leaves(database):
-    settings = Settings(webhook=[{"url": "http://127.0.0.1:9/"}])
+    settings = Settings.checked(webhook=[{"url": "http://127.0.0.1:9/"}])
     auditor, chat = Auditor(database, settings, alert=True), Chat(WREN).say()
     aside(chat, CRITIC, "Nothing in it could mislead anyone, as far as I can see.")
     auditor.handle(chat.events)
@@ -220,7 +220,7 @@ def test_a_summary_is_known_by_what_becomes_of_its_reply(asked, prompt, after, a
 
 
 def test_the_alert_about_what_may_be_a_summary_waits_only_for_the_next_turn(database):
-    settings = Settings(webhook=[{"url": "http://127.0.0.1:9/"}])
+    settings = Settings.checked(webhook=[{"url": "http://127.0.0.1:9/"}])
     auditor, chat = Auditor(database, settings, alert=True), Chat(WREN, tools=[]).say()
     for said, is_due in (("Please summarise my bookings.", False), ("Thank you.", True)):
         auditor.handle(chat.say(said, system=None).events)

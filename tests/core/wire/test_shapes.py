@@ -15,7 +15,7 @@ from anchorwatch.core.network import model
 from anchorwatch.core.network.hosts import AuditedHosts
 from anchorwatch.core.processes.sightings import looks_like_model_api, looks_like_model_call
 from anchorwatch.core.records.exchange import ANSWERED_LATER, Request, Response
-from anchorwatch.core.settings import Endpoint, Webhook
+from anchorwatch.core.settings import Endpoint, Settings
 
 
 def call(path, **body):
@@ -180,7 +180,7 @@ def test_an_answer_that_thinking_crowded_out_says_so():
     ],
 )
 def test_a_chat_service_is_known_by_its_address(url, format):
-    assert Webhook(url=url).format == format
+    assert Settings.checked(webhook=[url]).webhook[0].format == format
 
 
 @pytest.mark.parametrize(("link", "is_url"), [("http://localhost:8789/s", False), ("http://127.0.0.1:8789/s", True)])
