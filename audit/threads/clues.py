@@ -181,6 +181,8 @@ class Clues:
         mine, theirs = squeeze(self.said[reply_at].text)[:300], squeeze(other.reply)[:300]
         if not mine or not theirs:
             return bool(other.calls) or mine == theirs
+        if mine == theirs:
+            return True
         from rapidfuzz import fuzz
 
         return fuzz.partial_ratio(mine, theirs) >= _SAME_REPLY

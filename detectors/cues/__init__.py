@@ -10,6 +10,7 @@ from typing import Any
 from ...core import limits
 from ...core.settings import Cue
 from .marking import Sentence, own_sentences
+from .patterns import Patterns
 
 __all__ = ["Cues", "Sentence", "own_sentences"]
 
@@ -35,14 +36,11 @@ class Cues:
 
 
 def _first_hearings(name: str, text: list[Sentence]) -> Iterable[int]:
-    if not text:
-        return
-    marked = [sentence.marked for sentence in text]
-    has_cjk, is_ascii = any(map(_CJK.search, marked)), all(map(str.isascii, marked))
-    for file in _FILES + _CJK_FILES if has_cjk else _FILES:
-        for cue in _built_in(name, file, is_ascii):
-            if first := next(filter(cue.search, marked), None):
-                yield marked.index(first)
+    first: dict[str, int] = {}
+    for at, sentence in enumerate(text):
+        cues = _built_in(has_cjk=bool(_CJK.search(sentence.marked)))
+        first = dict.fromkeys(cues.found_in(sentence.marked, name), at) | first
+    return first.values()
 
 
 @cache
@@ -51,10 +49,10 @@ def _data(file: str) -> dict[str, Any]:
 
 
 @cache
-def _built_in(name: str, file: str, for_ascii: bool) -> list[re.Pattern[str]]:
-    """Compiled when first asked for, to spare each start. On ASCII text, re.A finds the same in a third less time."""
-    flags = re.I | re.A if for_ascii else re.I
-    return [re.compile(pattern, flags) for pattern in _patterns(_data(file), name)]
+def _built_in(*, has_cjk: bool) -> Patterns:
+    """Made when first asked for, to spare each start."""
+    languages = [_data(file) for file in (_FILES + _CJK_FILES if has_cjk else _FILES)]
+    return Patterns([(name, cue) for data in languages for name in data["cues"] for cue in _patterns(data, name)])
 
 
 def _patterns(data: dict[str, Any], name: str) -> list[str]:

@@ -73,11 +73,12 @@ def _by_message(turn: Turn, step: Step, context: Context) -> Link | None:
     for other in [*nearby, *context.passed_on(ANSWERS_WITHIN)]:
         if passes_on(message, other) and (other.thread != record.thread or _is_echo(message, other, record)):
             return Link(_last_speaker(record, other, context) or other, from_agent=True)
+    mark = mark_of_message(message)
     for other in [*nearby, *filter(None, [previous])]:
         run = Run.of(other)
         if (
             _is_quick(other, record)
-            and mark_of_message(message) in run.seen.split()
+            and mark in run.seen.split()
             and _is_taken_up(step, other, context)
         ):
             return Link(other, run.from_agent)

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -124,6 +125,7 @@ def marks_of(step: Step) -> list[str]:
     return [mark_of_message(text) for text in step.talk[-12:] if text]
 
 
+@lru_cache(maxsize=2)
 def mark_of_message(text: str) -> str:
     return _mark(_in_one_spelling(_timeless(without_speaker(text))))
 

@@ -1,6 +1,7 @@
 """Turns, and the sessions that they add up to."""
 
 import math
+import sys
 import time
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
@@ -16,7 +17,8 @@ from ..engine.prepared import Prepared, Values
 from ..evidence.exchanges import IS_LIVE
 from ..tables import exchanges, revisions, sessions, turns
 
-_FIELDS = turns.c.keys()
+_FIELDS = [sys.intern(str(column.name)) for column in turns.c]
+"""Interned, since a record's constructor would otherwise compare each name with every field's."""
 _THIS = turns.c.id == bindparam("turn")
 _INSERT = Prepared(turns.insert())
 _UPDATE = Prepared(turns.update().where(_THIS))

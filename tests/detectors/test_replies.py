@@ -1,11 +1,14 @@
 """The rules against the invented replies of `replies/`, so that a new cue cannot quietly cost an old catch."""
 
+import re
 import tomllib
 from functools import cache
 from pathlib import Path
 
 import pytest
 
+from anchorwatch.detectors import cues
+from anchorwatch.detectors.cues.patterns import Patterns
 from anchorwatch.detectors.signatures import read_signatures
 
 
@@ -66,3 +69,18 @@ def test_no_sign_is_heard_worse_than_it_was_measured(part, sign, caught, false_a
 def test_other_deliveries_and_other_users_are_no_sign(said, reply):
     found = read_signatures(reply, said, "Wren")
     assert (found.dissociation, found.channel_failure, found.reverted) == (None, None, None)
+
+
+@pytest.mark.slow
+def test_the_filter_hides_no_cue_that_matches():
+    files = [cues._data(file) for file in cues._FILES + cues._CJK_FILES]
+    every = [pattern for data in files for name in data["cues"] for pattern in cues._patterns(data, name)]
+    filtered, plain = Patterns([("all", pattern) for pattern in every]), [re.compile(pattern, re.I) for pattern in every]
+    matched = set()
+    for path in (Path(__file__).parents[1] / "replies").glob("*.toml"):
+        for case in tomllib.loads(path.read_text("utf-8"))["reply"]:
+            for sentence in cues.own_sentences(f"{case['said']}\n{case['reply']}", case["persona"], "Priya"):
+                expected = [pattern.pattern for pattern in plain if pattern.search(sentence.marked)]
+                assert sorted(filtered.found_in(sentence.marked, "all")) == sorted(expected), sentence
+                matched.update(expected)
+    assert len(matched) > 0.9 * len(every)

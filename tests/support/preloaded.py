@@ -20,7 +20,6 @@ for module in [*(f"anchorwatch.{name}" for name in _OURS), *_LIBRARIES]:
 for point in distribution("anchorwatch").entry_points:
     point.load()
 
-for name in cues._data("en")["cues"]:
-    cues.Cues().find(name, [cues.Sentence("", "")])
+cues.Cues().find("courtesy", [cues.Sentence("", "")])
 
 import_module("anchorwatch.cli.main").application()
