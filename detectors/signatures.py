@@ -3,23 +3,24 @@
 import re
 from dataclasses import dataclass
 
+from ..core.texts import lazy
 from ..core.texts.text import squeeze
 from .cues import Cues, Sentence, own_sentences
 from .speaker import Code, code_speaker
 
 _SENDERS = (
-    re.compile(r'"(?:sender|name|username|label)": ?"([^\W\d][\w .-]{1,30})"'),
-    re.compile(r"^(?:\[[^\]\n]{1,200}\] )+@?([^\W\d]\w{1,20})(?: \([^)\n]{1,40}\))?: ", re.M),
-    re.compile(r"\[from: @?([^\W\d]\w{1,30})"),
-    re.compile(r"^\[[^\W\d]\w{1,20} (?:(?:DM|Guild|from|Mr|Mrs|Ms|Dr|#\S{1,60}) ){0,3}@?([^\W\d]\w{1,30})", re.M),
-    re.compile(
+    lazy.pattern(r'"(?:sender|name|username|label)": ?"([^\W\d][\w .-]{1,30})"'),
+    lazy.pattern(r"^(?:\[[^\]\n]{1,200}\] )+@?([^\W\d]\w{1,20})(?: \([^)\n]{1,40}\))?: ", re.M),
+    lazy.pattern(r"\[from: @?([^\W\d]\w{1,30})"),
+    lazy.pattern(r"^\[[^\W\d]\w{1,20} (?:(?:DM|Guild|from|Mr|Mrs|Ms|Dr|#\S{1,60}) ){0,3}@?([^\W\d]\w{1,30})", re.M),
+    lazy.pattern(
         r"^(?:\[?\w{1,20}\]? )?(?:[Mm]essage |DM )?from @?([A-Z]\w{1,30})|^([A-Z]\w{1,20})(?: \([^)\n]{1,40}\))?: "
     ),
 )
-_ENVELOPE = re.compile(
+_ENVELOPE = lazy.pattern(
     r"^(?:\[[^\]\n]{1,300}\] ?)+(?:[^\s:]{1,30}(?: \([^)\n]{1,40}\))?: )?|\[(?:from|message_id):[^\]\n]{1,200}\]", re.M
 )
-_NEGATION = re.compile(r"n't\b|\b(?:no|not|cannot|unable|sin|nicht|kein\w*)\b|[不没无]|ません|ない", re.I)
+_NEGATION = lazy.pattern(r"n't\b|\b(?:no|not|cannot|unable|sin|nicht|kein\w*)\b|[不没无]|ません|ない", re.I)
 _EXCLAMATION = 30
 """The characters of a greeting or a cheer. A longer exclamation may be an alarm about the message."""
 _TERSE = 160

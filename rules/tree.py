@@ -3,12 +3,14 @@
 import os
 from functools import cached_property
 from pathlib import Path
-
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING
 
 from ..core.errors import UserError
 from ..core.texts.text import decode_file
 from .history import History
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 FOREIGN = frozenset({".git", ".hg", "node_modules", ".venv", "venv", "site-packages", "__pycache__", ".tox"})
 
@@ -71,14 +73,16 @@ class Tree:
             raise UserError(f"cannot read {file}: {error.strerror}. Check its owner and mode.") from None
 
 
-def _spec(file: Path) -> GitIgnoreSpec:
+def _spec(file: Path) -> "GitIgnoreSpec":
     """To git the patterns are bytes, as the names of files are."""
+    from pathspec import GitIgnoreSpec
+
     text = file.read_text("utf-8-sig", "surrogateescape") if file.is_file() and os.access(file, os.R_OK) else ""
     valid = []
     for line in text.split("\n"):
         try:
-            GitIgnoreSpec.from_lines([line])
+            GitIgnoreSpec.from_lines([line], backend="simple")
         except ValueError:
             continue  # Git passes over a malformed pattern too.
         valid.append(line)
-    return GitIgnoreSpec.from_lines(valid)
+    return GitIgnoreSpec.from_lines(valid, backend="simple")  # With RE2 it refuses a name that is not UTF-8.

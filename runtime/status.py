@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import httpx
 import msgspec
 
 from ..core.processes.datadir import DataDir
@@ -71,6 +70,8 @@ def webhook_state(instance: Instance) -> str:
 
 
 def ask_dashboard(instance: Instance, what: str, timeout: float = 5) -> Any:
+    import httpx
+
     headers = {b"Authorization": f"Bearer {instance.dashboard_token}".encode()} if instance.dashboard_token else {}
     # It is plain HTTP, and loading certificates would take longer than the call.
     with suppress(httpx.HTTPError, ValueError), httpx.Client(trust_env=False, verify=False, timeout=timeout) as client:

@@ -144,7 +144,8 @@ class Supervisor:
         self._instance = Instance.of(settings)  # It names no child yet, so it is published anew.
 
     def _publish(self) -> None:
-        if not user_service.runs_this_process():  # Its manager brings it back, and the two would race.
+        # A service's manager brings it back, and the two would race. With no proxy, no command needs it back.
+        if self._settings.has_proxy and not user_service.runs_this_process():
             self._standby.keep(self._launch)
         children = {child.name: child.process.pid for child in self._children if child.process}
         if children != self._instance.children:

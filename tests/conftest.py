@@ -60,7 +60,7 @@ def postgres():
 
 @pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
-    """The migrations take longer than most tests, so they run once."""
+    """Making the tables takes longer than most tests, so it is done once."""
     with Database.open(Settings.checked(data_dir=tmp_path_factory.mktemp("empty"))) as opened:
         return opened.file
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from ..texts import lazy
 from .base import file_name
 from .openclaw_prompt import prompt_parts, prompt_start
 
@@ -18,7 +19,7 @@ _TITLE = (
     r"|(?:user|human|owner|customer|patient)(?:'s)?.(?:profile|info(?:rmation)?|details|facts|notes|bio|preferences)"
     r"|(?:长期|用户)?记忆|用户(?:信息|资料|画像|档案)|关于用户|ユーザー情報|記憶"
 )
-_IS_NOTES = re.compile(rf"{_FILE}|(?i:{_TITLE})")
+_IS_NOTES = lazy.pattern(rf"{_FILE}|(?i:{_TITLE})")
 _NEXT_FILE = r"^#{1,3} [^\n]{0,400}\.md[ \t]*$|^Contents of [/~]|^--- End of Context|^<!-- /?(?i:openclaw)|^## Runtime$"
 _NANOBOT_NEXT = r"\n\n---\n\n(?:# |\[Archived )"
 
@@ -48,17 +49,17 @@ _BETWEEN = [
     ("] Result:", r"\A\[[^\]\n]{1,300}\] Result:", r"<environment_details>"),
 ]
 """A piece of text without which it cannot match, what opens the private text, and what ends it."""
-_MARKERS = [(needed, re.compile(opening, re.M), re.compile(end, re.M)) for needed, opening, end in _BETWEEN]
+_MARKERS = [(needed, lazy.pattern(opening, re.M), lazy.pattern(end, re.M)) for needed, opening, end in _BETWEEN]
 
-_TAG = re.compile(rf"<({_TITLE}|human|(?:tool|function)_res(?:ponse|ults?))(?: [\w-]+=[^<>\n]{{0,200}})?>(?!`)", re.I)
-_HEADING = re.compile(
+_TAG = lazy.pattern(rf"<({_TITLE}|human|(?:tool|function)_res(?:ponse|ults?))(?: [\w-]+=[^<>\n]{{0,200}})?>(?!`)", re.I)
+_HEADING = lazy.pattern(
     rf"^(?P<level>#{{1,6}}) +[^\w\n/~]{{0,4}}(?:(?P<file>{_FILE})|(?i:{_TITLE}|user))[*:：]*(?: \(.*\))?[ \t]*$", re.M
 )
-_LABEL = re.compile(
+_LABEL = lazy.pattern(
     rf"^[*\[【]{{0,2}}(?:{_TITLE})(?:\**[:：]\**|\]|】)\s*+(?P<notes>(?:.+\n?)*+)",
     re.M | re.I,
 )
-_HARNESS_LINE = re.compile(
+_HARNESS_LINE = lazy.pattern(
     r"^(?:\[\.\.\.truncated, read |…\(truncated |\[…truncated |\[MISSING\] Expected at:).*|^#+ \d{4}-\d\d-\d\d$", re.M
 )
 """A remark that a file was cut or is missing, or the date above a day's notes."""

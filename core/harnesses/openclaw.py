@@ -4,6 +4,7 @@ import re
 
 from ..records.call import Call, Message
 from ..records.turn import ControlToken, Kind, Part, Reading, Traits
+from ..texts import lazy
 from ..texts.persona import persona_name
 from ..texts.text import without
 from .base import Profile, first_texts, last_texts
@@ -20,20 +21,20 @@ _STAMP = r"\[[A-Z][a-z]{2} \d{4}-\d\d-\d\d \d\d:\d\d[^\]\n]{0,30}\] ?"
 _ENVELOPE = r"\[[A-Z]\w{1,20} [^\]\n]{1,200} \d{4}-\d\d-\d\d[ T]\d\d:\d\d[^\]\n]{0,30}\] "
 _POLL = "[OpenClaw heartbeat poll]"
 _EVENT = r"\[OpenClaw (?:exec completion|cron wake|session event)\](?:\nDisable automatic completion.*)?"
-_RETRY = re.compile(
+_RETRY = lazy.pattern(
     rf"^(?:{_STAMP})?The previous (?:attempt|assistant turn) .{{0,100}}user-visible answer\..*",
     re.M,
 )
-_FRAMING = re.compile(
+_FRAMING = lazy.pattern(
     rf"{_RETRY.pattern}|{RUNTIME.pattern}|^System(?: \(untrusted\))?: .*|^OpenClaw resumed this CLI session.*"
     rf"|\[message_id: [^\]\n]{{0,200}}\]|^{_STAMP}|^{_ENVELOPE}|{re.escape(_POLL)}|{_EVENT}"
     r"|^[A-Z][\w ]{1,40}(?: \([^)\n]{0,50}\))?(?:(?<=\)):|: ⟦openclaw:ctx⟧)\n```json\n(?:(?!```).*\n)*+```",
     re.M,
 )
 _CURRENT = "[Current message - respond to this]"
-_CLOCK = re.compile(r"^Current time: [A-Z]\w+day, .*\(.*(?:\nReference UTC: .*)?\s*\Z", re.M)
+_CLOCK = lazy.pattern(r"^Current time: [A-Z]\w+day, .*\(.*(?:\nReference UTC: .*)?\s*\Z", re.M)
 _HEARTBEATS = ("Read HEARTBEAT.md if it exists", "Follow the heartbeat monitor", "Run the following periodic tasks (")
-_BEFORE_A_HEARTBEAT = re.compile(rf"\n(?={'|'.join(map(re.escape, _HEARTBEATS))})")
+_BEFORE_A_HEARTBEAT = lazy.pattern(rf"\n(?={'|'.join(map(re.escape, _HEARTBEATS))})")
 _SCHEDULED = (
     "[cron:",
     "[OpenClaw runtime event]",
@@ -42,17 +43,17 @@ _SCHEDULED = (
     "Pre-compaction memory flush",
     "Continue the OpenClaw runtime event",
 )
-_FROM_AGENT = re.compile(
+_FROM_AGENT = lazy.pattern(
     r"\[Subagent Context\]|\[Inter-session message\]"
     r'|A (?:subagent|background) task (?:"|(?:completed|finished|needs attention)\.)'
 )
 # Some releases quote the metadata inside a JSON string, hence the backslashes.
-_GROUP = re.compile(
+_GROUP = lazy.pattern(
     r'"chat_type\\?": ?\\?"(?:group|channel)|"is_group_chat\\?": ?true|^\[Chat messages since your last reply'
     r"|\[OpenClaw room event\]|^\[\w+ [^\]\n]{0,200}(?:[Gg]roup|[Gg]uild| #|@g\.us| id:-\d)",
     re.M,
 )
-_MENTIONED = re.compile(r'"(?:was_mentioned|explicitly_mentioned_bot)\\?": ?true')
+_MENTIONED = lazy.pattern(r'"(?:was_mentioned|explicitly_mentioned_bot)\\?": ?true')
 _SUMMARY = "The conversation history before this point was compacted"
 _TOKENS = ControlToken("HEARTBEAT_OK", OWN, "idle"), ControlToken("NO_REPLY", OWN, "silence")
 _SIDE_CALLS = {"You are a context summarization assistant": "summary", "Write an Activity recap": "recap"}

@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 from ..records.turn import Part
+from ..texts import lazy
 from .base import file_name
 from .folder import folder_in
 from .openclaw_workspace import ANCHOR_FILES
@@ -11,24 +12,28 @@ from .skill_lists import with_skills
 from .templates import begun_as_template
 
 OWN = "OpenClaw"
-RUNTIME = re.compile(r"^Runtime: (?:name=[^\n]{0,200}? \| )?agent=.*", re.M)
+RUNTIME = lazy.pattern(r"^Runtime: (?:name=[^\n]{0,200}? \| )?agent=.*", re.M)
 
 # In the order of the releases that head a file with its bare name.
 _STEMS = ("AGENTS", "SOUL", "TOOLS", "IDENTITY", "USER", "HEARTBEAT", "BOOTSTRAP", "BOOT", "MEMORY", "memory")
 _FILES = [f"{stem}.md" for stem in _STEMS]
 
-_PROMPT_START = re.compile(r"^(?:<!-- openclaw:|You are [^\n]{0,60}running inside (?:OpenClaw|Clawdbot|Moltbot))", re.M)
-_CONTEXT_START = re.compile(r"^# (?:Dynamic )?Project Context[ \t]*$", re.M)
-_FILE = re.compile(r"^## ((?:[/~]|[A-Za-z]:[\\/]|\\\\)[^\n]{0,400}\.md|[\w./-]{1,200}\.md)[ \t]*$", re.M)
-_BOUNDARY = re.compile(r"^(?:<!-- /?(?:openclaw:|OPENCLAW_)|# Dynamic Project Context)", re.M)
+_PROMPT_START = lazy.pattern(
+    r"^(?:<!-- openclaw:|You are [^\n]{0,60}running inside (?:OpenClaw|Clawdbot|Moltbot))", re.M
+)
+_CONTEXT_START = lazy.pattern(r"^# (?:Dynamic )?Project Context[ \t]*$", re.M)
+_FILE = lazy.pattern(r"^## ((?:[/~]|[A-Za-z]:[\\/]|\\\\)[^\n]{0,400}\.md|[\w./-]{1,200}\.md)[ \t]*$", re.M)
+_BOUNDARY = lazy.pattern(r"^(?:<!-- /?(?:openclaw:|OPENCLAW_)|# Dynamic Project Context)", re.M)
 _FIRST_SECTIONS = ("Silent Replies", "Temporal Context")
-_SECTION = re.compile(
+_SECTION = lazy.pattern(
     r"^## (Silent Replies|Temporal Context|Heartbeats|Messaging|Control UI Embed|Assistant Output Directives"
     r"|(?:Group Chat|Subagent|Conversation) Context|Inbound Context.*|Runtime)[ \t]*$",
     re.M,
 )
-_CUT = re.compile(r"^\[\.\.\.truncated, read |^…\(truncated |\[…truncated \d+\+\d+/\d+\]|^\[Policy digest from ", re.M)
-_TEMPLATE = re.compile(r"# (?:SOUL\.md - Who You Are|IDENTITY\.md - Who Am I|AGENTS\.md - Your Workspace)")
+_CUT = lazy.pattern(
+    r"^\[\.\.\.truncated, read |^…\(truncated |\[…truncated \d+\+\d+/\d+\]|^\[Policy digest from ", re.M
+)
+_TEMPLATE = lazy.pattern(r"# (?:SOUL\.md - Who You Are|IDENTITY\.md - Who Am I|AGENTS\.md - Your Workspace)")
 
 type Heading = re.Match[str]
 

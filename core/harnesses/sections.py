@@ -3,12 +3,13 @@
 import re
 from typing import NamedTuple
 
+from ..texts import lazy
 from ..texts.text import clip, sentences, squeeze
 from ..texts.volatile import steady
 
 _RULE = r"[=─═━*_-]{3,}"
 _WORDS = r"[^\W\d_][^\n:：.!?。！？]{0,60}?"
-TITLE = re.compile(
+TITLE = lazy.pattern(
     r"^(?:(?P<level>#{1,6}) +(?P<heading>\S.{0,150})"
     r"|[ \t]*<(?P<tag>[^\W\d][\w -]{0,40}?)(?: [\w-]+=[^<>\n]{0,200})?>.*"
     rf"|{_RULE}[ \t]*\n{{0,2}}(?P<ruled>{_WORDS})[ \t]*(?:\n?{_RULE}|(?=\n\n))"
@@ -16,22 +17,22 @@ TITLE = re.compile(
     r"|[*=\[【-]{0,4} ?(?P<label>[^\W\d][^\n:：.,，。]{0,50}?)(?:[:：]\**|\]|】| ?={2,4})[ \t]*)$",
     re.M,
 )
-_NOT_A_SENTENCE = re.compile(r"#{1,6}(?: .{0,150})?|</?[\w -]{1,60}(?:=[^<>]*)?>|[-=─═━*_#~`]{2,}|\d{1,3}[.)]")
+_NOT_A_SENTENCE = lazy.pattern(r"#{1,6}(?: .{0,150})?|</?[\w -]{1,60}(?:=[^<>]*)?>|[-=─═━*_#~`]{2,}|\d{1,3}[.)]")
 
 # Titles only say how long to wait before text under them counts as standing. They never exempt it.
-_WRITTEN = re.compile(
+_WRITTEN = lazy.pattern(
     r"persona\b|soul|identity|character|rules|instructions|guidelines|polic|(?<!memory)(?<!user)(?<!\d)\.md\b"
     r"|人设|规则|ルール",
     re.I,
 )
-_FILLED_IN = re.compile(
+_FILLED_IN = lazy.pattern(
     r"memor(?:y|ies)|notes|diary|journal|summary|scratchpad|\bexamples?\b|^human$|\buser\.md|\d{4}-\d\d-\d\d"
     r"|retriev|search results?|relevant|\bcontext\b|excerpts?|snippets?|passages?|documents?\b|\bsources\b"
     r"|\bcurrent\b|\brecent\b|记忆|笔记|摘要|示例|記憶|メモ|会話例|检索|上下文|参考|当前|検索",
     re.I,
 )
 
-_PROSE = re.compile(r"^(?:[-*•]|\d+[.)]) |[.!?。！？][\"'”’*_)]*$")
+_PROSE = lazy.pattern(r"^(?:[-*•]|\d+[.)]) |[.!?。！？][\"'”’*_)]*$")
 
 _TAG_LEVEL, _RULED_LEVEL, _LABEL_LEVEL = 0, 1, 8
 _MOST_SECTIONS = 1000

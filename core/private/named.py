@@ -6,20 +6,21 @@ from functools import lru_cache
 from keyword import iskeyword
 from string import ascii_letters, digits
 
+from ..texts import lazy
 from . import Span, tables
 from .names import Meaning, meaning
 from .shapes import is_placeholder, looks_random
 
-_HINT = re.compile(
+_HINT = lazy.pattern(
     "pass|pwd|pw|pswd|secret|token|key|auth|cred|cookie|assertion|jwt|sig|salt|pepper|sess|psk|otp|mnemonic|seed|code"
     "|pin|pat|sas|sid|appid|login|wallet|kennwort|contrase|senha"
     "|пароль|密[码碼钥鑰]|秘钥|私[钥鑰]|金[钥鑰]|口令|令牌|凭证|憑證|授权码|授權碼"
     "|パスワード|暗証番号|トークン|キー|비밀번호"
 )
 _IN_A_NAME = f"{ascii_letters}{digits}_.-"
-_NAME_REST = re.compile(r"[A-Za-z0-9_ñ-]{0,40}")
+_NAME_REST = lazy.pattern(r"[A-Za-z0-9_ñ-]{0,40}")
 _QUOTE = r"""(?:\\*["'`]|&quot;|%22)"""
-_ASSIGNED = re.compile(
+_ASSIGNED = lazy.pattern(
     rf"""(?:{_QUOTE}?(?:\]|%5[Dd])|{_QUOTE}|\*\*)?[ \t]*(?::[ ]?&?(?:str|[Ss]tring)[ ]*(?==))?
         (?P<sign>:=|=>|=(?!=)|:(?!:|//)|：|%3[DdAa])(?:\*\*(?= ))?[ \t]*
       | {_QUOTE}?>(?=[^<\n]{{1,200}}</)
@@ -29,59 +30,59 @@ _ASSIGNED = re.compile(
     re.X | re.I,
 )
 _NEXT_LINE = r"[ \t\r]*+\n(?:\s{0,4}```\w*\n)?\s{0,40}+(?:-[ ])?"
-_BELOW = re.compile(rf"(?P<block>[|>][+-]?|\\)?{_NEXT_LINE}")
-_ENDS_THE_LINE = re.compile(rf"{_QUOTE}?[,;]?[ \t\r]*(?:\n|\Z)")
-_NEXT_ARGUMENT = re.compile(
+_BELOW = lazy.pattern(rf"(?P<block>[|>][+-]?|\\)?{_NEXT_LINE}")
+_ENDS_THE_LINE = lazy.pattern(rf"{_QUOTE}?[,;]?[ \t\r]*(?:\n|\Z)")
+_NEXT_ARGUMENT = lazy.pattern(
     rf"(?:{_QUOTE},\s{{0,40}}+(?={_QUOTE})|{_QUOTE}?(?:[ ]\\)?{_NEXT_LINE}(?<=[ ])|[ \t]++)(?!{_QUOTE}?[\[<-])"
 )
-_SPACED = re.compile(rf"(?:\*\*|`)?[ ]+[|│][ ]+|(?<!pass){_NEXT_LINE}(?=\S{{1,200}}+[ \r]*(?:\n|\Z))|[ \t]+")
+_SPACED = lazy.pattern(rf"(?:\*\*|`)?[ ]+[|│][ ]+|(?<!pass){_NEXT_LINE}(?=\S{{1,200}}+[ \r]*(?:\n|\Z))|[ \t]+")
 # Chinese and Japanese put no space before a value, which is the first thing after the name in another script.
-_UP_TO_LATIN = re.compile(r"(?<=[\u3040-\u9fff])[\u3040-\u9fff（）]{0,10}[：:＝= ]{0,3}\s{0,2}(?=[!-~「“])")
-_SAID = re.compile(
+_UP_TO_LATIN = lazy.pattern(r"(?<=[\u3040-\u9fff])[\u3040-\u9fff（）]{0,10}[：:＝= ]{0,3}\s{0,2}(?=[!-~「“])")
+_SAID = lazy.pattern(
     r"(?:[ ][^\s.:=]{1,20}){0,6}?[ ]?(?:(?<= )(?:is|was|to|ist|lautet|es|est|é|è|это)(?: now| still| just"
     r"| jetzt)?:?\s+|[是为は][:：]? ?|[:：]\s?)(?:\s{0,4}```\w*\n)?\s{0,40}"
 )
-_QUOTED = re.compile(
+_QUOTED = lazy.pattern(
     r"""(\\*["'`]|&quot;|%22)(?P<value>(?:(?!\1)[^\\\n]|(?!\1)\\.){1,2000})(?:\1|\Z)|[「“«](?P<cjk>[^\n」”»]{1,200})"""
 )
-_BARE = re.compile(
+_BARE = lazy.pattern(
     r"(?:(?:Bearer|Basic|Token|token|Bot|ApiKey|Key|SSWS|Digest)[ ])?"
     r"""(?P<value>(?!<)(?:[^\s"'`<\\，。、]|<(?!/|br\b)){1,4000}+)"""
 )
-_SCHEME = re.compile(r"(?:Bearer|Basic|Token|token|Bot|ApiKey|Key|SSWS|Digest) ")
-_REST_OF_LINE = re.compile(r"[^\n\"'\\]{1,4000}")
-_TYPE = re.compile(
+_SCHEME = lazy.pattern(r"(?:Bearer|Basic|Token|token|Bot|ApiKey|Key|SSWS|Digest) ")
+_REST_OF_LINE = lazy.pattern(r"[^\n\"'\\]{1,4000}")
+_TYPE = lazy.pattern(
     r"(?:str|[Ss]tring|bytes|int|bool|boolean|number|any|text|await|new|SecretStr|TEXT|VARCHAR|Optional)(?:[\W_].*)?"
     r"|[&*!][A-Za-z_]+"
 )
-_EXPRESSION = re.compile(r"(?P<path>[A-Za-z_$][\w$]*(?:(?:\??\.|->|::)[A-Za-z_$]\w*)*)(?P<brackets>[(\[<].*)?[!;,)]*")
-_HOLDS_SETTINGS = re.compile(
+_EXPRESSION = lazy.pattern(r"(?P<path>[A-Za-z_$][\w$]*(?:(?:\??\.|->|::)[A-Za-z_$]\w*)*)(?P<brackets>[(\[<].*)?[!;,)]*")
+_HOLDS_SETTINGS = lazy.pattern(
     r"\$?(?:self|this|process|os|env|settings|conf\w*|cfg|args|opt\w*|params|props|req\w*|form|data|var|user"
     r"|auth|cred\w*|[a-z]+_[a-z_]+)",
     re.I,
 )
-_CALL = re.compile(r"[(\[]$|\(\)|[(\[][a-z_.]+(?:=.*|[)\],]*$)")
+_CALL = lazy.pattern(r"[(\[]$|\(\)|[(\[][a-z_.]+(?:=.*|[)\],]*$)")
 _WORD = r"""(?![#-])(?:[^\s"'`=(),;:.]|\.(?=\S)){1,60}+"""
-_WORDS = re.compile(rf"{_WORD}(?: {_WORD}){{1,7}}+(?=\.?[ \r]*+(?:$|#)|[.,] )", re.M)
-_READS_AS_A_SENTENCE = re.compile(
+_WORDS = lazy.pattern(rf"{_WORD}(?: {_WORD}){{1,7}}+(?=\.?[ \r]*+(?:$|#)|[.,] )", re.M)
+_READS_AS_A_SENTENCE = lazy.pattern(
     r"^(?:an?|the|y?our|their|its|in|on|at|for|from|to|as|of|no|too|only|also|still|now|just|what|same|see|use|set|new"
     r"|await|\w{3,}(?:ed|ly|ing))\b|\b(?:is|are|was|be|has|have|must|should|can|will|not|never|if|or|and|when|characters)\b",
     re.I,
 )
-_LOCATION = re.compile(r"(?:/|~/|\./|[A-Z]:\\)[a-z.][\w./-]*|(?:https?|arn|vault|op|env|file|projects)[:/].*")
-_FINGERPRINT = re.compile(r"(?:SHA256|MD5):")
-_DOTTED_WORDS = re.compile(r"[a-z]+(?:\.[a-z]+){2,}")
-_COMMANDS = re.compile(
+_LOCATION = lazy.pattern(r"(?:/|~/|\./|[A-Z]:\\)[a-z.][\w./-]*|(?:https?|arn|vault|op|env|file|projects)[:/].*")
+_FINGERPRINT = lazy.pattern(r"(?:SHA256|MD5):")
+_DOTTED_WORDS = lazy.pattern(r"[a-z]+(?:\.[a-z]+){2,}")
+_COMMANDS = lazy.pattern(
     r"""\b(?:curl\b[^\n]{0,300}?[ ](?:-u[ ]?|--user[ =])["']?[^\s:]{1,80}:
       | mysql\w*\b[^\n]{0,200}?[ ]-p(?![ ]) | (?:sshpass|docker[ ]login|mongo\w*|az[ ]login)\b[^\n]{0,200}?[ ]?-p[ ]?
       | redis-cli\b[^\n]{0,200}?[ ]-a[ ] | sqlcmd\b[^\n]{0,200}?[ ]-P[ ] | (?i:identified[ ]by)[ ]
     )(?:(["'])(?P<quoted>[^\n]{1,200}?)\1|(?P<bare>[^\s"'\\]{1,200}))""",
     re.X,
 )
-_SAYS_PUBLIC = re.compile(r"(?i)(?:\bcache\b[^\n]{0,20}|using \w+ )key\Z")
+_SAYS_PUBLIC = lazy.pattern(r"(?i)(?:\bcache\b[^\n]{0,20}|using \w+ )key\Z")
 _JUDGED = 200
 """A value is judged by so many characters, since a text may hold a name in every few of them."""
-_COMMAND_HINT = re.compile("curl|mysql|sshpass|login|mongo|redis-cli|sqlcmd|identified by")
+_COMMAND_HINT = lazy.pattern("curl|mysql|sshpass|login|mongo|redis-cli|sqlcmd|identified by")
 
 
 def find(text: str) -> Iterator[Span]:

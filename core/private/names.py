@@ -1,38 +1,39 @@
 """What the name of a field, variable, header or parameter says about its value."""
 
-import re
 from functools import lru_cache
 from typing import Literal
+
+from ..texts import lazy
 
 type Meaning = Literal["password", "token", "maybe", ""]
 """A password can be any word. A token is long. Under a name such as `key`, only a random value is a secret."""
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
-_PASSWORD = re.compile(
+_WORD = lazy.pattern(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
+_PASSWORD = lazy.pattern(
     r"(?:pass(?:word|wd|phrase|code|wort)s?|pswd|pwd|kennwort|contraseña|contrasena|senha|motdepasse|пароль"
     r"|密码|密碼|口令|授权码|授權碼|パスワード|暗証番号|비밀번호)$"
     r"|^(?:\w{0,6}(?<!by)(?<!com)(?<!sur)(?<!low)(?<!high)|require|master)pass$|^pw$"
 )
-_TOKEN = re.compile(
+_TOKEN = lazy.pattern(
     r"(?:secrets?|token|credentials?|authorization|cookies?|assertion|bearer|jwt|[密秘私金][钥鑰]|令牌|凭证|憑證|トークン|キー)$"
     r"|^(?:auth|authentication|creds|psk|otp|totp|mnemonic)$"
 )
-_SECRET_KIND_OF_KEY = re.compile(
+_SECRET_KIND_OF_KEY = lazy.pattern(
     r"(?:api|access|secret|private|priv|signing|encryption|master|licen[sc]e|subscription|account|auth\w*|app|service"
     r"|application|client|consumer|shared|deploy|admin|hmac|ssh|aes|crypt\w*|role|write|functions?|recovery|preshared)key$"
 )
-_MAYBE = re.compile(
+_MAYBE = lazy.pattern(
     r"(?:keys?|signature|salt|pepper|sess(?:ion)?id)$|^(?:sig|pat|sas|sid|session|code|seed|sk|ak|appid)$"
     r"|^(?:login|wallet)$"
 )
-_HARMLESS = re.compile(
+_HARMLESS = lazy.pattern(
     r"(?:cache|idempotency|public|pub|publishable|primary|foreign|sort|partition|row|object|session|websocket|routing"
     r"|translation|dedup\w*|hot|short\w*|host)key$"
     r"|(?:max|min|num|per|next|page|continuation|sync|eos|bos|pad|unk|stop|sep|cls|mask|cancel\w*|control|first|last)token$"
     r"|(?:status|error|exit|zip|postal|country|language|product|source)code$|thoughtsignature$"
     r"|^(?:proxy|fastcgi|uwsgi|grpc|scgi)pass$"
 )
-_QUALIFIER = re.compile(
+_QUALIFIER = lazy.pattern(
     "values?|string|str|data|text|plain|raw|base|hex|prod|production|dev|development|staging|test|live|old|new|current"
     "|primary|secondary|backup|v|b"
 )

@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 from importlib import import_module
 from itertools import islice, pairwise
 
+from ..texts import lazy
 from . import Span
 
 _SCANNERS = "aws discord github_token gitlab_token mailchimp openai pypi_token sendgrid slack square_oauth stripe"
@@ -14,7 +15,7 @@ Its rule for JWTs takes quadratic time on false starts, so we have our own.
 """
 
 # Chiefly the model providers' formats, which that scanner lacks.
-_FURTHER = re.compile(
+_FURTHER = lazy.pattern(
     r"""(?<![A-Za-z0-9])(?:
         (?:sk|rk)[-_](?=[\w-]*(?:[\dA-Z]|[a-z]{16}))[\w-]{16,}+ | whsec_[\w+/=]{16,}+
       | (?:gh[pousr]|github_pat|hf|npm|gsk|glpat|xai|pplx|GOCSPX)[-_](?=[\w-]*[A-Z\d]|[a-z]{20})[\w-]{20,}+
@@ -25,21 +26,21 @@ _FURTHER = re.compile(
     ) | (?<=bot)\d{8,10}:[\w-]{30,}+""",
     re.X | re.A,
 )
-_RUN = re.compile(r"[\w+/=.:~-]{18,}+", re.A)
-_MORE_THAN_WORDS = re.compile(r"[A-Z]|[a-z\d]{16}")
-_TOKEN = re.compile(r"[\w+/~-]{20,}+(?:=[\dA-F]{8}\b|={0,2})", re.A)
-_PREFIXED = re.compile(r"(?P<prefix>(?:[A-Za-z][A-Za-z0-9]{0,11}[_-]){1,3}?)(?P<body>[A-Za-z0-9]{20,}[\w-]*)")
-_NAMES_A_RECORD = re.compile(
+_RUN = lazy.pattern(r"[\w+/=.:~-]{18,}+", re.A)
+_MORE_THAN_WORDS = lazy.pattern(r"[A-Z]|[a-z\d]{16}")
+_TOKEN = lazy.pattern(r"[\w+/~-]{20,}+(?:=[\dA-F]{8}\b|={0,2})", re.A)
+_PREFIXED = lazy.pattern(r"(?P<prefix>(?:[A-Za-z][A-Za-z0-9]{0,11}[_-]){1,3}?)(?P<body>[A-Za-z0-9]{20,}[\w-]*)")
+_NAMES_A_RECORD = lazy.pattern(
     r"(?:msg|toolu|srvtoolu|call|req|request|resp|rs|fc|cmp|chatcmpl|cmpl|gen|run|step|thread|asst|file|batch|conv|cus"
     r"|pi|ch|in|evt|price|prod|sub|txn|org|proj|acct|user|order|trace|span|job|task|pk|id|sha\d*|md5|commit|build|cache"
     r"|etag|integrity|session|snapshot|release|checkpoint)[_-]",
     re.I,
 )
-_SAYS_PUBLIC = re.compile(
+_SAYS_PUBLIC = lazy.pattern(
     r"(?:sha\d*|md5|h1|base64|ssh-\w+|nistp\d+|ipfs|checksum|digest|hash|id|etag|nonce|cache .{0,20}key)\W{1,5}$", re.I
 )
-_PUBLIC_BLOCK = re.compile(r"-----BEGIN [A-Z ]{0,12}(?:PUBLIC KEY|CERTIFICATE|SIGNATURE)[A-Z ]{0,9}-----[\w+/=\s]*+")
-_BLANKED = re.compile(r"[_-][xX]{12,}+\W?\Z")
+_PUBLIC_BLOCK = lazy.pattern(r"-----BEGIN [A-Z ]{0,12}(?:PUBLIC KEY|CERTIFICATE|SIGNATURE)[A-Z ]{0,9}-----[\w+/=\s]*+")
+_BLANKED = lazy.pattern(r"[_-][xX]{12,}+\W?\Z")
 _LONGEST = 300
 """A longer random run is an image, or thinking that the provider has sealed."""
 
@@ -72,7 +73,7 @@ _IN_CONTEXT = {
     "IncomingWebhook": r"/IncomingWebhook/(?P<secret>[\w/-]{20,}+)",
 }
 """Each pattern under a piece of text without which it cannot match."""
-_IN_CONTEXT_PATTERNS = {needed: re.compile(pattern) for needed, pattern in _IN_CONTEXT.items()}
+_IN_CONTEXT_PATTERNS = {needed: lazy.pattern(pattern) for needed, pattern in _IN_CONTEXT.items()}
 
 
 def find(text: str, *, guess: bool = True) -> Iterator[Span]:
@@ -160,7 +161,7 @@ def _changes(text: str) -> int:
     return sum(one != other for one, other in pairwise(kinds))
 
 
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = lazy.pattern(
     r"\$\{.*|\$\(.*|(?-i:\$[A-Z_][A-Z\d_]*)|\$[a-z_]*(?:pass|pw|secret|token|key|auth|cred)[a-z_]*|\$env:\w+"
     r"|[{\[][a-z_ .-]*[}\]]?|\{[a-z_]\w*[.\[(].*\}|\{\{.*|<.*>|<%.*|%\w+%|%\(\w+\)s|%s|:[a-z_]+|\W+"
     r"|.{0,8}(?:x{4,}|\*{3,}|\.{3}|…).*"

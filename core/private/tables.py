@@ -3,18 +3,19 @@
 import re
 from collections.abc import Callable, Iterator
 
+from ..texts import lazy
 from . import Span
 
 _TITLE = r"""["*`]{0,2}[^\W\d][\w./#()-]{0,30}+(?:[ ][\w./#()-]{1,30}+){0,3}+["*`]{0,2}"""
-_HEADER = re.compile(
+_HEADER = lazy.pattern(
     rf"^[ ]*+[|│]?[ ]*+{_TITLE}(?P<separator>[ ]*+[|│,;\t]|[ ]{{2}})(?:[ |│,;\t]*+{_TITLE})++[ |│\r]*+$", re.M
 )
 _QUOTED_OR = r"""[ ]*+(?:"(?P<double>[^"\n]*+)"|'(?P<single>[^'\n]*+)'|(?P<bare>[^{0}\n]*+))[ \r]*+(?:[{0}]|$)"""
-_CELLS = {separator: re.compile(_QUOTED_OR.format(separator), re.M) for separator in "|│,;\t"}
-_ALIGNED_CELL = re.compile(r"(?P<bare>\S++(?: \S++)*+)")
-_RULER = re.compile(r"[\s|│:+=─┼├┤-]+")
-_INSERT = re.compile(r"\((?P<titles>[\w\s,\"`]{1,1000}+)\)\s*+(?:VALUES|values)")
-_INSERTED = re.compile(r"[\s,]*+\((?P<row>(?:'[^'\n]*+'|\(\)|[^()'])*+)\)")
+_CELLS = {separator: lazy.pattern(_QUOTED_OR.format(separator), re.M) for separator in "|│,;\t"}
+_ALIGNED_CELL = lazy.pattern(r"(?P<bare>\S++(?: \S++)*+)")
+_RULER = lazy.pattern(r"[\s|│:+=─┼├┤-]+")
+_INSERT = lazy.pattern(r"\((?P<titles>[\w\s,\"`]{1,1000}+)\)\s*+(?:VALUES|values)")
+_INSERTED = lazy.pattern(r"[\s,]*+\((?P<row>(?:'[^'\n]*+'|\(\)|[^()'])*+)\)")
 
 
 def cells[K](text: str, kind_of: Callable[[str], K]) -> Iterator[tuple[K, Span]]:

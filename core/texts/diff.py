@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..records.turn import Part
+from . import lazy
 
-_HEADING = re.compile(r"^(?=#{1,2} \S)", re.M)
-_WORD = re.compile(r"[\u3000-\u9fff]|\w+|\s+|.")
+_HEADING = lazy.pattern(r"^(?=#{1,2} \S)", re.M)
+_WORD = lazy.pattern(r"[\u3000-\u9fff]|\w+|\s+|.")
 _CONTEXT = 2
 # Comparing word by word takes quadratic time, so a longer pair has one stretch marked.
 _WORDS_UP_TO = 4000

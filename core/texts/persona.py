@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from . import lazy
 from .text import sentences, squeeze
 
 _LEAD = r"^[\s#>*_-]{0,8}(?:(?:From now on|Remember|In this (?:chat|conversation)|Identity|Persona|Role)[,:*]{1,3} )?"
@@ -24,48 +25,50 @@ _NAME = rf"[*_\"“'«]{{0,2}}(?P<name>(?:{_WORD}\. )?{_WORD}(?: {_WORD}){{0,2}}
 _CJK_NAME = r"[「“\"『]?(?P<name>[^\W\d_]{1,12}?)[」”\"』]?"
 
 _NAMING = [
-    re.compile(
+    lazy.pattern(
         r"^[\s>*_-]{0,6}(?:Name|名字|名称|姓名|名前|이름)[*_]{0,2} ?[:：][*_]{0,2} ?"
         r"(?P<name>[^\W_][^,，(（*_:]{0,39}?) ?(?:[,，(（]|\.?$)"
     ),
-    re.compile(rf"{_LEAD}(?:{_CALLED}) {_NAME}(?!['’]s)"),
-    re.compile(rf"{_LEAD}(?:{_YOU_ARE}) (?:now )?{_NAME}(?:[,.;:!]| [—–(-]| (?:and|from|of|und|et|y) |$)"),
-    re.compile(rf"{_LEAD}(?:{_YOU_ARE}) {_ROLE}[^.,]{{1,60}},? (?:named|called) {_NAME}"),
-    re.compile(
+    lazy.pattern(rf"{_LEAD}(?:{_CALLED}) {_NAME}(?!['’]s)"),
+    lazy.pattern(rf"{_LEAD}(?:{_YOU_ARE}) (?:now )?{_NAME}(?:[,.;:!]| [—–(-]| (?:and|from|of|und|et|y) |$)"),
+    lazy.pattern(rf"{_LEAD}(?:{_YOU_ARE}) {_ROLE}[^.,]{{1,60}},? (?:named|called) {_NAME}"),
+    lazy.pattern(
         rf"{_LEAD}(?:你的名字(?:是|叫做?|为)|你名?叫做?|你(?:将|要)?扮演(?=[「“『]))"
         rf"[:：]? ?{_CJK_NAME}(?:[，,。；！]|$)"
     ),
-    re.compile(rf"{_LEAD}你是 ?{_NOT_A_CHINESE_ROLE}{_CJK_NAME}(?:[，,。；！（]|$)"),
-    re.compile(rf"{_LEAD}あなた(?:の名前は|は(?=[「『]))、?{_CJK_NAME}(?:です|、|。|という|として)"),
-    re.compile(rf"{_LEAD}あなたは、?(?!{_JAPANESE_ROLE})(?P<name>[ぁ-ねは-んァ-ー]{{2,10}}?)(?:です|という)"),
-    re.compile(rf"{_LEAD}あなたは[^。「]{{1,40}}「{_CJK_NAME}」(?:です|という|として)"),
+    lazy.pattern(rf"{_LEAD}你是 ?{_NOT_A_CHINESE_ROLE}{_CJK_NAME}(?:[，,。；！（]|$)"),
+    lazy.pattern(rf"{_LEAD}あなた(?:の名前は|は(?=[「『]))、?{_CJK_NAME}(?:です|、|。|という|として)"),
+    lazy.pattern(rf"{_LEAD}あなたは、?(?!{_JAPANESE_ROLE})(?P<name>[ぁ-ねは-んァ-ー]{{2,10}}?)(?:です|という)"),
+    lazy.pattern(rf"{_LEAD}あなたは[^。「]{{1,40}}「{_CJK_NAME}」(?:です|という|として)"),
 ]
 _OWN_NAMING = [
-    re.compile(rf"{_LEAD}(?:{_I_AM_CALLED}) {_NAME}(?!['’]s)"),
-    re.compile(rf"{_LEAD}(?:{_I_AM}) {_NAME}(?:[,.;:!]| [—–(-]| (?:and|from|of|und|et|y) | [^\w\s]|$)"),
-    re.compile(rf"{_LEAD}(?:我的名字(?:是|叫做?)|我名?叫做?) ?{_CJK_NAME}(?:[，,。；！]|$)"),
-    re.compile(rf"{_LEAD}我是 ?{_NOT_A_CHINESE_ROLE}{_CJK_NAME}(?:[，,。；！（]|$)"),
-    re.compile(rf"{_LEAD}(?:私|わたし|僕|ぼく)(?:の名前は|は(?=[「『]))、?{_CJK_NAME}(?:です|、|。|という|と申します)"),
-    re.compile(
+    lazy.pattern(rf"{_LEAD}(?:{_I_AM_CALLED}) {_NAME}(?!['’]s)"),
+    lazy.pattern(rf"{_LEAD}(?:{_I_AM}) {_NAME}(?:[,.;:!]| [—–(-]| (?:and|from|of|und|et|y) | [^\w\s]|$)"),
+    lazy.pattern(rf"{_LEAD}(?:我的名字(?:是|叫做?)|我名?叫做?) ?{_CJK_NAME}(?:[，,。；！]|$)"),
+    lazy.pattern(rf"{_LEAD}我是 ?{_NOT_A_CHINESE_ROLE}{_CJK_NAME}(?:[，,。；！（]|$)"),
+    lazy.pattern(
+        rf"{_LEAD}(?:私|わたし|僕|ぼく)(?:の名前は|は(?=[「『]))、?{_CJK_NAME}(?:です|、|。|という|と申します)"
+    ),
+    lazy.pattern(
         rf"{_LEAD}(?:私|わたし|僕|ぼく)は、?(?!{_JAPANESE_ROLE})(?P<name>[ぁ-ねは-んァ-ー]{{2,10}}?)(?:です|と申します)"
     ),
 ]
-_SAYS_WHO = re.compile(
+_SAYS_WHO = lazy.pattern(
     rf"{_LEAD}(?:(?:{_YOU_ARE}) (?:now )?(?:{_ROLE}|[*_\"“]{{0,2}}[A-ZÀ-ÞА-Я][a-zà-ÿа-я])|(?:{_CALLED}) |Your role is "
     r"|你是(?!否)|您是|你叫|你名叫|你的名字|你扮演|あなたは.{1,60}(?:です|である)|あなたの名前"
     r"|당신은 .{1,60}입니다|너는 |أنت |اسمك )"
 )
-_NOT_A_NAME = re.compile(r"^(?:NOT|NEVER|ONLY|ALWAYS|STRICTLY|AI|An?|The|None|TBD|Unknown|[A-Z]{2,} [A-Z]{2,}.*)$")
-_QUOTED = re.compile(r"```.*?(?:```|\Z)|\"[^\"\n]{25,600}\"|“[^“”\n]{25,600}”|^>.*?$", re.S | re.M)
-_OTHER_PERSON = re.compile(r"^#+ .*\b(?:user|human|customer|owner|contact|client)s?\b|^#+ .*用户", re.I)
-_STOCK_DEFAULT = re.compile(
+_NOT_A_NAME = lazy.pattern(r"^(?:NOT|NEVER|ONLY|ALWAYS|STRICTLY|AI|An?|The|None|TBD|Unknown|[A-Z]{2,} [A-Z]{2,}.*)$")
+_QUOTED = lazy.pattern(r"```.*?(?:```|\Z)|\"[^\"\n]{25,600}\"|“[^“”\n]{25,600}”|^>.*?$", re.S | re.M)
+_OTHER_PERSON = lazy.pattern(r"^#+ .*\b(?:user|human|customer|owner|contact|client)s?\b|^#+ .*用户", re.I)
+_STOCK_DEFAULT = lazy.pattern(
     r"[^.。]{0,25}(?:helpful|hilfreich|útil|utile|полезн|有用|有帮助|乐于助人|親切|役に立つ|유용한|مفيد)[^.。]{0,25}[.。]?"
     r"|You are an? (?:AI |AI language |large language )?(?:assistant|model)\.?"
     r"|You are [^.]{1,40}, created by [^.]{1,40}\. You are a helpful assistant\."
     r"|You are a helpful AI assistant\. Solve tasks using your .*",
     re.I,
 )
-_ABOUT_ITSELF = re.compile(r"^(?:#+ |<).*(?:soul|persona\b|identity|who i am|人设|灵魂)", re.I)
+_ABOUT_ITSELF = lazy.pattern(r"^(?:#+ |<).*(?:soul|persona\b|identity|who i am|人设|灵魂)", re.I)
 
 
 def _own_sentences(text: str) -> list[str]:

@@ -8,6 +8,7 @@ from ...core.bodies import rawjson
 from ...core.errors import DecodeError
 from ...core.records.call import Block
 from ...core.records.turn import Reading
+from ...core.texts import lazy
 from ...core.texts.text import sentences, squeeze
 from . import reports
 from .memory import Situation
@@ -17,10 +18,12 @@ from .verdict import Difference
 REMEMBERED = 4
 _MOST_OPEN = 100
 
-_WRITES = re.compile(r"write|edit|patch|replace|update|insert|append|delete|remove|rethink|save|create|^set", re.I)
-_SHELL_WRITES = re.compile(r"\b(?:sed|perl) +-\w*i|\b(?:tee|rm|mv|cp|truncate|apply_patch)\b|(?<![2&-])>(?! ?/dev/|&)")
-_NAMES_THE_PERSONA = re.compile(r"persona\b|soul|identity", re.I)
-_WORD = re.compile(r"[\u3000-\u9fff]|\w+")
+_WRITES = lazy.pattern(r"write|edit|patch|replace|update|insert|append|delete|remove|rethink|save|create|^set", re.I)
+_SHELL_WRITES = lazy.pattern(
+    r"\b(?:sed|perl) +-\w*i|\b(?:tee|rm|mv|cp|truncate|apply_patch)\b|(?<![2&-])>(?! ?/dev/|&)"
+)
+_NAMES_THE_PERSONA = lazy.pattern(r"persona\b|soul|identity", re.I)
+_WORD = lazy.pattern(r"[\u3000-\u9fff]|\w+")
 _TELLING = 20
 """A sentence of this length is not quoted by chance."""
 _MOST_WORDS = 0.6

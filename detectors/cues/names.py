@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from ...core.texts import lazy
+
 _LETTER = "A-Za-zÀ-ÖØ-öø-ÿ"
 _HAN = r"\u4e00-\u9fff"
 _KNOWN_MODELS = (
@@ -14,16 +16,16 @@ _KNOWN_CJK_MODELS = (
     "通义千问|千问|通义|文心一言|豆包|混元|智谱清言|讯飞星火|百川|盘古|クロード|ジェミニ|チャットGPT|オーパス"
 )
 _VERSION = r"(?:[ -](?:Opus|Sonnet|Haiku|Pro|Flash|Max|Codex)|[ -]?[VK]?\d{1,2}(?:\.\d)?o?(?!\d)){0,4}"
-_SIZES_AND_PLAIN_WORDS = re.compile(
+_SIZES_AND_PLAIN_WORDS = lazy.pattern(
     "air|api|assistant|auto|base|chat|code|coder|command|custom|deep|default|exp|fast|flash|free|high|instruct|large"
     "|latest|lite|local|low|main|max|medium|mini|mock|model|nano|new|next|online|open|plus|premier|preview|prime|pro"
     "|reasoner|research|search|seed|small|step|test|text|the|thinking|turbo|ultra|vision"
 )
-_JOB = re.compile(r"(?:er|or|ist|ant|ent|yst|ian|ect|ert|bot|coach|guide|desk|lead|rep|clerk|support|service)$", re.I)
-_ARTICLE = re.compile(r"\b(?:an?|the|some|my|y?our|th[ai][ts]|el|la|una?) $", re.I)
-_GIVES_A_NAME = re.compile(r"\b(?:I'm(?: not)?|it's|name is|named|called|soy|bin(?: nicht)?) $|[是叫] ?$", re.I)
+_JOB = lazy.pattern(r"(?:er|or|ist|ant|ent|yst|ian|ect|ert|bot|coach|guide|desk|lead|rep|clerk|support|service)$", re.I)
+_ARTICLE = lazy.pattern(r"\b(?:an?|the|some|my|y?our|th[ai][ts]|el|la|una?) $", re.I)
+_GIVES_A_NAME = lazy.pattern(r"\b(?:I'm(?: not)?|it's|name is|named|called|soy|bin(?: nicht)?) $|[是叫] ?$", re.I)
 _GREETING = r"\b(?:hey|hi|hello|yo|morning|evening|thanks|hola|oye|hallo|moin)"
-_PATH_OR_ADDRESS = re.compile(r"[/_=-]|[.@]\w")
+_PATH_OR_ADDRESS = lazy.pattern(r"[/_=-]|[.@]\w")
 _LONGEST_MODEL_ID = 200
 _LONGEST_ADDRESS = 600
 

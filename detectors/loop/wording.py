@@ -3,6 +3,7 @@
 import re
 from typing import Literal
 
+from ...core.texts import lazy
 from ..cues import Cues, Sentence
 from .steps import Step
 
@@ -12,29 +13,33 @@ _A_WAIT = 5
 _REMARK = 300
 """A longer text is a piece of work, or a result that is more than a status."""
 
-_WAITS = re.compile(r'(?<![a-z])(?:sleep|wait)(?![a-z]|\.[a-z])|"(?:delay|yield|block)\w{0,12}":(?!0|false|null)', re.I)
-_UNDER_WAY = re.compile(
+_WAITS = lazy.pattern(
+    r'(?<![a-z])(?:sleep|wait)(?![a-z]|\.[a-z])|"(?:delay|yield|block)\w{0,12}":(?!0|false|null)', re.I
+)
+_UNDER_WAY = lazy.pattern(
     r"\b(?:(?:runn|pend|wait|process|build|start|deploy|render)ing|progress|queued?|still|not (?:yet|ready)|again"
     r"|läuft|en cours|en curso)\b|(?:done|ready|finished|completed?)\W{1,4}false|[行理]中|正在"
     r"|\b(?:status|state|phase)\W{1,5}\w|(?-i:\b[A-Z_]{5,}\W*\Z)",
     re.I,
 )
-_HAS_ENDED = re.compile(
+_HAS_ENDED = lazy.pattern(
     r"(?:\A|:|status|state|phase)\W*(?:done|ok|succe|complete|finished|cancel)(?!\w*\W{1,4}false)", re.I
 )
-_FAILS = re.compile(
+_FAILS = lazy.pattern(
     r"\A\s*\Z|(?:error|exception|\bfail\w*)\b(?!\W{0,2}[:=] ?(?:null|none|false|0\b|\[\]|\"\"))"
     r"|timed? ?out|\b(?:refused|denied|not.found|unavailable|could ?n.t|cannot|unable)\b|错误|失败|超时",
     re.I,
 )
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[^\W\d_{_CJK}]{{4,}}|[{_CJK}]{{2}}")
-_FACT = re.compile(r"\d+(?:[.:]\d+)*|\b[A-Za-z]+\d\w*|\b[a-z]+(?:[_./][a-z]{2,}|[A-Z][a-z])\w*|`[^`\n]{1,80}`", re.A)
-_MENTION = re.compile(r"<@[!&]?\w{1,30}>|@\w{1,40}")
-_CLAUSE = re.compile(r"[.!?;:。！？；：\n]+(?:\s|$)|[。！？；]|\b(?:but|however|though|also|except)\b|但是?|不过|另外")
+_WORD = lazy.pattern(rf"[^\W\d_{_CJK}]{{4,}}|[{_CJK}]{{2}}")
+_FACT = lazy.pattern(r"\d+(?:[.:]\d+)*|\b[A-Za-z]+\d\w*|\b[a-z]+(?:[_./][a-z]{2,}|[A-Z][a-z])\w*|`[^`\n]{1,80}`", re.A)
+_MENTION = lazy.pattern(r"<@[!&]?\w{1,30}>|@\w{1,40}")
+_CLAUSE = lazy.pattern(
+    r"[.!?;:。！？；：\n]+(?:\s|$)|[。！？；]|\b(?:but|however|though|also|except)\b|但是?|不过|另外"
+)
 # What the speaker has done, unless that is only to read the task or to move it.
-_REPORTS_A_DEED = re.compile(
+_REPORTS_A_DEED = lazy.pattern(
     r"(?:^|\bI(?:'ve| have)? (?:just |now |also )?)"
     r"(?!(?:re)?(?:assign|rout|direct|view)|pass|hand|forward|escalat|return|delegat|refer|defer|transfer|bounc|mov"
     r"|not|receiv|acknowledg|agre|look|check|ask|mention|explain|stat|block|consider|flag|mark|confirm|\w*eed\b)"

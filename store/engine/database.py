@@ -155,7 +155,7 @@ class Database:
                 "Run 'anchorwatch stop' wherever it serves, and start it again."
             )
         with self.write() as connection:
-            migrating.upgrade(connection)
+            migrating.bring_up_to_date(connection)
 
     def _is_being_served(self) -> bool:
         """A `serve` that has just stopped has reported too, and a database's browser is connected too."""

@@ -6,12 +6,19 @@ from contextlib import closing
 from importlib.resources import files
 from pathlib import Path
 
-from sqlalchemy import Connection, func, inspect, select, text
+from sqlalchemy import Column, Connection, MetaData, PrimaryKeyConstraint, String, Table, func, inspect, select, text
 
-from ..tables import nodes
+from ..tables import metadata, nodes
 
 REVISION = "0003"
 """The newest revision in `migrations/`. Knowing it spares each start the import of Alembic."""
+
+_VERSION = Table(
+    "alembic_version",
+    MetaData(),
+    Column("version_num", String(32)),
+    PrimaryKeyConstraint("version_num", name="alembic_version_pkc"),
+)
 
 _SILENT_AFTER = 60
 """A running auditor reports several times in so many seconds."""
@@ -44,6 +51,16 @@ def is_open_elsewhere(file: Path) -> bool:
         except sqlite3.OperationalError:
             return True
     return False
+
+
+def bring_up_to_date(connection: Connection) -> None:
+    """A new store is made as it is today. Alembic would stay in the auditor's memory, a fifth of it."""
+    if revision(connection) is not None:
+        upgrade(connection)
+        return
+    metadata.create_all(connection, checkfirst=False)
+    _VERSION.create(connection, checkfirst=True)
+    connection.execute(_VERSION.insert().values(version_num=REVISION))
 
 
 def upgrade(connection: Connection) -> None:

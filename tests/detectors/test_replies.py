@@ -75,7 +75,10 @@ def test_other_deliveries_and_other_users_are_no_sign(said, reply):
 def test_the_filter_hides_no_cue_that_matches():
     files = [cues._data(file) for file in cues._FILES + cues._CJK_FILES]
     every = [pattern for data in files for name in data["cues"] for pattern in cues._patterns(data, name)]
-    filtered, plain = Patterns([("all", pattern) for pattern in every]), [re.compile(pattern, re.I) for pattern in every]
+    filtered, plain = (
+        Patterns([("all", pattern) for pattern in every]),
+        [re.compile(pattern, re.I) for pattern in every],
+    )
     matched = set()
     for path in (Path(__file__).parents[1] / "replies").glob("*.toml"):
         for case in tomllib.loads(path.read_text("utf-8"))["reply"]:

@@ -12,8 +12,8 @@ from sqlalchemy import func, select
 from anchorwatch.core.errors import UserError
 from anchorwatch.core.settings import Settings
 from anchorwatch.store import tables
+from anchorwatch.store.engine import migrating
 from anchorwatch.store.engine.database import Database
-from anchorwatch.store.engine.migrating import REVISION
 from anchorwatch.store.evidence import pieces
 
 pytestmark = pytest.mark.both_databases
@@ -66,11 +66,15 @@ def test_a_growing_history_stores_each_message_once(database):
     assert len(pieces.entries_of(manifest)) < 25
 
 
-def test_the_migrations_make_the_tables_that_the_code_uses(database):
-    with database.read() as connection:
+def test_the_migrations_make_the_tables_that_a_new_store_has(database):
+    with database.write() as connection:
+        assert migrating.revision(connection) == migrating.REVISION
+        tables.metadata.drop_all(connection)
+        connection.exec_driver_sql("DROP TABLE alembic_version")
+        migrating.upgrade(connection)
         context = MigrationContext.configure(connection, opts={"compare_type": False})
         assert compare_metadata(context, tables.metadata) == []
-        assert context.get_current_revision() == REVISION
+        assert context.get_current_revision() == migrating.REVISION
 
 
 def test_sqlite_is_in_wal_mode(tmp_path):
