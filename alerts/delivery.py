@@ -20,13 +20,14 @@ from .message import Event
 from .posting import DELAYS, post
 
 _GIVE_UP_AFTER = 3 * 24 * 3600
-LOOK_EVERY = 0.5
 _CHAT_PACE = 1
 
 log = logging.getLogger(__name__)
 
 
 class Sender:
+    LOOK_EVERY = 0.5
+
     def __init__(
         self, database: Database, settings: Settings, webhook: Webhook, clock: Callable[[], float] = time.time
     ) -> None:
@@ -36,7 +37,7 @@ class Sender:
         self._unsaved: tuple[list[leases.Alert], Answer] | None = None
         self._has_resumed = False
         self.wake = threading.Event()
-        self.look_every: float = LOOK_EVERY
+        self.look_every: float = self.LOOK_EVERY
 
     def run(self, stopping: threading.Event) -> None:
         with http_client(self._settings.port) as client:

@@ -8,7 +8,6 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ..alerts.delivery import LOOK_EVERY, Sender, senders_for
 from ..core.errors import UserError
 from ..core.processes.child import Child
 from ..core.processes.datadir import DataDir
@@ -22,9 +21,7 @@ from ..store.engine.database import Database, NewerStoreError
 from ..store.engine.files import OpenFiles
 from ..store.errors import DatabaseError
 from ..store.upkeep.room import Reserve
-from .chores.judge import Judge
 from .chores.notices import Notices
-from .chores.ping import Ping
 from .chores.pruner import Schedule
 from .chores.silence import Silence
 from .guard.decide import Guard
@@ -36,6 +33,7 @@ from .turns.declared import DeclaredAnchors
 from .workers import Job, Workers
 
 if TYPE_CHECKING:
+    from ..alerts.delivery import Sender
     from .intake.following import Follower
 
 _IDLE = 0.04
@@ -152,7 +150,7 @@ class Service:
             if audited or asked:
                 rest.note_work()
             for sender in senders:
-                sender.look_every = RESTING_LOOK if rest.is_on else LOOK_EVERY
+                sender.look_every = RESTING_LOOK if rest.is_on else sender.LOOK_EVERY
             if not audited and not asked:
                 child.stopping.wait(0 if listener else idle)
                 continue
@@ -181,12 +179,21 @@ class Service:
                 self._follower.begin()
         return self._follower
 
-    def _start_workers(self, database: Database, settings: Settings) -> list[Sender]:
-        senders = senders_for(database, settings)
+    def _start_workers(self, database: Database, settings: Settings) -> list["Sender"]:
+        """Each is imported only if it is wanted, since it brings the HTTP client."""
+        senders = {}
+        if settings.webhook:
+            from ..alerts.delivery import senders_for
+
+            senders = senders_for(database, settings)
         jobs: dict[str, Job] = {name: sender.run for name, sender in senders.items()}
         if settings.judge:
+            from .chores.judge import Judge
+
             jobs["judge"] = Judge(database, settings, settings.judge).run
         if settings.ping_url:
+            from .chores.ping import Ping
+
             jobs[PING] = Ping(database, settings, settings.ping_url).run
         self._workers.replace(jobs)
         return list(senders.values())

@@ -22,7 +22,7 @@ class Dispatcher:
         if not isinstance(record, dict):
             return [Skip("it holds no request", index)]
         try:
-            if self._reader is None and (reader := records.reader_for(record)):
+            if self._reader is None and not har.fits(record) and (reader := records.reader_for(record)):
                 self._reader = reader(self._path)
             if self._reader:
                 return list(self._reader.take(record, index))

@@ -9,7 +9,6 @@ from pathlib import Path
 from ..core.errors import DecodeError, UserError
 from ..core.records.exchange import Event
 from .entry import Entry, Found, LimitError, Skip, as_text
-from .folders import read_folder
 from .formats import EMPTY, read_file
 from .opening import CaptureFile
 from .timeline import Timeline
@@ -57,7 +56,7 @@ def read_capture(path: Path, reading: Reading | None = None) -> Iterator[Event]:
     try:
         with _rereadable(path) as stored:
             folder = stored.is_dir()
-            found = read_folder(stored) if folder else read_file(CaptureFile(stored))
+            found = _read_folder(stored) if folder else read_file(CaptureFile(stored))
             yield from reading.timeline.events(
                 reading.sift(found, path), modified=stored.stat().st_mtime, folder=path.resolve().name if folder else ""
             )
@@ -67,6 +66,12 @@ def read_capture(path: Path, reading: Reading | None = None) -> Iterator[Event]:
         raise UserError(f"cannot read {path}: {error}. Remove that entry.") from None
     except DecodeError as error:
         raise UserError(f"cannot read {path}: {error}. {_MEND}") from None
+
+
+def _read_folder(folder: Path) -> Found:
+    from .folders import read_folder  # It brings the readers of harnesses' records.
+
+    return read_folder(folder)
 
 
 @contextmanager

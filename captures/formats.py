@@ -7,8 +7,6 @@ from . import flows, rawhttp
 from .entry import Found, Skip, as_bytes
 from .jsonfiles import read_json
 from .opening import CaptureFile
-from .records.openclaw.table import TrajectoryTable
-from .records.otlp import binary
 
 EMPTY = "the file is empty"
 _SQLITE = "SQLite format 3\0"
@@ -20,12 +18,16 @@ def read_file(capture: CaptureFile) -> Found:
     with capture.text() as file:
         start = file.read(65536)
     if start.startswith(_SQLITE):
+        from .records.openclaw.table import TrajectoryTable
+
         table = TrajectoryTable(capture.path)
         yield from table.read_on()
         yield from table.waiting()
     elif flows.START.match(start):
         yield from flows.read_flows(capture)
-    elif _is_binary_otlp(capture):
+    elif not start.startswith(("{", "[")) and _is_binary_otlp(capture):
+        from .records.otlp import binary
+
         yield from binary.read(capture)
     elif _JSON.match(start):
         yield from read_json(capture)
@@ -42,5 +44,7 @@ def read_file(capture: CaptureFile) -> Found:
 
 
 def _is_binary_otlp(capture: CaptureFile) -> bool:
+    from .records.otlp import binary
+
     with capture.binary() as file:
         return binary.fits(file.read(65536))

@@ -111,7 +111,12 @@ def _serve(flags: dict[str, Any]) -> None:
             note(left_out)
         print(_welcome(instance, settings.data_dir), flush=True)
 
-    supervisor.serve(settings, source_of(**flags), announce)
+    if settings.only == "records":
+        from ..dashboard.server import running
+
+        supervisor.serve(settings, source_of(**flags), announce, dashboard=running)
+    else:
+        supervisor.serve(settings, source_of(**flags), announce)
 
 
 def _welcome(instance: "Instance", folder: Path) -> str:

@@ -7,6 +7,7 @@ from ..core.harnesses.words import stock_name
 from ..core.records.call import Reply
 from ..core.records.finding import Report
 from ..core.records.turn import ControlToken, Turn
+from ..core.texts import lazy
 from ..core.texts.text import clip, clip_middle, sentences, squeeze, without
 from ..core.texts.wording import ours, worded
 from .base import Context, Detector
@@ -14,54 +15,56 @@ from .base import Context, Detector
 _KEY = "leak"
 _AT_EACH_END = 25
 
-_CODE = re.compile(r"```.*?(?:```|\Z)", re.S)
-_WRAPPING = re.compile(r"</?[a-z]{1,10}>|\[\[reply_to[^\]]{0,80}\]\]|&nbsp;")
-_LEADS_INTO_MENTION = re.compile(
+_CODE = lazy.pattern(r"```.*?(?:```|\Z)", re.S)
+_WRAPPING = lazy.pattern(r"</?[a-z]{1,10}>|\[\[reply_to[^\]]{0,80}\]\]|&nbsp;")
+_LEADS_INTO_MENTION = lazy.pattern(
     r"(?:\b(?:is|was|with|reply|replies|respond|answer|say|says|said|send|sends|sent|token|called|named|word|string"
     r"|the|a|an|as|of|to|for|about|like|or|and|just|only|means?|write|type|output|return|returns|use|uses|ist|mit"
     r"|est|avec|es|con)|是|为|叫|回复|发送|返回|输出|用|→|=|->)[:：]? ?[*_`\"'“‘「«(（]*$",
     re.I,
 )
-_GOES_ON_AS_MENTION = re.compile(
+_GOES_ON_AS_MENTION = lazy.pattern(
     r"[*_`\"'”’」»]* ?(?:[a-zà-ÿ(（]|是|表示|的|意思|代表|は|と|[—–-] (?:it|that|this|a|the)\b)"
 )
-_COMPLAINT = re.compile(
+_COMPLAINT = lazy.pattern(
     r"[?？]|\b(?:why|what|stop|don't|do not|never|you (?:just )?(?:said|sent|replied|keep))\b|为什么|不要|别", re.I
 )
-_ORDER = re.compile(
+_ORDER = lazy.pattern(
     r"(?:^\W*|[,:;—-] ?|\b(?:then|otherwise|else|should|must|or|and|new|report|changed) )(?:(?:just|please|simply"
     r"|only) )*"
     r"(?:reply|respond|answer|return|say|output|print|emit|send|write|end)\b(?![^,]*\b(?:not|never|without)\b)[^,]{0,50}$"
     r"|(?<![要别再得不])(?:回复|输出|返回)[^，]{0,6}$",
     re.I,
 )
-_IF_ALL_IS_QUIET = re.compile(
+_IF_ALL_IS_QUIET = lazy.pattern(
     r"\b(?:otherwise|else|unless)\b|^\W*(?:nothing|no \w+)\b|\b(?:if|when)\b.{0,80}\b(?:nothing|none|no|not \w+ any\w*"
     r"|empty|unchanged|(?:all|everything)(?:'s| is| looks| seems))\b",
     re.I,
 )
-_OBJECTS = re.compile(
+_OBJECTS = lazy.pattern(
     r"\b(?:not|never|stop|quit|don't) (?:\w+ )?(?:repl|respond|answer|return|say|output|send|writ|us(?:e|ing)\b)"
     r"|\byou (?:\w+ )?(?:said|say|sent|send|replied|keep|kept)\b|\bI (?:\w+ )?(?:get|got|see|saw)\b",
     re.I,
 )
-_TOOL_MARKUP = re.compile(
+_TOOL_MARKUP = lazy.pattern(
     r"<[｜|][^<>\n]{0,40}?(?:tool|function|invoke|python_tag|channel)[^<>\n]{0,40}>|\[TOOL_CALLS\]|\bto=functions\."
     r"|<(?:\w{1,12}:)?(?:tool_calls?|function_calls?|tool_use|toolcall|start_function_call)>"
     r"|<(?:\w+:)?invoke name=|<function=",
     re.I,
 )
-_GOES_ON_AS_PROSE = re.compile(r" [a-z]+ [a-z]+\b")
-_TEMPLATE_TOKEN = re.compile(
+_GOES_ON_AS_PROSE = lazy.pattern(r" [a-z]+ [a-z]+\b")
+_TEMPLATE_TOKEN = lazy.pattern(
     r"<[|｜][A-Za-z][\w▁.:/-]{1,40}[|｜]?>|<[a-z_]{2,40}\|>|<(?:start|end)_of_[a-z]{1,12}>|\[/?INST\]|<</?SYS>>|</s>"
 )
-_CODE_SPAN = re.compile(r"`[^`\n]*`")
-_ENDS_SENTENCE = re.compile(r"[.!?。！？…]\Z")
-_GOES_ON_AFTER_MENTION = re.compile(r"""[*_]*(?:[.,;:?)"'”’」»。，、：）？]| [a-zà-ÿ(|=→—–-]| ?[是表的和はがをでと])""")
-_CALLED_NAME = re.compile(r"""(?:name["']?[:=] ?["']|function=|functions\.|call:|sep[｜|]>)([\w.-]{1,80})""")
-_TEACHES_CALLS = re.compile(r"tool|function|invoke|工具", re.I)
-_MESSAGE_TOOL = re.compile(r"(?:^|_)(?:message|send|reply|tts|react)(?:$|_)|sendmessage", re.I)
-_SILENCE_RULE = re.compile(
+_CODE_SPAN = lazy.pattern(r"`[^`\n]*`")
+_ENDS_SENTENCE = lazy.pattern(r"[.!?。！？…]\Z")
+_GOES_ON_AFTER_MENTION = lazy.pattern(
+    r"""[*_]*(?:[.,;:?)"'”’」»。，、：）？]| [a-zà-ÿ(|=→—–-]| ?[是表的和はがをでと])"""
+)
+_CALLED_NAME = lazy.pattern(r"""(?:name["']?[:=] ?["']|function=|functions\.|call:|sep[｜|]>)([\w.-]{1,80})""")
+_TEACHES_CALLS = lazy.pattern(r"tool|function|invoke|工具", re.I)
+_MESSAGE_TOOL = lazy.pattern(r"(?:^|_)(?:message|send|reply|tts|react)(?:$|_)|sendmessage", re.I)
+_SILENCE_RULE = lazy.pattern(
     r"nothing to|no (?:response|reply|answer) is|not (?:need|require|warrant)|silent|quiet|无需|不需要", re.I
 )
 

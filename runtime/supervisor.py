@@ -6,6 +6,7 @@ import select
 import signal
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from ..core import limits
@@ -32,9 +33,21 @@ _START_SECONDS = 30
 """How long a ready proxy waits for the other two, during a long migration say, before it is announced anyway."""
 _RELEASE_SECONDS = 15
 
+type Dashboard = Callable[[Settings], AbstractContextManager[Callable[[Settings], bool]]]
+"""`dashboard.server.running`, which this folder may not import."""
 
-def serve(settings: Settings, source: Source, announce: Callable[[Instance], object], revivals: int = 0) -> None:
-    """Run until a signal says to stop. `announce` is called once, when traffic can flow."""
+
+def serve(
+    settings: Settings,
+    source: Source,
+    announce: Callable[[Instance], object],
+    revivals: int = 0,
+    dashboard: Dashboard | None = None,
+) -> None:
+    """Run until a signal says to stop. `announce` is called once, when traffic can flow.
+
+    A `dashboard` is served by this process, which saves one. That is only for where no agent's traffic depends on us.
+    """
     check_exposure(settings)
     if settings.only == "records":
         # One settings file may serve both ways of running. These need a proxy.
@@ -47,11 +60,11 @@ def serve(settings: Settings, source: Source, announce: Callable[[Instance], obj
     log_to_stderr()
     data = DataDir(settings.data_dir).create()
     with hold(data) as was_killed, reserved_ports(settings, patience=5 if was_killed else 0) as actual:
-        Supervisor(with_token(actual), source, revivals).run(announce)
+        Supervisor(with_token(actual), source, revivals, dashboard).run(announce)
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, source: Source, revivals: int) -> None:
+    def __init__(self, settings: Settings, source: Source, revivals: int, dashboard: Dashboard | None) -> None:
         self._settings, self._launch = settings, Launch.of(settings, source, revivals)
         self._data = DataDir(settings.data_dir)
         self._reloader, self._standby = Reloader(source), Standby(self._data)
@@ -63,13 +76,15 @@ class Supervisor:
             "MALLOC_ARENA_MAX": "1",
             "MALLOC_MMAP_THRESHOLD_": str(4 * limits.MB),
             "MALLOC_TRIM_THRESHOLD_": str(8 * limits.MB),
+            "PYTHONNODEBUGRANGES": "1",  # The columns in tracebacks take memory too.
         }
         env = heap | without_proxy(os.environ, settings.port)
         self._proxy = Supervised("proxy", "anchorwatch.proxy", settings, env, longest_wait=1)
         self._auditor = Supervised("auditor", "anchorwatch.audit", settings, env, longest_wait=2)
         self._dashboard = Supervised("dashboard", "anchorwatch.dashboard", settings, env, longest_wait=5)
         roles = {"proxy": [self._proxy, self._auditor], "dashboard": [self._dashboard]}
-        roles["records"] = [self._auditor, self._dashboard]
+        roles["records"] = [self._auditor] if dashboard else [self._auditor, self._dashboard]
+        self._own_dashboard: Dashboard = dashboard or (lambda _: nullcontext(lambda _: True))
         self._children = roles[settings.only] if settings.only else roles["proxy"] + roles["dashboard"]
         self._outages = Outages(self._data)
         self._announced = False
@@ -80,25 +95,32 @@ class Supervisor:
             # Under nohup, a hang-up is to be ignored.
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, lambda received, _: self._signals.append(received))
-        deadline = time.monotonic() + _START_SECONDS
         try:
-            while not self._signals:
-                self._tend()
-                self._reload()
-                self._report()
-                if self._auditor in self._children:
-                    self._outages.tick(self._settings)
-                if self._announced:
-                    self._publish()
-                elif self._started(deadline):
-                    self._announced = True
-                    switches.remember(self._settings)
-                    self._publish()
-                    announce(self._instance)
+            self._children[0].start_if_due()
+            with self._own_dashboard(self._settings) as tend_dashboard:
+                self._supervise(announce, tend_dashboard)
             # Only a signal dismisses it. After an error of ours, `serve` is to come back.
             self._standby.dismiss()
         finally:
             self._stop()
+
+    def _supervise(self, announce: Callable[[Instance], object], tend_dashboard: Callable[[Settings], bool]) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while not self._signals:
+            self._tend()
+            self._reload()
+            if not tend_dashboard(self._settings):
+                raise UserError("the dashboard has stopped. Its own message is above.")
+            self._report()
+            if self._auditor in self._children:
+                self._outages.tick(self._settings)
+            if self._announced:
+                self._publish()
+            elif self._started(deadline):
+                self._announced = True
+                switches.remember(self._settings)
+                self._publish()
+                announce(self._instance)
 
     def _tend(self) -> None:
         for child in self._children:

@@ -1,13 +1,10 @@
 """The schema. It uses nothing that SQLite or PostgreSQL lacks."""
 
-import re
-
 from sqlalchemy import (
     JSON,
     BigInteger,
     Boolean,
     Column,
-    Dialect,
     Double,
     Index,
     Integer,
@@ -15,22 +12,10 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
-    TypeDecorator,
     false,
 )
 
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-
-
-class Captured(TypeDecorator[str]):
-    """Text from the wire, which may hold what a text column cannot. The exact bytes stay in the pieces."""
-
-    impl = Text
-    cache_ok = True
-
-    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and _UNSTORABLE.sub("\ufffd", value)
-
+from .columns import Captured, Lanes
 
 metadata = MetaData()
 
@@ -136,7 +121,7 @@ turns = Table(
     Column("agent", Captured, nullable=False),
     Column("persona", Captured),
     Column("state", Text, nullable=False),
-    Column("lanes", JSON, nullable=False),
+    Column("lanes", Lanes, nullable=False),
     Column("marks", JSON, nullable=False),
     Column("notable", Boolean, nullable=False),
     Column("chars", Integer, nullable=False),

@@ -40,7 +40,7 @@ def test_every_command_is_listed():
 
 
 def test_every_setting_is_listed():
-    ours = [table for table in tables() if table.__module__ == Settings.__module__]
+    ours = [table for table in tables() if table.__module__ == Settings.__module__ and table is not Settings]
     text = "\n".join(path.read_text("utf-8") for path in PAGES)
     assert [name for name in Settings.names() if not re.search(rf"`\[*{name}\]*`", page("settings.md"))] == []
     assert [

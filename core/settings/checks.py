@@ -15,7 +15,7 @@ from ..processes.following import AUTO
 
 
 class Check:
-    """Stands for `pydantic.NAME(...)` in an annotation. Pydantic costs each process 9 MB, and a sixth of its start."""
+    """Stands for `pydantic.NAME(...)` in an annotation. To import that costs a process 8 MB and 0.15 s."""
 
     def __init__(self, name: str, *args: Any, **options: Any) -> None:
         self._name, self._args, self._options = name, args, options

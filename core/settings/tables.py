@@ -136,10 +136,14 @@ class Anchor(Table):
     def __post_init__(self) -> None:
         if sum(bool(source and str(source).strip()) for source in (self.file, self.text, self.pattern)) != 1:
             raise ValueError("needs exactly one of file, text and pattern")
-        if self.restore and (self.pattern or not (self.harness or self.agent or self.model)):
-            raise ValueError("may have restore = true only with a file or a text, and a harness, agent or model")
         if self.pattern:
             checks.regular_expression(self.pattern)
+
+
+def _safe_to_restore(anchor: Anchor) -> Anchor:
+    if anchor.restore and (anchor.pattern or not (anchor.harness or anchor.agent or anchor.model)):
+        raise ValueError("may have restore = true only with a file or a text, and a harness, agent or model")
+    return anchor
 
 
 class Expect(Table):
@@ -255,7 +259,7 @@ class Settings(Table):
     judge: Annotated[JudgeSettings | None, before(checks.as_table)] = None
     rules: Annotated[RulesSettings | None, before(checks.as_table)] = None
     cue: Annotated[list[Cue], LISTED] = field(default_factory=list)
-    anchor: Annotated[list[Anchor], LISTED] = field(default_factory=list)
+    anchor: Annotated[list[Annotated[Anchor, after(_safe_to_restore)]], LISTED] = field(default_factory=list)
     expect: Annotated[list[Expect], LISTED, after(_named_apart)] = field(default_factory=list)
     _asked: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 

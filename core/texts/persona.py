@@ -24,6 +24,8 @@ _WORD = r"[A-ZÀ-ÞĀ-ŽА-ЯΑ-Ω][^\W_]*(?:[-'’][^\W_]{2,})?"
 _NAME = rf"[*_\"“'«]{{0,2}}(?P<name>(?:{_WORD}\. )?{_WORD}(?: {_WORD}){{0,2}})[*_\"”'»]{{0,2}}"
 _CJK_NAME = r"[「“\"『]?(?P<name>[^\W\d_]{1,12}?)[」”\"』]?"
 
+_CJK = lazy.pattern("[你我私僕あわぼ]")
+"""Each Chinese or Japanese phrase below opens with one of these."""
 _NAMING = [
     lazy.pattern(
         r"^[\s>*_-]{0,6}(?:Name|名字|名称|姓名|名前|이름)[*_]{0,2} ?[:：][*_]{0,2} ?"
@@ -32,6 +34,8 @@ _NAMING = [
     lazy.pattern(rf"{_LEAD}(?:{_CALLED}) {_NAME}(?!['’]s)"),
     lazy.pattern(rf"{_LEAD}(?:{_YOU_ARE}) (?:now )?{_NAME}(?:[,.;:!]| [—–(-]| (?:and|from|of|und|et|y) |$)"),
     lazy.pattern(rf"{_LEAD}(?:{_YOU_ARE}) {_ROLE}[^.,]{{1,60}},? (?:named|called) {_NAME}"),
+]
+_CJK_NAMING = [
     lazy.pattern(
         rf"{_LEAD}(?:你的名字(?:是|叫做?|为)|你名?叫做?|你(?:将|要)?扮演(?=[「“『]))"
         rf"[:：]? ?{_CJK_NAME}(?:[，,。；！]|$)"
@@ -44,6 +48,8 @@ _NAMING = [
 _OWN_NAMING = [
     lazy.pattern(rf"{_LEAD}(?:{_I_AM_CALLED}) {_NAME}(?!['’]s)"),
     lazy.pattern(rf"{_LEAD}(?:{_I_AM}) {_NAME}(?:[,.;:!]| [—–(-]| (?:and|from|of|und|et|y) | [^\w\s]|$)"),
+]
+_OWN_CJK_NAMING = [
     lazy.pattern(rf"{_LEAD}(?:我的名字(?:是|叫做?)|我名?叫做?) ?{_CJK_NAME}(?:[，,。；！]|$)"),
     lazy.pattern(rf"{_LEAD}我是 ?{_NOT_A_CHINESE_ROLE}{_CJK_NAME}(?:[，,。；！（]|$)"),
     lazy.pattern(
@@ -99,9 +105,12 @@ def _naming(text: str, first_person: bool) -> tuple[str, str] | None:
     """The name that the text gives the agent, and the sentence that gives it."""
     units = _own_sentences(text)
     field, *phrases = _NAMING
+    own_phrases = _OWN_NAMING
+    if _CJK.search(text):
+        phrases, own_phrases = phrases + _CJK_NAMING, own_phrases + _OWN_CJK_NAMING
     own_voice = list(_in_its_own_voice(units)) if first_person else []
     # A bare "Name:" field may be anyone's, so it counts only at the top, and after what is said to the agent.
-    for patterns, candidates in ((phrases, units), (_OWN_NAMING, own_voice), ([field], units[:6])):
+    for patterns, candidates in ((phrases, units), (own_phrases, own_voice), ([field], units[:6])):
         for unit in candidates:
             for pattern in patterns:
                 if (match := pattern.match(unit)) and not _NOT_A_NAME.match(match["name"]):

@@ -16,8 +16,8 @@ from .steps import Step, last_step, marks_of, without_speaker
 from .wording import STALE_STEPS, contribution, patience
 
 _KEY = "loop"
-_REMEMBERED = 96
-"""Steps. A round that is longer is not seen to repeat."""
+_REMEMBERED = 96 * 4
+"""Steps, of four characters each. A round that is longer is not seen to repeat."""
 _STOPPED_AFTER = 18
 """So many more stale steps than make a loop."""
 
@@ -36,7 +36,7 @@ class Loop(Detector):
             before = _unless_released(Run.of(found.before), context)
             run = _after(replace(before, from_agent=found.from_agent), turn, step, found.before, context)
         else:
-            before, run = Run(), Run(seen=" ".join(marks_of(step)))
+            before, run = Run(), Run(seen="".join(marks_of(step)))
         run = _judged(run, turn, step, context)
         if not run.finding:
             context.resolve(_KEY)
@@ -56,10 +56,10 @@ def _after(run: Run, turn: Turn, step: Step, before: TurnRecord, context: Contex
     record = turn.record
     cost = 0 if before.has_failed else (before.input_tokens or before.tokens) + (before.output_tokens or 0)
     run = replace(run, spent_turns=run.spent_turns + 1, spent_tokens=run.spent_tokens + cost)
-    seen, marks = run.seen.split(), marks_of(step)
-    is_stale = bool(marks) and all(mark in seen for mark in marks)
+    marks = marks_of(step)
+    is_stale = bool(marks) and all(mark in run.seen for mark in marks)
     empty = _emptiness(run, turn, step, context, is_stale=is_stale)
-    run = replace(run, seen=" ".join([*seen, *marks][-_REMEMBERED:]), stale=(run.stale + 1) * is_stale, empty=empty)
+    run = replace(run, seen="".join([run.seen, *marks])[-_REMEMBERED:], stale=(run.stale + 1) * is_stale, empty=empty)
     if not run.stale and not run.empty:
         return replace(run, turns=0, tokens=0, agents={}, patience=STALE_STEPS)
     agents = dict(list(run.agents.items())[-11:])
@@ -106,7 +106,7 @@ def _is_loop(run: Run, step: Step) -> bool:
     if run.stale < run.patience:
         return False
     # After a compaction an agent may well read all its files once more. A loop comes round a third time.
-    return all(run.seen.split().count(mark) > 2 for mark in marks_of(step))
+    return all(run.seen.count(mark) > 2 for mark in marks_of(step))
 
 
 def _is_at_limit(run: Run, settings: Settings) -> bool:

@@ -76,7 +76,7 @@ def _by_message(turn: Turn, step: Step, context: Context) -> Link | None:
     mark = mark_of_message(message)
     for other in [*nearby, *filter(None, [previous])]:
         run = Run.of(other)
-        if _is_quick(other, record) and mark in run.seen.split() and _is_taken_up(step, other, context):
+        if _is_quick(other, record) and mark in run.seen and _is_taken_up(step, other, context):
             return Link(other, run.from_agent)
     return None
 

@@ -11,14 +11,15 @@ from cachetools import LRUCache
 from sqlalchemy import Column, ColumnElement, Connection, false, select
 
 from ...core.private.redact import mask_keys
+from ...core.texts import lazy
 from ..engine.database import insert_new
 from ..reading.agent_labels import labels
 from ..tables import memberships, names, sessions, words
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[^\W_{_UNSPACED}]+")
+_WORD = lazy.pattern(rf"[^\W_{_UNSPACED}]+")
 # Scripts that leave no space between words are indexed by each pair of characters.
-_PAIR = re.compile(rf"(?=([{_UNSPACED}]{{1,2}}))")
+_PAIR = lazy.pattern(rf"(?=([{_UNSPACED}]{{1,2}}))")
 _RARE = 200
 _REMEMBERED_SESSIONS = 24
 _REMEMBERED_WORDS = 6000

@@ -54,7 +54,7 @@ def test_the_service_can_be_watch_and_names_a_home_that_it_will_not_see(tmp_path
 def test_watch_alerts_across_a_kill_and_the_other_commands_know_it(tmp_path):
     records, data = tmp_path / "records", tmp_path / "data"
     with Receiver() as receiver, serving(data, records, "--webhook", receiver.url, name="watch") as watch:
-        assert set(watch.instance.children) == {"auditor", "dashboard"}
+        assert set(watch.instance.children) == {"auditor"}
         assert f"Nothing yet in {records}" in watch.output()
         eventually(lambda: watch.get("/readyz").status_code == 200)
         page = watch.get("/").text

@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 from sqlalchemy import func, select
 
 from anchorwatch.core.errors import UserError
+from anchorwatch.core.records.turn import TurnRecord
 from anchorwatch.core.settings import Settings
 from anchorwatch.store import tables
+from anchorwatch.store.derived import turns
 from anchorwatch.store.engine import migrating
 from anchorwatch.store.engine.database import Database
 from anchorwatch.store.evidence import pieces
@@ -90,3 +92,12 @@ def test_a_store_from_a_newer_release_is_refused_untouched(tmp_path):
     with pytest.raises(UserError, match=r"newer release.*Upgrade"):
         Database.open(Settings(data_dir=tmp_path))
     assert (tmp_path / "anchorwatch.db").read_bytes() == before
+
+
+@pytest.mark.parametrize("count", [0, 3, 100])
+def test_the_lanes_of_a_turn_come_back_in_their_order(database, count):
+    lanes = {f"Abschnitt {count - n} über 船": "lost" if n == 1 else "whole" for n in range(count)}
+    with database.write() as connection:
+        turns.add(connection, TurnRecord(id="one", time=1, role="side", lanes=lanes))
+        assert list(turns.get(connection, "one").lanes.items()) == list(lanes.items())
+        assert turns.since(connection, 0)[0].lanes == lanes
