@@ -99,11 +99,12 @@ def watch(
 def _serve(flags: dict[str, Any]) -> None:
     from ..core.network.apprise_client import check_urls
     from ..runtime import supervisor, switches
+    from ..runtime.apart import apart
 
-    settings = settings_of(**flags)
+    settings, source = apart(lambda: (settings_of(**flags), source_of(**flags)))
     check_urls(settings.webhook)
-    for source in settings.follow:
-        following.check(source)
+    for followed in settings.follow:
+        following.check(followed)
     left_out = switches.left_out(settings)
 
     def announce(instance: "Instance") -> None:
@@ -114,9 +115,9 @@ def _serve(flags: dict[str, Any]) -> None:
     if settings.only == "records":
         from ..dashboard.server import running
 
-        supervisor.serve(settings, source_of(**flags), announce, dashboard=running)
+        supervisor.serve(settings, source, announce, dashboard=running)
     else:
-        supervisor.serve(settings, source_of(**flags), announce)
+        supervisor.serve(settings, source, announce)
 
 
 def _welcome(instance: "Instance", folder: Path) -> str:

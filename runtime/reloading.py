@@ -37,6 +37,8 @@ class Source(msgspec.Struct):
     flags: dict[str, Any]
     fixed: dict[str, Any]
     """The settings that need a restart, as they were asked for at the start."""
+    version: str | None = None
+    """That of the file, unless it may have changed since it was first read."""
 
     @classmethod
     def of(cls, config: Path | None, flags: dict[str, Any]) -> Self:
@@ -44,7 +46,8 @@ class Source(msgspec.Struct):
         file = config_file(config)
         # A pipe, as from `--config <(...)`, can be read only once. It is never reloaded either.
         fixed = _fixed(load_settings(config, **flags)) if file is None or file.is_file() else {}
-        return cls(str(config) if config else None, given, fixed)
+        version = None if _is_just_edited(file) else _version(file or default_config())
+        return cls(str(config) if config else None, given, fixed, version)
 
     def file(self) -> Path | None:
         return config_file(Path(self.config) if self.config else None)
@@ -59,14 +62,17 @@ def find_reloaded(settings: Settings, source: Source) -> Instance | None:
     """The running instance, once it has taken up an edit that was made a moment ago."""
     data, file = DataDir(settings.data_dir), source.file()
     while instance := find(data):
-        try:
-            just_edited = file is not None and 0 <= time.time() - file.stat().st_mtime < _TAKEN_UP_WITHIN
-        except OSError:
-            break
-        if not just_edited or not LIVE.intersection(instance.differs_in(settings)):
+        if not _is_just_edited(file) or not LIVE.intersection(instance.differs_in(settings)):
             break
         time.sleep(0.05)
     return instance
+
+
+def _is_just_edited(file: Path | None) -> bool:
+    try:
+        return file is not None and 0 <= time.time() - file.stat().st_mtime < _TAKEN_UP_WITHIN
+    except OSError:
+        return False
 
 
 class Reloader:
@@ -75,8 +81,7 @@ class Reloader:
         """Why the running settings are not those of the file."""
         self._source = source
         self._file = source.file()
-        self._seen: object = None
-        self._loaded: object = None
+        self._seen = self._loaded = source.version
         self._due = -math.inf
 
     def changed(self, running: Settings) -> Settings | None:
@@ -119,12 +124,12 @@ class Reloader:
         self.problem = problem
 
 
-def _version(path: Path) -> object:
+def _version(path: Path) -> str | None:
     try:
         found = path.stat()
     except OSError as error:
-        return error.errno
-    return (found.st_ino, found.st_size, found.st_mtime_ns) if path.is_file() else None
+        return str(error.errno)
+    return f"{found.st_ino} {found.st_size} {found.st_mtime_ns}" if path.is_file() else None
 
 
 def _check_new_anchors(asked: Settings, running: Settings) -> None:
