@@ -1,8 +1,6 @@
 """What the store raises, under names that do not tie its users to SQLAlchemy."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
@@ -50,11 +48,15 @@ def is_deadlock(error: DBAPIError) -> bool:
     return getattr(error.orig, "sqlstate", None) == "40P01"
 
 
-@contextmanager
-def as_database_error(connection: Connection) -> Iterator[None]:
-    """Raises the driver's errors as SQLAlchemy would."""
-    dialect = connection.dialect
-    try:
-        yield
-    except dialect.loaded_dbapi.Error as error:
-        raise DBAPIError.instance(None, None, error, dialect.loaded_dbapi.Error, dialect=dialect) from error
+class as_database_error:
+    """Raises the driver's errors as SQLAlchemy would. A class, since a generator costs as much as a small query."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._dialect = connection.dialect
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if error is not None and isinstance(error, base := self._dialect.loaded_dbapi.Error):
+            raise DBAPIError.instance(None, None, error, base, dialect=self._dialect) from error

@@ -56,8 +56,10 @@ class ThreadContext:
     def run(self, detectors: Sequence[Detector], before: Memories) -> Memories:
         """Tell each detector of the request, or of the reply if there is one."""
         of_thread, of_agent = self._texts.memories(before.thread), self._texts.memories(before.agent)
+        hook = "on_request" if self._turn.reply is None else "on_reply"
         for detector in detectors:
-            self._tell(detector, of_thread, of_agent)
+            if getattr(type(detector), hook) is not getattr(Detector, hook):
+                self._tell(detector, of_thread, of_agent)
         after = Memories(self._texts.keep_memories(of_thread), self._texts.keep_memories(of_agent))
         if after != before or self._turn.record.revision:
             self._texts.save()

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
 
@@ -36,11 +36,18 @@ class Cues:
 
 
 def _first_hearings(name: str, text: list[Sentence]) -> Iterable[int]:
-    first: dict[str, int] = {}
+    first: dict[re.Pattern[str], int] = {}
     for at, sentence in enumerate(text):
-        cues = _built_in(has_cjk=bool(_CJK.search(sentence.marked)))
-        first = dict.fromkeys(cues.found_in(sentence.marked, name), at) | first
+        for cue in _likely(sentence.marked).get(name, ()):
+            if cue not in first and cue.search(sentence.marked):
+                first[cue] = at
     return first.values()
+
+
+@lru_cache(maxsize=128)
+def _likely(sentence: str) -> dict[str, list[re.Pattern[str]]]:
+    """One sentence is searched for many lists."""
+    return _built_in(has_cjk=bool(_CJK.search(sentence))).likely_in(sentence)
 
 
 @cache

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache, lru_cache
 from typing import Any
+
+from ...core.texts import lazy
 
 _LOOKAROUND = re.compile(r"\(\?<?[=!]")
 _BOUND = re.compile(r"\{\d+,\d+\}")
@@ -13,16 +14,12 @@ class Patterns:
     """Lists of patterns that ignore case, each pattern with the name of its list."""
 
     def __init__(self, patterns: Sequence[tuple[str, str]]) -> None:
-        self._patterns = patterns
+        self._patterns = [(name, lazy.pattern(pattern, re.I)) for name, pattern in patterns]
         self._filter = _filter_of([pattern for _, pattern in patterns])
-        # One sentence is searched for many lists.
-        self._likely = lru_cache(maxsize=128)(self._sift)
 
-    def found_in(self, sentence: str, name: str) -> list[str]:
-        return [pattern for pattern in self._likely(sentence).get(name, ()) if _compiled(pattern).search(sentence)]
-
-    def _sift(self, sentence: str) -> dict[str, list[str]]:
-        likely: dict[str, list[str]] = {}
+    def likely_in(self, sentence: str) -> dict[str, list[re.Pattern[str]]]:
+        """For each list, the patterns that may match."""
+        likely: dict[str, list[re.Pattern[str]]] = {}
         for at in self._filter.Match(sentence.encode(errors="replace"), potential=True) or ():
             name, pattern = self._patterns[at]
             likely.setdefault(name, []).append(pattern)
@@ -39,8 +36,3 @@ def _filter_of(patterns: list[str]) -> Any:
         made.Add(_BOUND.sub("*", _LOOKAROUND.sub("(?:|", pattern)), options)
     made.Compile()
     return made
-
-
-@cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.I)

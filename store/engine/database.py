@@ -1,5 +1,6 @@
 """Opens a store, brings its schema up to date, and hands out transactions."""
 
+import json
 import os
 import sqlite3
 import time
@@ -29,6 +30,7 @@ __all__ = ["Connection", "Database", "NewerStoreError", "insert_new", "store_url
 # psycopg's prepared statements fail behind a pooler that gives each transaction another connection.
 _CONNECT = {"connect_timeout": 5, "tcp_user_timeout": 30_000, "prepare_threshold": None}
 _POSTGRESQL = {"pool_pre_ping": True, "connect_args": _CONNECT}
+_JSON = json.JSONDecoder()
 _WAL_LIMIT = 4 * 1024 * 1024
 
 
@@ -39,6 +41,8 @@ class NewerStoreError(UserError):
 class Database:
     def __init__(self, url: URL, **options: Any) -> None:
         # Parameters stay out of error messages, because they hold captured text.
+        if url.get_backend_name() == "sqlite":
+            options["json_deserializer"] = _from_json
         self.engine: Engine = create_engine(url, hide_parameters=True, **options)
         self.is_shared = url.get_backend_name() == "postgresql"
         snapshot = {"isolation_level": "REPEATABLE READ"} if self.is_shared else {}
@@ -194,6 +198,11 @@ def _require_file(settings: Settings, url: URL, *, make: bool) -> None:
         os.close(os.open(url.database, os.O_CREAT | os.O_WRONLY, 0o600))
     except OSError as error:
         raise UserError(f"cannot create the store {url.database}: {error.strerror}. Check --database.") from None
+
+
+def _from_json(text: str) -> Any:
+    """Most values are a few characters, so `json.loads` would spend its time on looking for spaces around them."""
+    return _JSON.raw_decode(text)[0]
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:

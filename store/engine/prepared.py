@@ -32,7 +32,8 @@ class _Compiled:
         bound = {**self.constants, **values}
         for name, convert in self.converters:
             bound[name] = convert(bound[name])
-        bound.update(zip(self.places, listed, strict=True))
+        if listed:
+            bound.update(zip(self.places, listed, strict=True))
         return bound if self.order is None else [bound[name] for name in self.order]
 
 

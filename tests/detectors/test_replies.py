@@ -84,6 +84,6 @@ def test_the_filter_hides_no_cue_that_matches():
         for case in tomllib.loads(path.read_text("utf-8"))["reply"]:
             for sentence in cues.own_sentences(f"{case['said']}\n{case['reply']}", case["persona"], "Priya"):
                 expected = [pattern.pattern for pattern in plain if pattern.search(sentence.marked)]
-                assert sorted(filtered.found_in(sentence.marked, "all")) == sorted(expected), sentence
+                assert {cue.pattern for cue in filtered.likely_in(sentence.marked).get("all", ())} >= set(expected)
                 matched.update(expected)
     assert len(matched) > 0.9 * len(every)
