@@ -188,7 +188,7 @@ def find_template_token(reply: str, said: str = "") -> str | None:
 def _is_talked_about(token: re.Match[str]) -> bool:
     before, after = token.string[: token.start()][-200:], token.string[token.end() :]
     # A server adds no space before a token, where a writer does.
-    if _ENDS_SENTENCE.search(before) or re.search(r"[A-Za-z]\Z", before):
+    if _ENDS_SENTENCE.search(before) or re.search(r"[A-Za-z]:?\Z", before):
         return False
     if re.search(r"\w \Z", before) and re.match(r" \w", after):
         return True  # A word among words, in any language.

@@ -205,6 +205,8 @@ def test_each_leak_in_a_row_shows_on_its_own_turn():
         ("<|channel|>analysis<|message|>They ask.<|end|><|channel|>final<|message|>At noon.", "<|channel|>"),
         ("中午。<｜end▁of▁sentence｜>", "<｜end▁of▁sentence｜>"),
         ("At noon.<end_of_turn>", "<end_of_turn>"),
+        ("Here are the hours:<|im_end|>", "<|im_end|>"),
+        ("It is this one: <|im_end|>", None),
         ("At noon.</s>", "</s>"),
         ("Run:\n```\nls\n```<|im_end|>", "<|im_end|>"),
         ("Llama ends a turn with <|eot_id|>, I think.<|im_end|>", "<|im_end|>"),
