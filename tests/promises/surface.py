@@ -44,7 +44,7 @@ def commands(command, path="anchorwatch"):
             yield f"command {path} {flag}{'' if option.is_flag else ' VALUE'}"
             if option.multiple:
                 yield f"command {path} {flag} repeated"
-            for choice in option.type_descriptor.choices or ():
+            for choice in getattr(option.type, "choices", ()):
                 yield f"command {path} {flag} {choice}"
     for name, child in getattr(command, "commands", {}).items():
         yield from commands(child, f"{path} {name}")
