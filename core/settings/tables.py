@@ -33,7 +33,7 @@ class Table:
         dataclass(frozen=True, kw_only=True)(cls)
 
     @classmethod
-    def checked(cls, **values: Any) -> Self:
+    def checked(cls, /, **values: Any) -> Self:
         return _validator(cls).validate_python(values)  # type: ignore[arg-type, no-any-return]
 
     @classmethod

@@ -29,6 +29,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline)
     ("text", "said"),
     [
         ("prot = 1", "unknown setting prot .* Did you mean port"),
+        ("cls = 1", "unknown setting cls"),
         ("port = 70000", "port = 70000 .* 65535"),
         ("port = ", "not valid TOML"),
         ('[[anchor]]\nname = "a"', r"anchor\[1\] .* exactly one of file, text and pattern"),
