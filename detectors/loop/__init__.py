@@ -95,7 +95,7 @@ def _judged(run: Run, turn: Turn, step: Step, context: Context) -> Run:
     stopped = (run.stopped or turn.record.time) if is_at_limit or is_stuck else 0
     run = replace(run, stopped=stopped, finding=run.finding or _of_the_group(run, turn, context))
     worded = report(turn, step, run, context, is_at_limit=is_at_limit)
-    return replace(run, finding=context.share(_KEY, worded, run.finding or None))
+    return replace(run, finding=context.share(_KEY, worded, run.finding))
 
 
 def _is_loop(run: Run, step: Step) -> bool:

@@ -11,7 +11,7 @@ from ...core.texts.wording import capitalised, listing, ours, worded
 from ..base import Context
 from ..cues import Cues
 from .run import Run, passes_on
-from .steps import Step, mark_of_message
+from .steps import Step, mark_of_message, without_speaker
 from .wording import contribution
 
 _ADVICE = (
@@ -67,7 +67,8 @@ def _restart_note(turn: Turn, run: Run, context: Context) -> str:
     for message, text in spoken[1:]:
         if _CODE.search(text) or (times[mark_of_message(text)] == 1 and contribution(text, task, cues) != "nothing"):
             replied = (run.agents[other.thread or ""] for other in turns if passes_on(text, other))
-            work[clip(message.name or next(replied, f"the {message.role}"), 60)].append(text)
+            label = text.removesuffix(without_speaker(text)).strip("[]: ") or f"the {message.role}"
+            work[clip(message.name or next(replied, label), 60)].append(text)
     lines = [f"The last real work of {name}: {clip(_work(texts), _LONGEST)}" for name, texts in work.items()]
     return "\n".join([f"The task: {clip(task, _LONGEST)}", *lines[-12:]])
 

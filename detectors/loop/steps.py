@@ -99,11 +99,11 @@ def _text(message: Message) -> str:
 
 def _in_words(reply: str, told: list[str]) -> Step:
     call = written_call(reply)
-    if call and call.heard:
-        return call
-    if call is None or not told:
+    if call is None:
         return Step(reply, told)
-    if _OBSERVATION.match(told[0]):
+    if call.heard:
+        return call
+    if told and _OBSERVATION.match(told[0]):
         return call._replace(heard=told)
     return Step(call.did, told)  # A person may be answering a reply with code in it.
 

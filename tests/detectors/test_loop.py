@@ -172,3 +172,13 @@ def test_the_note_knows_each_speaker_by_the_reply_that_was_recorded():
     (loop,) = audit(group(["Order it on Monday.", CODE, *["Kiitos.", "Samoin."] * 7], order)).findings
     assert f"of Cy: {CODE}" in loop["evidence"]["restart"]
     assert f"of Bo: {WORK[1]}" in loop["evidence"]["restart"]
+
+
+def test_the_note_keeps_the_work_of_agents_who_took_no_part_in_the_loop():
+    events, transcript = [], [(None, "Plan the refit."), (None, f"Cy: {CODE}"), (None, f"Di: {WORK[1]}")]
+    for name, reply in zip(itertools.cycle(("Ada", "Bo")), ["Kiitos.", "Samoin."] * 6):
+        events += exchange(body(name, transcript), {"type": "message", "content": reply})
+        transcript.append((name, reply))
+    (loop,) = audit(events).findings
+    assert f"of Cy: Cy: {CODE}" in loop["evidence"]["restart"]
+    assert f"of Di: Di: {WORK[1]}" in loop["evidence"]["restart"]
