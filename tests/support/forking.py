@@ -67,7 +67,8 @@ def _command(arguments, env, cwd, stdin, stdout, stderr):
     command = [*_PYTHON, "anchorwatch.cli", *arguments]
     if "PYTHONIOENCODING" in env:  # Only a new interpreter reads it.
         os.execve(sys.executable, command, env)
-    subprocess.Popen = _ForkingPopen
+    if arguments[:1] != ["watch"]:  # Its supervisor has the store open, which a child must not inherit.
+        subprocess.Popen = _ForkingPopen
     _become(command, env)
 
 
