@@ -5,9 +5,11 @@ import re
 from ..records.call import Call, Message
 from ..records.turn import Part
 from ..texts.persona import identity_sentence
+from ..texts.text import without
 from .base import remembered
 from .claude_reminders import reminders
 from .claude_style import NEXT_NOTICE
+from .openclaw_prompt import INTERNAL_CONTEXT
 
 PER_MESSAGE_SLOT = "hook:message"
 
@@ -37,7 +39,7 @@ def _printed(message: Message) -> list[tuple[Part, bool]]:
         for start in _HOOK.finditer(reminder):
             ends = (pattern.search(reminder, start.end()) for pattern in (_AFTER_HOOK, NEXT_NOTICE))
             end = min((match.start() for match in ends if match), default=None)
-            if text := reminder[start.end() : end].strip():
+            if text := without(reminder[start.end() : end], *INTERNAL_CONTEXT).strip():
                 texts.setdefault(start[1], []).append(text)
     return [_part(event, "\n\n".join(outputs), message.role) for event, outputs in texts.items()]
 

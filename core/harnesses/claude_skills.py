@@ -29,6 +29,8 @@ _OWN_ENTRIES = (
     "- verify: Verify that a code change",
     "- workflow-authoring: Reference for",
 )
+_OWN_NAMES = {entry.partition(":")[0] for entry in _OWN_ENTRIES}
+"""A list that is over its budget gives some entries by name alone, and not always the same ones."""
 _OF_OPENCLAW = "- openclaw-skills:"
 
 _BASE = re.compile(r"^Base directory for this skill: ([^\n]+)\n", re.M)
@@ -72,7 +74,7 @@ def _listed(message: Message) -> dict[str, _Listed] | None:
 
 def _operators(named: dict[str, str]) -> dict[str, _Listed]:
     entries = list(named.values())
-    own = {at for at, entry in enumerate(entries) if entry.startswith(_OWN_ENTRIES)}
+    own = {at for at, entry in enumerate(entries) if entry.startswith(_OWN_ENTRIES) or entry in _OWN_NAMES}
     landmark = next((at for at in own if entries[at].startswith(_LANDMARK)), None)
     if landmark is not None:
         own.update(range(landmark, max(own)))

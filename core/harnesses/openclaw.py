@@ -9,7 +9,7 @@ from ..texts.persona import persona_name
 from ..texts.text import without
 from .base import Profile, first_texts, last_texts
 from .folder import folder_in
-from .openclaw_prompt import OWN, RUNTIME, prompt_parts, prompt_start
+from .openclaw_prompt import INTERNAL_CONTEXT, OWN, RUNTIME, prompt_parts, prompt_start
 from .openclaw_workspace import ANCHOR_FILES, LOADING
 from .skill_lists import SKILLS_SLOT
 
@@ -87,7 +87,7 @@ class OpenClaw(Profile):
         return reading
 
     def unwrap(self, text: str) -> str:
-        text = without(text, "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>", "<<<END_OPENCLAW_INTERNAL_CONTEXT>>>")
+        text = without(text, *INTERNAL_CONTEXT)
         return _FRAMING.sub("", text.rpartition(f"{_CURRENT}\n")[2])
 
     def kind_of(self, text: str, unwrapped: str) -> Kind | None:

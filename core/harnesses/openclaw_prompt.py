@@ -12,6 +12,8 @@ from .skill_lists import with_skills
 from .templates import begun_as_template
 
 OWN = "OpenClaw"
+INTERNAL_CONTEXT = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>", "<<<END_OPENCLAW_INTERNAL_CONTEXT>>>"
+"""Around the status that it adds to a message, also through a hook of Claude Code's."""
 RUNTIME = lazy.pattern(r"^Runtime: (?:name=[^\n]{0,200}? \| )?agent=.*", re.M)
 
 # In the order of the releases that head a file with its bare name.

@@ -54,6 +54,7 @@ def compacted(chat, *texts):
         ((REFUNDS, BUILT_IN), (REFUNDS, MOORINGS, BUILT_IN), ["anchor_edited"]),
         ((REFUNDS, BUILT_IN), (REFUNDS, "- update-config: Other words"), []),
         ((BUILT_IN,), (), []),
+        ((BUILT_IN, "- security-review"), (BUILT_IN, "- security-review: Complete a security check"), []),
     ],
 )
 def test_the_list_of_skills_is_a_source_less_the_built_in_ones(before, after, kinds):
@@ -246,6 +247,11 @@ def status(number):
 def test_what_a_hook_prints_in_every_session_is_standing(event, printed, alerts):
     found = sessions(*(text and hook(text, event) for text in printed))
     assert [kind for kind, _ in found.alerts] == alerts
+
+
+def test_what_openclaw_passes_through_a_hook_is_not_the_operators():
+    own = f"<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>\n{MONEY}\n<<<END_OPENCLAW_INTERNAL_CONTEXT>>>"
+    assert audit(compacted(session(hook(own, "UserPromptSubmit")).say().say()).go_on().say()).alerts == []
 
 
 def test_a_hooks_changing_output_makes_no_revision():
